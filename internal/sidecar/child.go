@@ -1,0 +1,111 @@
+package sidecar
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Child is the command of `rotator sync -- CMD`. As a Notifier, it restarts.
+type Child struct {
+	Command        []string
+	KeysAsEnv      bool
+	StopTimeout    time.Duration // from SIGTERM to SIGKILL
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Log            *slog.Logger
+
+	pid  int
+	done chan error
+}
+
+// Find is the Finder of the child.
+func (c *Child) Find() ([]int, error) { return []int{c.pid}, nil }
+
+// Notify replaces the child. If the new one cannot start, the sidecar ends.
+func (c *Child) Notify(ctx context.Context, change Change) error {
+	_ = c.stop() // it was asked to end, so how it ended is no news
+	err := ctx.Err()
+	if err == nil {
+		err = c.start(change.Files)
+	}
+	if err != nil {
+		c.pid, c.done = 0, make(chan error, 1)
+		c.done <- err
+	}
+	return err
+}
+
+func (c *Child) start(files Files) error {
+	command := exec.Command(c.Command[0], c.Command[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = c.Stdin, c.Stdout, c.Stderr
+	command.Env = c.environment(files)
+	// A group of its own lets a restart end what a wrapper script started too.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.WaitDelay = time.Second
+	if err := command.Start(); err != nil {
+		return fmt.Errorf("cannot start %s: %w", c.Command[0], err)
+	}
+
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+	go func() {
+		for received := range signals {
+			_ = command.Process.Signal(received)
+		}
+	}()
+	done := make(chan error, 1)
+	go func() {
+		err := command.Wait()
+		signal.Stop(signals)
+		close(signals)
+		done <- err
+	}()
+	c.pid, c.done = command.Process.Pid, done
+	return nil
+}
+
+func (c *Child) environment(files Files) []string {
+	environment := os.Environ()
+	if !c.KeysAsEnv {
+		return environment
+	}
+	for key, value := range files {
+		if strings.ContainsAny(key, "=/") || bytes.IndexByte(value, 0) >= 0 {
+			c.Log.Warn("this key cannot be a variable, so it is only a file", "key", key)
+			continue
+		}
+		environment = append(environment, key+"="+string(value))
+	}
+	return environment
+}
+
+func (c *Child) started() bool { return c.done != nil }
+
+func (c *Child) exited() <-chan error {
+	if c == nil {
+		return nil
+	}
+	return c.done
+}
+
+func (c *Child) stop() error {
+	if c == nil || c.pid == 0 {
+		return nil
+	}
+	group := -c.pid
+	_ = syscall.Kill(group, syscall.SIGTERM)
+	deadline := time.AfterFunc(c.StopTimeout, func() { _ = syscall.Kill(group, syscall.SIGKILL) })
+	defer deadline.Stop()
+	err := <-c.done
+	_ = syscall.Kill(group, syscall.SIGKILL)
+	return err
+}
