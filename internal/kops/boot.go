@@ -1,0 +1,107 @@
+package kops
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"sigs.k8s.io/yaml"
+)
+
+// Boot is the part of an instance's user data that decides its credentials.
+type Boot struct {
+	InstanceGroup string
+	ConfigHash    string // of the only nodeup config with which it can boot
+	RootCAs       []byte // a node's kubernetes-ca bundle, which is nowhere else
+}
+
+// A MIME multipart carries the script unencoded, so these find it there too.
+var (
+	hereDocument = regexp.MustCompile(`(?s)cat > conf/kube_env\.yaml << '__EOF_KUBE_ENV'\r?\n(.*?)__EOF_KUBE_ENV`)
+	compressed   = regexp.MustCompile(`echo "([A-Za-z0-9+/=]+)" \| base64 -d \| gzip -d > conf/kube_env\.yaml`)
+)
+
+// ParseUserData finds kube_env.yaml in user data.
+func ParseUserData(userData []byte) (Boot, error) {
+	env, err := kubeEnv(userData)
+	if err != nil {
+		return Boot{}, err
+	}
+	var parsed struct {
+		InstanceGroupName string
+		NodeupConfigHash  string
+		ConfigServer      struct{ CACertificates string }
+	}
+	if yaml.Unmarshal(env, &parsed) != nil || parsed.NodeupConfigHash == "" {
+		return Boot{}, errors.New("its kube_env.yaml names no nodeup config")
+	}
+	return Boot{parsed.InstanceGroupName, parsed.NodeupConfigHash, []byte(parsed.ConfigServer.CACertificates)}, nil
+}
+
+func kubeEnv(userData []byte) ([]byte, error) {
+	if match := hereDocument.FindSubmatch(userData); match != nil {
+		return match[1], nil
+	}
+	match := compressed.FindSubmatch(userData)
+	if match == nil {
+		return nil, errors.New("its user data holds no kube_env.yaml")
+	}
+	reader, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(match[1])))
+	if err != nil {
+		return nil, fmt.Errorf("its compressed kube_env.yaml is damaged: %w", err)
+	}
+	return io.ReadAll(reader)
+}
+
+// NodeupConfig is the credentials in a group's nodeupconfig.yaml.
+type NodeupConfig struct {
+	Hash           string
+	Signers        map[string]string // key IDs by keyset
+	Bundles        map[string]string // PEM by keyset
+	EncryptionHash string
+}
+
+// ParseNodeupConfig reads a nodeupconfig.yaml.
+func ParseNodeupConfig(data []byte) (NodeupConfig, error) {
+	var parsed struct {
+		CAs             map[string]string
+		KeypairIDs      map[string]string
+		APIServerConfig struct {
+			ServiceAccountPublicKeys   string
+			EncryptionConfigSecretHash string
+		}
+	}
+	if yaml.Unmarshal(data, &parsed) != nil || len(parsed.KeypairIDs) == 0 {
+		return NodeupConfig{}, errors.New("it names no keys")
+	}
+	if keys := parsed.APIServerConfig.ServiceAccountPublicKeys; keys != "" && parsed.CAs != nil {
+		parsed.CAs["service-account"] = keys
+	}
+	return NodeupConfig{configHash(data), parsed.KeypairIDs, parsed.CAs, parsed.APIServerConfig.EncryptionConfigSecretHash}, nil
+}
+
+// NodeupConfig reads what a group's next instance would be configured with.
+// It returns known, unparsed, if the file still has that hash.
+func (c *Cluster) NodeupConfig(ctx context.Context, group InstanceGroup, known NodeupConfig) (NodeupConfig, error) {
+	url := c.URL("igconfig", string(group.Role), group.Name, "nodeupconfig.yaml")
+	object, err := c.store.Get(ctx, url)
+	if err != nil || configHash(object.Data) == known.Hash {
+		return known, err
+	}
+	config, err := ParseNodeupConfig(object.Data)
+	if err != nil {
+		return config, unreadable(url, err)
+	}
+	return config, nil
+}
+
+func configHash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.StdEncoding.EncodeToString(sum[:])
+}

@@ -1,0 +1,141 @@
+package kops
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"time"
+
+	kopspki "k8s.io/kops/pkg/pki"
+	"sigs.k8s.io/yaml"
+
+	"rotator/pkg/pki"
+)
+
+type keysetSpec struct {
+	PrimaryID string       `json:"primaryId"`
+	Keys      []keysetItem `json:"keys"`
+}
+
+type keysetItem struct {
+	ID           string    `json:"id"`
+	DistrustedAt time.Time `json:"distrustTimestamp,omitzero"`
+	Public       []byte    `json:"publicMaterial,omitempty"`
+	Private      []byte    `json:"privateMaterial,omitempty"`
+}
+
+// ParseKeyset reads a keyset.yaml. Its errors never quote the file.
+func ParseKeyset(name string, data []byte) (pki.Keyset, error) {
+	parsed, err := parseDocument[keysetSpec](data, "Keyset")
+	if err != nil {
+		return pki.Keyset{}, errors.New("it is not a well-formed v1alpha2 Keyset")
+	}
+	keyset := pki.Keyset{Name: name, PrimaryID: primaryOf(parsed.Spec)}
+	for _, item := range parsed.Spec.Keys {
+		key, err := item.parse()
+		if err != nil {
+			return pki.Keyset{}, fmt.Errorf("key %s: %w", item.ID, err)
+		}
+		if _, twice := keyset.Key(key.ID); twice {
+			return pki.Keyset{}, fmt.Errorf("it lists key %s twice", key.ID)
+		}
+		keyset.Keys = append(keyset.Keys, key)
+	}
+	return keyset, nil
+}
+
+// primaryOf follows kOps: without a valid primaryId, the highest trusted number signs.
+func primaryOf(spec keysetSpec) string {
+	var primary string
+	highest := big.NewInt(-1)
+	for _, item := range spec.Keys {
+		number, numeric := new(big.Int).SetString(item.ID, 10)
+		switch {
+		case !numeric || !item.DistrustedAt.IsZero():
+		case item.ID == spec.PrimaryID:
+			return item.ID
+		case number.Cmp(highest) > 0:
+			primary, highest = item.ID, number
+		}
+	}
+	return primary
+}
+
+func (item keysetItem) parse() (pki.Key, error) {
+	key := pki.Key{ID: item.ID, DistrustedAt: item.DistrustedAt}
+	if len(item.Public) > 0 {
+		certificate, err := kopspki.ParsePEMCertificate(item.Public)
+		if err != nil {
+			return key, errors.New("its certificate is damaged")
+		}
+		key.Certificate = certificate.Certificate
+	}
+	if len(item.Private) > 0 {
+		private, err := kopspki.ParsePEMPrivateKey(item.Private)
+		if err != nil {
+			return key, errors.New("its private key is damaged")
+		}
+		key.Private = private.Key
+	}
+	return key, nil
+}
+
+// EncodeKeyset applies a keyset's signer, trust and new keys to the file that it
+// was read from. Everything else in the file stays, unknown fields included.
+func EncodeKeyset(original []byte, keyset pki.Keyset) ([]byte, error) {
+	var root, spec fields
+	var items []fields
+	if err := errors.Join(yaml.Unmarshal(original, &root), root.get("spec", &spec), spec.get("keys", &items)); err != nil {
+		return nil, fmt.Errorf("keyset %s is not well-formed", keyset.Name)
+	}
+	for _, key := range keyset.Keys {
+		i := slices.IndexFunc(items, func(item fields) bool {
+			// An ID that someone left unquoted is a number.
+			return string(item["id"]) == key.ID || string(item["id"]) == `"`+key.ID+`"`
+		})
+		if i < 0 {
+			item, err := newItem(key)
+			if err != nil {
+				return nil, err
+			}
+			i, items = len(items), append(items, item)
+		}
+		delete(items[i], "distrustTimestamp")
+		if !key.Trusted() {
+			set(items[i], "distrustTimestamp", key.DistrustedAt.UTC().Format(time.RFC3339))
+		}
+	}
+	set(spec, "primaryId", keyset.PrimaryID)
+	set(spec, "keys", items)
+	set(root, "spec", spec)
+	return yaml.Marshal(root)
+}
+
+func newItem(key pki.Key) (fields, error) {
+	private, err := (&kopspki.PrivateKey{Key: key.Private}).AsBytes()
+	if err != nil {
+		return nil, fmt.Errorf("encoding %v: %w", key, err)
+	}
+	item := fields{}
+	set(item, "id", key.ID)
+	set(item, "publicMaterial", certificatePEM(key.Certificate))
+	set(item, "privateMaterial", private)
+	return item, nil
+}
+
+func certificatePEM(certificate *x509.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+}
+
+// fields is an object of which only some fields are understood.
+type fields map[string]json.RawMessage
+
+func (f fields) get(name string, into any) error { return json.Unmarshal(f[name], into) }
+
+func set[T string | []byte | fields | []fields](f fields, name string, value T) {
+	f[name], _ = json.Marshal(value) // none of these types can fail
+}

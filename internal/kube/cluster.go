@@ -1,0 +1,84 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	"rotator/pkg/pki"
+)
+
+// Cluster is all that a rotation does with Kubernetes. Writes to an object
+// that is gone succeed.
+type Cluster interface {
+	Cache
+	Reader
+	Writer
+	// UseIdentity sets who rotator is, and which servers it believes, on later requests.
+	UseIdentity(Identity)
+	// Sync lists Nodes and pods afresh. From then on the cache follows them.
+	Sync(ctx context.Context) error
+}
+
+// Identity is the CA that signs rotator's admin certificate, and those that a server may present.
+type Identity struct {
+	Signer pki.Key
+	Roots  []pki.Key
+}
+
+// Cache answers from memory, and lags while the API is away. Index implements it.
+type Cache interface {
+	Nodes() []Node
+	NodeOf(instanceID string) (Node, bool)
+	Pods() []Pod
+	PodsOn(node string) []Pod
+	PodsOf(workload Workload) []Pod
+	// Changed returns a channel that is closed at the next change.
+	Changed() <-chan struct{}
+}
+
+// Reader asks the API.
+type Reader interface {
+	// Now reads the API server's clock, to the second.
+	Now(ctx context.Context) (time.Time, error)
+	// LivePodsOn is PodsOn without the cache.
+	LivePodsOn(ctx context.Context, node string) ([]Pod, error)
+	// CanEvict tries an eviction as a dry run. It may return ErrBudget.
+	CanEvict(ctx context.Context, pod Pod) error
+	// HeldNodes lists the Nodes with a pod whose budget allows no eviction now.
+	HeldNodes(ctx context.Context) ([]string, error)
+	// CriticalNodes lists the Nodes that run DNS or a webhook that fails closed.
+	CriticalNodes(ctx context.Context) ([]string, error)
+	// RootCAs returns kube-root-ca.crt by namespace, nil where it is missing.
+	RootCAs(ctx context.Context) (map[string][]byte, error)
+	TokenSecrets(ctx context.Context) ([]TokenSecret, error)
+	TokenSecret(ctx context.Context, secret Ref) (TokenSecret, bool, error)
+	Aggregation(ctx context.Context) (Aggregation, error)
+	// Values visits the fields of Secrets and ConfigMaps and every CA bundle,
+	// except those that Kubernetes itself keeps current.
+	Values(ctx context.Context, visit func(Value)) error
+	// NodePoolUserData returns what each of Karpenter's NodePools would boot.
+	NodePoolUserData(ctx context.Context) (map[string][]byte, error)
+}
+
+// Writer changes the cluster.
+type Writer interface {
+	MarkNode(ctx context.Context, name string, mark NodeMark) error
+	DeleteNode(ctx context.Context, name string) error
+	// Evict removes this very pod, by its UID. It may return ErrBudget.
+	Evict(ctx context.Context, pod Pod) error
+	DeletePod(ctx context.Context, pod Pod) error
+	// ReissueToken empties a token Secret, which revokes its token and makes
+	// the controller manager's leader sign another.
+	ReissueToken(ctx context.Context, secret Ref) error
+	// SampleToken returns a token that the leader signed just now, in a Secret that is gone again.
+	SampleToken(ctx context.Context) (string, error)
+	// SetAggregation fails if the ConfigMap changed since it was read.
+	SetAggregation(ctx context.Context, aggregation Aggregation) error
+	// Rewrite stores again every object of these resources, named as in an
+	// EncryptionConfiguration, and returns their number.
+	Rewrite(ctx context.Context, resources []string) (int, error)
+	// HoldDrift stops or resumes Karpenter's replacing of drifted nodes. Without Karpenter it does nothing.
+	HoldDrift(ctx context.Context, hold bool) error
+	// DeleteNodeClaim makes Karpenter drain and end a Node.
+	DeleteNodeClaim(ctx context.Context, node string) error
+}

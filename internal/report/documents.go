@@ -1,0 +1,174 @@
+// Package report holds what rotator's commands print, and prints it as a
+// table, as JSON or as Markdown. Fields may be added; none is removed or
+// changes its meaning while Version stays.
+package report
+
+import "time"
+
+// Version is that of every JSON document.
+const Version = 1
+
+// Header opens every document.
+type Header struct {
+	Version int    `json:"version"`
+	Kind    string `json:"kind"` // plan, status, proof or inspection
+	Cluster string `json:"cluster"`
+}
+
+// Plan is a dry run.
+type Plan struct {
+	Header
+	PlanID      string       `json:"planId"`
+	RotationID  string       `json:"rotationId,omitempty"` // empty until one is chosen
+	Strategy    string       `json:"strategy"`
+	Rollback    bool         `json:"rollback"`
+	Resumes     bool         `json:"resumes"`
+	NodeRolls   int          `json:"nodeRolls"`
+	First       string       `json:"first,omitempty"` // what to do before anything else
+	Credentials []Credential `json:"credentials"`
+	Phases      []Phase      `json:"phases"`
+	Machines    []Subject    `json:"machines"`
+	Pods        []Subject    `json:"pods"`
+	NotRotated  []Subject    `json:"notRotated"`
+	Outages     []string     `json:"outages"`
+	Notes       []string     `json:"notes"`
+	Findings    []Finding    `json:"findings"`
+	Estimate    Estimate     `json:"estimate"`
+}
+
+// Status is where a rotation stands. Once it has finished, it is the audit record.
+type Status struct {
+	Header
+	State       State         `json:"state"`
+	RotationID  string        `json:"rotationId,omitempty"`
+	PlanID      string        `json:"planId,omitempty"`
+	Strategy    string        `json:"strategy,omitempty"`
+	Rollback    bool          `json:"rollback"`
+	Escalated   bool          `json:"escalated"`
+	StartedAt   time.Time     `json:"startedAt,omitzero"`
+	FinishedAt  time.Time     `json:"finishedAt,omitzero"`
+	NextPhase   string        `json:"nextPhase,omitempty"`
+	LeaseHolder string        `json:"leaseHolder,omitempty"`
+	Credentials []Credential  `json:"credentials"`
+	Phases      []Phase       `json:"phases"`
+	Earlier     []Phase       `json:"earlierPhases"` // those run before a rollback or an escalation
+	Runs        []Run         `json:"runs"`
+	Replaced    []Replacement `json:"replaced"`
+	Detached    []string      `json:"detached"` // instances that still run outside their group
+	Pods        int           `json:"podsRestarted"`
+	Tokens      []string      `json:"tokenSecretsReissued"`
+	Proof       []Check       `json:"proof"`
+	NotRotated  []Subject     `json:"notRotated"`
+	Exposed     []string      `json:"stillExposed"` // after an emergency
+}
+
+// State is that of the latest rotation.
+type State string
+
+// The states.
+const (
+	NeverRotated State = "none"
+	Running      State = "running"
+	Stopped      State = "stopped"
+	Finished     State = "finished"
+	RolledBack   State = "rolled-back"
+)
+
+// Proof is the result of `rotator verify`.
+type Proof struct {
+	Header
+	RotationID string  `json:"rotationId,omitempty"`
+	Checks     []Check `json:"checks"`
+}
+
+// Credential is one thing that is rotated. Only keysets have keys.
+type Credential struct {
+	Name string `json:"name"`
+	Keys []Key  `json:"keys"`
+	Note string `json:"note,omitempty"`
+}
+
+// Key is a key's public facts.
+type Key struct {
+	ID        string    `json:"id"`
+	Role      string    `json:"role"`  // old or new
+	State     string    `json:"state"` // signing, trusted, distrusted or planned
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+}
+
+// Phase is a phase and its steps.
+type Phase struct {
+	Name       string    `json:"name"`
+	State      string    `json:"state"`              // pending, started or done
+	Selected   bool      `json:"selected,omitempty"` // a plan's command would run it
+	Steps      []Step    `json:"steps"`
+	StartedAt  time.Time `json:"startedAt,omitzero"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}
+
+// Step is one action of a phase.
+type Step struct {
+	Action string `json:"action"`
+	Text   string `json:"text"`
+}
+
+// Subject is a machine, pod or credential, and why it is listed.
+type Subject struct {
+	Name   string `json:"name"`
+	Group  string `json:"group,omitempty"` // its instance group or workload
+	Reason string `json:"reason"`
+}
+
+// Finding is something that preflight or a gate noticed.
+type Finding struct {
+	Blocks   bool      `json:"blocks"` // otherwise it is a warning
+	Message  string    `json:"message"`
+	Subjects []Subject `json:"subjects,omitempty"`
+	Hint     string    `json:"hint,omitempty"`
+}
+
+// Estimate is what the phases still to run should take.
+type Estimate struct {
+	Seconds            int     `json:"seconds"`
+	ExtraInstanceHours float64 `json:"extraInstanceHours"`
+	Basis              string  `json:"basis"`
+}
+
+// Run is one execution of a command that took the lease.
+type Run struct {
+	Who       string    `json:"who"`
+	Version   string    `json:"rotatorVersion"`
+	StartedAt time.Time `json:"startedAt"`
+	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
+	ExitCode  int       `json:"exitCode"`
+	Overrides []string  `json:"overrides,omitempty"`
+}
+
+// Replacement is a machine that rotator ended.
+type Replacement struct {
+	Instance string    `json:"instance"`
+	Group    string    `json:"group"`
+	Master   bool      `json:"master"`
+	Phase    string    `json:"phase"`
+	At       time.Time `json:"at"`
+}
+
+// Check is an old credential tried against a verifier, with the new one as the control.
+type Check struct {
+	Credential string  `json:"credential"`
+	OldKey     string  `json:"oldKey,omitempty"`
+	Verifier   string  `json:"verifier"`
+	Old        Outcome `json:"old"`
+	New        Outcome `json:"new"`
+	Detail     string  `json:"detail,omitempty"`
+}
+
+// Outcome is what a verifier did with a credential.
+type Outcome string
+
+// The outcomes. A check that could not be made is unproven, never passed.
+const (
+	Accepted Outcome = "accepted"
+	Refused  Outcome = "refused"
+	Unproven Outcome = "unproven"
+)

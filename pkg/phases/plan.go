@@ -1,0 +1,78 @@
+package phases
+
+import "slices"
+
+// Cluster is what planning needs to know about a cluster.
+type Cluster struct {
+	Keysets          []string // those that its machines hold
+	HasTokens        bool
+	TokenAuthFile    bool // API servers accept the static tokens
+	HasEncryptionKey bool
+}
+
+// Choices are the operator's.
+type Choices struct {
+	Strategy    Strategy
+	Credentials []string
+	NodeRolls   int // 2, or 3 for kOps' own order
+}
+
+// Plan is a rotation's phases in order. A phase may have no steps.
+type Plan []Phase
+
+// Phase is a unit that can be run alone.
+type Phase struct {
+	Name  Name
+	Steps []Step
+}
+
+// Step is an action that brings part of the cluster to a point of trust.
+type Step struct {
+	Action Action
+	Trust  Trust
+}
+
+// New plans a rotation. A rollback is the same plan with the keys swapped.
+func New(cluster Cluster, choices Choices) Plan {
+	var touched reach
+	for _, name := range choices.Credentials {
+		touched |= reachOf(name)
+	}
+	if touched&tokens != 0 && cluster.TokenAuthFile {
+		touched |= tokenFile
+	}
+	if touched&nodes != 0 && choices.NodeRolls == 2 {
+		touched |= narrowing
+	}
+
+	var plan Plan
+	for _, template := range strategies[choices.Strategy] {
+		phase := Phase{Name: template.name}
+		for _, rule := range template.rules {
+			if rule.need&touched != 0 {
+				phase.Steps = append(phase.Steps, Step{rule.action, rule.trust})
+			}
+		}
+		plan = append(plan, phase)
+	}
+	return plan
+}
+
+// Names lists a strategy's phases in order.
+func (s Strategy) Names() []Name {
+	var names []Name
+	for _, template := range strategies[s] {
+		names = append(names, template.name)
+	}
+	return names
+}
+
+// Does reports whether any step of the plan takes one of these actions.
+func (p Plan) Does(actions ...Action) bool {
+	return slices.ContainsFunc(p, func(phase Phase) bool { return phase.Does(actions...) })
+}
+
+// Does reports whether any step of the phase takes one of these actions.
+func (p Phase) Does(actions ...Action) bool {
+	return slices.ContainsFunc(p.Steps, func(step Step) bool { return slices.Contains(actions, step.Action) })
+}
