@@ -1,0 +1,119 @@
+package lab
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/http/httputil"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"rotator/integration/lab/certs"
+	"rotator/integration/lab/network"
+	"rotator/integration/lab/state"
+)
+
+// openNetwork opens every way into the cluster, and writes the kubeconfigs that use them.
+func (l *lab) openNetwork(ctx context.Context) error {
+	balancerAddress, proxyAddress := l.block.Address(1, balancerPort), l.block.Address(1, proxyPort)
+	balancer, err := net.Listen("tcp", balancerAddress)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { balancer.Close() })
+	go network.Dialer(l.loadBalancer.Dial).Forward(balancer)
+
+	proxy, err := net.Listen("tcp", proxyAddress)
+	if err != nil {
+		return err
+	}
+	l.serve(ctx, proxy, network.Proxy(func(address string) network.Dialer {
+		if address == balancerAddress {
+			return l.loadBalancer.Dial
+		}
+		if l.instancesBlocked.Load() {
+			return nil
+		}
+		return l.routes.Find(address)
+	}))
+
+	egress, err := net.Listen("unix", l.egressSocket())
+	if err != nil {
+		return err
+	}
+	l.serve(ctx, egress, network.Proxy(l.routes.Find))
+
+	if err := l.openAdminDoor(ctx); err != nil {
+		return err
+	}
+	return l.writeKubeconfig(ctx, api.Cluster{Server: "https://" + balancerAddress, ProxyURL: "http://" + proxyAddress, TLSServerName: APIName})
+}
+
+// egressSocket is in the abstract namespace, since the lab's directory may be too long for a socket's path.
+func (l *lab) egressSocket() string { return "@rotator-lab-" + l.ip() }
+
+func (l *lab) writeKubeconfig(ctx context.Context, cluster api.Cluster) error {
+	keyset, err := l.store.Keyset(ctx, state.KubernetesCA)
+	if err != nil {
+		return err
+	}
+	signer, err := keyset.Pair(keyset.SigningID())
+	if err != nil {
+		return err
+	}
+	operator, err := signer.Issue(certs.Admin("operator"))
+	if err != nil {
+		return err
+	}
+	cluster.CertificateAuthorityData = keyset.Bundle()
+	return operator.WriteKubeconfig(l.dir.Kubeconfig(), ClusterName, cluster)
+}
+
+// openAdminDoor serves the API under an authority of the lab's own, which no rotation touches and no master trusts.
+// Each request goes on to a ready master with a certificate from that master's own key.
+func (l *lab) openAdminDoor(ctx context.Context) error {
+	authority, err := certs.NewAuthority("lab")
+	if err != nil {
+		return err
+	}
+	pair, err := authority.Issue(certs.Subject{Name: "lab", Hosts: []string{l.ip()}})
+	if err != nil {
+		return err
+	}
+	address := l.block.Address(1, adminPort)
+	listener, err := tls.Listen("tcp", address, &tls.Config{
+		Certificates: []tls.Certificate{pair.Parsed},
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+		ClientCAs:    certs.Pool(authority.CertPEM),
+	})
+	if err != nil {
+		return err
+	}
+	l.serve(ctx, listener, &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &l.masters, FlushInterval: -1})
+
+	l.admin, err = kubernetes.NewForConfig(&rest.Config{
+		Host:          "https://" + APIName,
+		Transport:     &l.masters,
+		QPS:           -1,
+		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+	})
+	if err != nil {
+		return err
+	}
+	return pair.WriteKubeconfig(l.dir.AdminKubeconfig(), "lab-admin", api.Cluster{Server: "https://" + address, CertificateAuthorityData: authority.CertPEM})
+}
+
+// RoundTrip sends a request to a ready master, as its administrator.
+func (m *masters) RoundTrip(request *http.Request) (*http.Response, error) {
+	target, err := m.any()
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.URL.Scheme, request.URL.Host = "https", target.Seat.APIAddress()
+	return target.Admin.RoundTrip(request)
+}

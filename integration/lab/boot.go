@@ -1,0 +1,173 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"rotator/integration/lab/follow"
+	"rotator/integration/lab/master"
+	"rotator/integration/lab/network"
+	"rotator/integration/lab/node"
+	"rotator/integration/lab/report"
+	"rotator/integration/lab/simnode"
+	"rotator/integration/lab/state"
+)
+
+// kubelet is a simulated or a real one.
+type kubelet interface {
+	// Run lasts until ctx ends. It calls listening with the way to the kubelet's own server.
+	Run(ctx context.Context, listening func(network.Dialer)) error
+}
+
+// boot runs a machine from its own user data until ctx ends.
+func (l *lab) boot(ctx context.Context, m *machine) error {
+	if err := os.MkdirAll(l.dir.Instance(m.ID), 0o700); err != nil {
+		return err
+	}
+	var env state.KubeEnv
+	var config state.NodeupConfig
+	if err := l.insist(ctx, m, func() error {
+		userData, err := l.aws.UserData(ctx, m.ID)
+		if err == nil {
+			env, err = state.ParseUserData(userData)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	readConfig := func() (err error) {
+		config, err = l.store.NodeupConfig(ctx, env)
+		return err
+	}
+	if err := l.insist(ctx, m, readConfig); err != nil {
+		return err
+	}
+	if m.role == report.Master {
+		return l.bootMaster(ctx, m, config)
+	}
+	if env.ConfigServer == nil {
+		return errors.New("the user data names no configuration server, and the group is not one of the lab's masters")
+	}
+
+	spec := l.nodeSpec(m, config, env.ConfigServer.CACertificates, l.loadBalancer.Dial)
+	if err := l.insist(ctx, m, func() error {
+		signer, err := l.masters.signer(config.KeypairIDs[state.KubernetesCA], spec.Bundle)
+		if err != nil {
+			return err
+		}
+		// A node gets its configuration from the master too, so one that changed meanwhile stops it.
+		return errors.Join(readConfig(), spec.Certify(signer))
+	}); err != nil {
+		return err
+	}
+	return l.runKubelet(ctx, m, config, l.nodeKubelet(m, spec))
+}
+
+// insist tries for ever, as nodeup does.
+func (l *lab) insist(ctx context.Context, m *machine, try func() error) error {
+	return follow.Retry(ctx, follow.Pace, func() error {
+		err := try()
+		if err != nil && ctx.Err() == nil {
+			l.waiting(m, err.Error())
+		}
+		return err
+	})
+}
+
+func (l *lab) bootMaster(ctx context.Context, m *machine, config state.NodeupConfig) error {
+	seats := l.seats()
+	seat := seats[slices.IndexFunc(seats, func(s master.Seat) bool { return s.Name == m.group })]
+	var control *master.Master
+	if err := l.insist(ctx, m, func() (err error) {
+		control, err = master.Provision(ctx, master.Spec{
+			ID: m.ID, PrivateIP: m.PrivateIP, Seat: seat, Seats: seats, Config: config,
+			Dir: l.dir.Instance(m.ID), Tools: l.Tools, BalancerIP: l.ip(), EgressSocket: l.egressSocket(),
+		}, l.store)
+		return err
+	}); err != nil {
+		return err
+	}
+
+	l.waiting(m, "another instance has the etcd volume")
+	select {
+	case l.fleet.volumes[m.group] <- struct{}{}:
+		defer func() { <-l.fleet.volumes[m.group] }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		if errors.Is(context.Cause(ctx), errTerminated) {
+			control.Stop()
+		}
+		control.Kill()
+	}()
+	api := network.To(seat.APIAddress())
+	defer l.routes.Add(network.Join(m.PrivateIP, 443), api)()
+	if err := control.Start(ctx, func(why string) { l.waiting(m, why) }); err != nil {
+		return err
+	}
+	defer l.masters.add(control)()
+	l.offerAPI(m, seat.APIAddress())
+	defer l.offerAPI(m, "")
+
+	spec := l.nodeSpec(m, config, config.CAs[state.KubernetesCA], api)
+	if err := spec.Certify(control.Signer); err != nil {
+		return err
+	}
+	return l.runKubelet(ctx, m, config, &simnode.Kubelet{Spec: spec, ListenIP: l.ip(), StaticPods: master.StaticPods})
+}
+
+func (l *lab) nodeSpec(m *machine, config state.NodeupConfig, bundle string, api network.Dialer) node.Spec {
+	return node.Spec{
+		Name: m.ID, IP: m.PrivateIP, Zone: m.Zone,
+		Version: config.KubernetesVersion,
+		Taints:  node.ParseTaints(config.KubeletConfig.Taints),
+		Bundle:  []byte(bundle),
+		APIName: APIName, API: api, Service: l.service.Dial, Pods: l.pods,
+	}
+}
+
+func (l *lab) nodeKubelet(_ *machine, spec node.Spec) kubelet {
+	return &simnode.Kubelet{Spec: spec, ListenIP: l.ip()}
+}
+
+func (l *lab) runKubelet(ctx context.Context, m *machine, config state.NodeupConfig, k kubelet) error {
+	l.waiting(m, "the Node is not ready")
+	l.tasks.Go(func() {
+		if follow.Retry(ctx, follow.Pace/5, func() error { return l.admit(ctx, m, config) }) == nil {
+			log.Printf("%s: ready", m.ID)
+			l.meter.Instance(m.ID, func(i *report.Instance) { i.Ready, i.Waiting = time.Now(), "" })
+		}
+	})
+	unroute := func() {}
+	defer func() { unroute() }()
+	return k.Run(ctx, func(dial network.Dialer) { unroute = l.routes.Add(network.Join(m.PrivateIP, node.KubeletPort), dial) })
+}
+
+// admit gives a Node the labels that a kubelet may not give itself, as kops-controller does, and succeeds once it is Ready.
+func (l *lab) admit(ctx context.Context, m *machine, config state.NodeupConfig) error {
+	labels := map[string]string{"kops.k8s.io/instancegroup": m.group, corev1.LabelTopologyZone: m.Zone}
+	maps.Copy(labels, config.KubeletConfig.NodeLabels)
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
+	if err != nil {
+		return err
+	}
+	labelled, err := l.admin.CoreV1().Nodes().Patch(ctx, m.ID, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return err
+	}
+	if !node.IsReady(labelled) {
+		return errors.New("the Node is not Ready")
+	}
+	return l.moto.MarkBooted(ctx, m.ID)
+}

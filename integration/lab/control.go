@@ -1,0 +1,120 @@
+package lab
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"rotator/integration/lab/report"
+)
+
+// Control is something that a test can do to a running lab.
+type Control string
+
+// The controls, each of which is also a subcommand.
+const (
+	Reset             Control = "reset"
+	CrashControlPlane Control = "crash-control-plane"
+	BlockInstances    Control = "block-instances"
+	AllowInstances    Control = "allow-instances"
+)
+
+func (l *lab) controlHandler() http.Handler {
+	mux := http.NewServeMux()
+	for control, act := range map[Control]func(){
+		Reset:             l.meter.Reset,
+		CrashControlPlane: l.crashMasters,
+		BlockInstances:    func() { l.instancesBlocked.Store(true) },
+		AllowInstances:    func() { l.instancesBlocked.Store(false) },
+	} {
+		mux.HandleFunc("POST /"+string(control), func(http.ResponseWriter, *http.Request) { act() })
+	}
+	mux.HandleFunc("POST /report", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(l.meter.Report()) })
+	mux.HandleFunc("POST /etcd", l.serveEtcd)
+	mux.HandleFunc("GET /kops/", serveKopsRelease)
+	return mux
+}
+
+func (l *lab) serveEtcd(w http.ResponseWriter, r *http.Request) {
+	m, err := l.masters.any()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	args := append(m.EtcdctlArgs(), "--write-out=json", "get", "--prefix", "--", r.FormValue("prefix"))
+	output, err := exec.CommandContext(r.Context(), filepath.Join(l.Tools, "etcdctl"), args...).Output()
+	if err != nil {
+		http.Error(w, "etcdctl: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	_, _ = w.Write(output)
+}
+
+func (d Dir) ask(path string) ([]byte, error) {
+	info, err := d.Info()
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.Post(info.Control+"/"+path, "", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the lab answered %s: %s", response.Status, body)
+	}
+	return body, err
+}
+
+// Do applies a control, and returns once it holds.
+func (d Dir) Do(control Control) error {
+	_, err := d.ask(string(control))
+	return err
+}
+
+// Report fetches the lab's counts.
+func (d Dir) Report() (report.Report, error) {
+	var counts report.Report
+	body, err := d.ask("report")
+	if err == nil {
+		err = json.Unmarshal(body, &counts)
+	}
+	return counts, err
+}
+
+// Etcd returns the values under a prefix of the main etcd cluster, as they are stored.
+func (d Dir) Etcd(prefix string) (map[string][]byte, error) {
+	body, err := d.ask("etcd?prefix=" + url.QueryEscape(prefix))
+	if err != nil {
+		return nil, err
+	}
+	var answer struct{ KVs []struct{ Key, Value []byte } }
+	err = json.Unmarshal(body, &answer)
+	values := map[string][]byte{}
+	for _, kv := range answer.KVs {
+		values[string(kv.Key)] = kv.Value
+	}
+	return values, err
+}
+
+// Down ends the lab, if one is running, and returns when its processes are gone.
+func (d Dir) Down() error {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if pid := d.owner(); pid != 0 {
+			_ = syscall.Kill(pid, signal)
+		}
+		for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+			if d.owner() == 0 {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("the lab in %s, process %d, does not end", d, d.owner())
+}

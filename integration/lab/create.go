@@ -1,0 +1,129 @@
+package lab
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"text/template"
+
+	"rotator/integration/lab/cloud"
+	"rotator/integration/lab/state"
+)
+
+//go:embed cluster.yaml.tmpl
+var clusterTemplate string
+
+const encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+- resources:
+  - secrets
+  providers:
+  - aescbc:
+      keys:
+      - name: key1
+        secret: %s
+  - identity: {}
+`
+
+type zone struct{ Name, CIDR string }
+
+var zones = []zone{
+	{cloud.Region + "a", "172.20.0.0/18"},
+	{cloud.Region + "b", "172.20.64.0/18"},
+	{cloud.Region + "c", "172.20.128.0/18"},
+}
+
+type instanceGroup struct {
+	Name, Role, Zone string
+	Size, MaxSize    int
+}
+
+// groups are the masters' groups, then the nodes': one to a zone, and one even if there are no nodes.
+func (o Options) groups() []instanceGroup {
+	var groups []instanceGroup
+	for _, zone := range zones[:o.Masters] {
+		groups = append(groups, instanceGroup{"control-plane-" + zone.Name, "Master", zone.Name, 1, 1})
+	}
+	count := min(max(o.Nodes, 1), len(zones))
+	for i, zone := range zones[:count] {
+		size := (o.Nodes + count - 1 - i) / count
+		groups = append(groups, instanceGroup{"nodes-" + zone.Name, "Node", zone.Name, size, 2*size + 2})
+	}
+	return groups
+}
+
+// manifest is the cluster's spec, then each group's, as YAML documents.
+func (o Options) manifest(channel string) (string, error) {
+	var text strings.Builder
+	err := template.Must(template.New("cluster").Parse(clusterTemplate)).Execute(&text, struct {
+		Options
+		Name, ConfigBase, DiscoveryStore, Channel string
+		EtcdClusters                              []string
+		Zones                                     []zone
+		Groups                                    []instanceGroup
+	}{o, ClusterName, ConfigBase, DiscoveryStore, channel, []string{"main", "events"}, zones, o.groups()})
+	return text.String(), err
+}
+
+// createCluster puts the specs in the state store and applies them, which launches the first instances.
+func (l *lab) createCluster(ctx context.Context) error {
+	for _, store := range []state.Store{l.store, state.Open(l.aws.S3, DiscoveryStore)} {
+		if err := store.CreateBucket(ctx); err != nil {
+			return err
+		}
+	}
+	if err := l.writeSpecs(ctx); err != nil {
+		return err
+	}
+	if !l.NoEncryption {
+		key := make([]byte, 32)
+		_, _ = rand.Read(key) // never fails
+		config := fmt.Appendf(nil, encryptionConfig, base64.StdEncoding.EncodeToString(key))
+		if err := l.store.WriteSecret(ctx, state.EncryptionSecret, config); err != nil {
+			return err
+		}
+	}
+	if l.Terraform {
+		return l.command(ctx, "terraform", "apply")
+	}
+	return l.command(ctx, "kops", "update", "cluster", "--yes", "--create-kube-config=false")
+}
+
+func (l *lab) writeSpecs(ctx context.Context) error {
+	manifest, err := l.manifest(l.channel())
+	if err != nil {
+		return err
+	}
+	if l.Kops != "" {
+		file := l.dir.path(workDir, "cluster.yaml")
+		if err := os.WriteFile(file, []byte(manifest), 0o600); err != nil {
+			return err
+		}
+		return l.command(ctx, "kops", "create", "-f", file)
+	}
+	documents := strings.Split(manifest, "---\n")
+	for i, group := range l.groups() {
+		if err := l.store.Write(ctx, "instancegroup/"+group.Name, []byte(documents[i+1])); err != nil {
+			return err
+		}
+	}
+	return l.store.Write(ctx, "config", []byte(documents[0]))
+}
+
+// command runs one of the programs on the lab's PATH, as its operator would.
+func (l *lab) command(ctx context.Context, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, l.dir.path(binDir, program), args...)
+	cmd.Env = append(l.info.Env, "HOME="+l.dir.path(workDir))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, output[max(0, len(output)-4000):])
+	}
+	return nil
+}

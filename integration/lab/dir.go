@@ -1,0 +1,125 @@
+package lab
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Dir is the directory that holds one lab's files, and by which commands find the lab.
+type Dir string
+
+const (
+	lockFile        = "lab.lock"
+	infoFile        = "lab.json"
+	envFile         = "env"
+	kubeconfigFile  = "kubeconfig"
+	adminKubeconfig = "admin.kubeconfig"
+	binDir          = "bin"
+	workDir         = "work"
+	instancesDir    = "instances"
+
+	infoVersion = 1
+)
+
+// Info says how to reach a lab that is ready.
+type Info struct {
+	Version int `json:"version"`
+	// Control is the URL of the lab's own server, and AWS that of moto.
+	Control string `json:"control"`
+	AWS     string `json:"aws"`
+	// Env is an operator's environment, without PATH.
+	Env []string `json:"env"`
+}
+
+func (d Dir) path(elements ...string) string {
+	return filepath.Join(append([]string{string(d)}, elements...)...)
+}
+
+// Bin holds the lab's kops and kubectl.
+func (d Dir) Bin() string { return d.path(binDir) }
+
+// Log is the lab's own log.
+func (d Dir) Log() string { return d.path(workDir, "lab.log") }
+
+// Kubeconfig is the operator's: its CA and certificate are the cluster's first, and a rotation outdates them.
+func (d Dir) Kubeconfig() string { return d.path(kubeconfigFile) }
+
+// AdminKubeconfig works whenever a master does, whatever has happened to the keysets.
+func (d Dir) AdminKubeconfig() string { return d.path(adminKubeconfig) }
+
+// Instance is the directory of an instance's credentials and logs.
+func (d Dir) Instance(id string) string { return d.path(instancesDir, id) }
+
+// claim locks the directory for as long as the returned file is open, and clears what an earlier lab left.
+func (d Dir) claim() (*os.File, error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(string(d))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(d.path(lockFile)); err != nil && len(entries) > 0 {
+		return nil, fmt.Errorf("%s holds files that are not a lab's: choose a new or empty directory", d)
+	}
+	lock, err := os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		lock.Close()
+		return nil, fmt.Errorf("a lab is already running in %s: end it with `lab down`, or choose another directory", d)
+	}
+	_, err = fmt.Fprintf(lock, "%-10d\n", os.Getpid())
+	err = errors.Join(err, os.RemoveAll(d.path(infoFile)))
+	for _, name := range []string{binDir, workDir, instancesDir} {
+		err = errors.Join(err, os.RemoveAll(d.path(name)), os.Mkdir(d.path(name), 0o700))
+	}
+	return lock, err
+}
+
+// owner returns the process ID of the lab that runs in the directory, or 0 if none does.
+func (d Dir) owner() (pid int) {
+	lock, err := os.Open(d.path(lockFile))
+	if err != nil {
+		return 0
+	}
+	defer lock.Close()
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+		_, _ = fmt.Fscan(lock, &pid)
+	}
+	return pid
+}
+
+// publish writes the files that say the lab is ready.
+func (d Dir) publish(info Info) error {
+	// An operator's own profile or session would override the lab's keys.
+	script := "unset AWS_PROFILE AWS_SESSION_TOKEN\n"
+	for _, variable := range info.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		script += "export " + name + "=" + shellQuote(value) + "\n"
+	}
+	script += "export PATH=" + shellQuote(d.Bin()) + ":\"$PATH\"\n"
+	data, err := json.Marshal(info)
+	return errors.Join(err, os.WriteFile(d.path(envFile), []byte(script), 0o600), os.WriteFile(d.path(infoFile), data, 0o600))
+}
+
+func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// Info reads how to reach the lab.
+func (d Dir) Info() (Info, error) {
+	var info Info
+	data, err := os.ReadFile(d.path(infoFile))
+	if err != nil || d.owner() == 0 {
+		return info, fmt.Errorf("no lab is ready in %s: start one with `lab up --dir %[1]s`", d)
+	}
+	if err := json.Unmarshal(data, &info); err != nil || info.Version != infoVersion {
+		return info, fmt.Errorf("%s is not of version %d: end the lab with `lab down`, and start it again", d.path(infoFile), infoVersion)
+	}
+	return info, nil
+}

@@ -1,0 +1,86 @@
+// Package follow keeps trying and keeps watching, at a short fixed pace.
+// client-go's informers back off for up to 30 s, which would dominate a lab whose masters come and go.
+package follow
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// Pace is the usual wait between two tries.
+const Pace = 500 * time.Millisecond
+
+// Sleep reports whether the time passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// Retry calls try until it succeeds. If ctx ends first, it returns the last error.
+func Retry(ctx context.Context, pace time.Duration, try func() error) error {
+	for {
+		if err := try(); err == nil || !Sleep(ctx, pace) {
+			return err
+		}
+	}
+}
+
+// Source is a typed client for one kind of object.
+type Source[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Objects calls changed for each state of the objects that match, and gone when one is deleted, until ctx ends.
+func Objects[Object metav1.Object, List runtime.Object](ctx context.Context, source Source[List], fieldSelector string, changed func(Object), gone func(types.UID)) {
+	known := map[types.UID]bool{}
+	for {
+		options := metav1.ListOptions{FieldSelector: fieldSelector}
+		if list, err := source.List(ctx, options); err == nil {
+			listed := map[types.UID]bool{}
+			_ = meta.EachListItem(list, func(item runtime.Object) error {
+				listed[item.(Object).GetUID()] = true
+				changed(item.(Object))
+				return nil
+			})
+			for uid := range known {
+				if !listed[uid] {
+					gone(uid)
+				}
+			}
+			known = listed
+			options.ResourceVersion, _ = meta.NewAccessor().ResourceVersion(list)
+			if watcher, err := source.Watch(ctx, options); err == nil {
+				relay(watcher, known, changed, gone)
+			}
+		}
+		if !Sleep(ctx, Pace) {
+			return
+		}
+	}
+}
+
+func relay[Object metav1.Object](watcher watch.Interface, known map[types.UID]bool, changed func(Object), gone func(types.UID)) {
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		object, ok := event.Object.(Object)
+		if !ok {
+			return
+		}
+		known[object.GetUID()] = true
+		changed(object)
+		if event.Type == watch.Deleted {
+			delete(known, object.GetUID())
+			gone(object.GetUID())
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"rotator/integration/lab/certs"
+	"rotator/integration/lab/state"
+)
+
+const (
+	tokenSignerFile    = "service-account.key"
+	tokenVerifiersFile = "service-account.pub"
+	staticTokensFile   = "known_tokens.csv"
+	encryptionFile     = "encryptionconfig.yaml"
+	egressFile         = "egress.yaml"
+)
+
+// Without this the API server would dial the addresses that moto made up.
+const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
+kind: EgressSelectorConfiguration
+egressSelections:
+- name: cluster
+  connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %q}}}
+`
+
+// Provision does what nodeup does: it fetches the keys that the configuration pins, and the live secrets,
+// and writes the master's credentials.
+func Provision(ctx context.Context, spec Spec, store state.Store) (*Master, error) {
+	m := &Master{Spec: spec}
+	keys := map[string]certs.Pair{}
+	for name, id := range spec.Config.KeypairIDs {
+		keyset, err := store.Keyset(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if keys[name], err = keyset.Pair(id); err != nil {
+			return nil, err
+		}
+	}
+	m.Signer = keys[state.KubernetesCA]
+
+	files := map[string][]byte{
+		tokenSignerFile:    keys[state.ServiceAccount].KeyPEM,
+		tokenVerifiersFile: []byte(spec.Config.APIServerConfig.ServiceAccountPublicKeys),
+		egressFile:         fmt.Appendf(nil, egressConfig, spec.EgressSocket),
+	}
+	for name, bundle := range spec.Config.CAs {
+		files[name+".bundle"] = []byte(bundle)
+	}
+	for name, leaf := range m.leaves() {
+		authority, pinned := keys[leaf.keyset]
+		if !pinned {
+			return nil, fmt.Errorf("the configuration pins no key of %s", leaf.keyset)
+		}
+		pair, err := authority.Issue(leaf.subject)
+		if err != nil {
+			return nil, err
+		}
+		files[name+".crt"], files[name+".key"] = pair.CertPEM, pair.KeyPEM
+	}
+	if err := m.addSecrets(ctx, store, files); err != nil {
+		return nil, err
+	}
+	for name, data := range files {
+		if err := os.WriteFile(m.path(name), data, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	return m, m.makeClients()
+}
+
+type leaf struct {
+	keyset  string
+	subject certs.Subject
+}
+
+func (m *Master) leaves() map[string]leaf {
+	// A connection within loopback comes from 127.0.0.1, and etcd checks that against a peer's certificate.
+	local := []string{m.Seat.IP, "127.0.0.1"}
+	names := append([]string{
+		"api.internal." + m.Config.ClusterName, m.BalancerIP, ServiceIP,
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+	}, local...)
+	leaves := map[string]leaf{
+		"server":      {state.KubernetesCA, certs.Subject{Name: "kubernetes-master", Hosts: names}},
+		"kubelet-api": {state.KubernetesCA, certs.Subject{Name: "kubelet-api"}},
+		"aggregator":  {state.AggregatorCA, certs.Subject{Name: "aggregator"}},
+		"etcd-client": {state.EtcdClientsCA, certs.Subject{Name: "kube-apiserver"}},
+		"etcd-server": {state.EtcdClientsCA, certs.Subject{Name: m.Seat.Name, Hosts: local}},
+	}
+	for _, cluster := range m.Config.EtcdClusterNames {
+		leaves["etcd-peer-"+cluster] = leaf{state.EtcdPeersCA(cluster), certs.Subject{Name: m.Seat.Name, Hosts: local}}
+	}
+	return leaves
+}
+
+func (m *Master) addSecrets(ctx context.Context, store state.Store, files map[string][]byte) (err error) {
+	var tokens []byte
+	for _, user := range state.StaticTokens {
+		token, err := store.Secret(ctx, user)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		tokens = fmt.Appendf(tokens, "%s,%s,%s", token, user, user)
+		if user == "admin" {
+			tokens = append(tokens, ",system:masters"...)
+		}
+		tokens = append(tokens, '\n')
+	}
+	files[staticTokensFile] = tokens
+	if m.Config.APIServerConfig.EncryptionConfigSecretHash != "" {
+		files[encryptionFile], err = store.Secret(ctx, state.EncryptionSecret)
+	}
+	return err
+}
+
+func (m *Master) makeClients() error {
+	bundle := []byte(m.Config.CAs[state.KubernetesCA])
+	for _, program := range controllers {
+		user, err := m.Signer.Issue(certs.Subject{Name: "system:" + program})
+		if err != nil {
+			return err
+		}
+		cluster := api.Cluster{Server: m.apiURL(), CertificateAuthorityData: bundle}
+		if err := user.WriteKubeconfig(m.path(program+".kubeconfig"), "local", cluster); err != nil {
+			return err
+		}
+	}
+	admin, err := m.Signer.Issue(certs.Admin("lab"))
+	m.Admin = &http.Transport{TLSClientConfig: admin.ClientTLS(bundle, ""), MaxIdleConnsPerHost: 64}
+	return err
+}

@@ -1,0 +1,103 @@
+// Package traffic is what a sample pod does, simulated or in a container: it is the least forgiving client
+// of the API. It keeps the CA and token that it started with, and opens a new connection for each call.
+package traffic
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"rotator/integration/lab/network"
+	"rotator/integration/lab/report"
+)
+
+const (
+	interval = time.Second
+	// patience is how long a call is tried before the API counts as unavailable.
+	patience = 10 * time.Second
+	// tryTimeout leaves time for another server when one hangs.
+	tryTimeout = 4 * time.Second
+)
+
+// ErrUnauthorized is a 401.
+var ErrUnauthorized = errors.New("401 Unauthorized")
+
+// Client is one pod's view of the API.
+type Client struct {
+	CA, Token []byte
+	Dial      network.Dialer
+	// Turn waits until the client may begin a call.
+	Turn func(context.Context) error
+	// Done takes the result of each call: the kind of its failure and the cause, or "" and nil.
+	Done func(kind string, cause error)
+}
+
+// Run calls the API about once a second, until ctx ends.
+func (c Client) Run(ctx context.Context) {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(c.CA)
+	transport := &http.Transport{
+		DialContext:       c.Dial.DialContext,
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519}},
+	}
+	var began time.Time
+	for ticks := time.Tick(interval); ; {
+		if began.IsZero() {
+			if c.Turn(ctx) != nil {
+				return
+			}
+			began = time.Now()
+		}
+		err := c.try(ctx, transport)
+		if ctx.Err() != nil {
+			return
+		}
+		if kind := Classify(err); kind != report.Unavailable || time.Since(began) >= patience {
+			c.Done(kind, err)
+			began = time.Time{}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+	}
+}
+
+func (c Client) try(ctx context.Context, transport http.RoundTripper) error {
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://kubernetes.default.svc/version", nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+string(c.Token))
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+		return nil
+	case http.StatusUnauthorized:
+		return ErrUnauthorized
+	}
+	return fmt.Errorf("the API answered %s", response.Status)
+}
+
+// Classify returns the kind of failure that an error is, or "" for none.
+func Classify(err error) string {
+	if err == nil {
+		return ""
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, ErrUnauthorized) {
+		return report.AuthFailure
+	}
+	return report.Unavailable
+}
