@@ -15,7 +15,7 @@ GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 .PHONY: build tools lint quick test clean
 
 build: ## bin/rotator and bin/lab
-	go build -o bin/ ./cmd/rotator ./integration/cmd/lab
+	go build -o bin/ ./cmd/rotator ./integration/cmd/lab/...
 
 tools: $(LAB_TOOLS) ## etcd, Kubernetes and moto for the lab, into .tools/
 

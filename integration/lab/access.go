@@ -19,7 +19,7 @@ import (
 
 // openNetwork opens every way into the cluster, and writes the kubeconfigs that use them.
 func (l *lab) openNetwork(ctx context.Context) error {
-	balancerAddress, proxyAddress := l.block.Address(1, balancerPort), l.block.Address(1, proxyPort)
+	balancerAddress := l.block.Address(1, balancerPort)
 	balancer, err := net.Listen("tcp", balancerAddress)
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (l *lab) openNetwork(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { balancer.Close() })
 	go network.Dialer(l.loadBalancer.Dial).Forward(balancer)
 
-	proxy, err := net.Listen("tcp", proxyAddress)
+	proxy, err := net.Listen("tcp", l.block.Address(1, proxyPort))
 	if err != nil {
 		return err
 	}
@@ -50,8 +50,10 @@ func (l *lab) openNetwork(ctx context.Context) error {
 	if err := l.openAdminDoor(ctx); err != nil {
 		return err
 	}
-	return l.writeKubeconfig(ctx, api.Cluster{Server: "https://" + balancerAddress, ProxyURL: "http://" + proxyAddress, TLSServerName: APIName})
+	return l.writeKubeconfig(ctx, api.Cluster{Server: l.info.API, ProxyURL: l.proxyURL(), TLSServerName: APIName})
 }
+
+func (l *lab) proxyURL() string { return "http://" + l.block.Address(1, proxyPort) }
 
 // egressSocket is in the abstract namespace, since the lab's directory may be too long for a socket's path.
 func (l *lab) egressSocket() string { return "@rotator-lab-" + l.ip() }

@@ -18,6 +18,7 @@ import (
 	"rotator/integration/lab/master"
 	"rotator/integration/lab/network"
 	"rotator/integration/lab/node"
+	"rotator/integration/lab/realnode"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/simnode"
 	"rotator/integration/lab/state"
@@ -70,7 +71,7 @@ func (l *lab) boot(ctx context.Context, m *machine) error {
 	}); err != nil {
 		return err
 	}
-	return l.runKubelet(ctx, m, config, l.nodeKubelet(m, spec))
+	return l.runKubelet(ctx, m, config, l.nodeKubelet(spec))
 }
 
 // insist tries for ever, as nodeup does.
@@ -137,7 +138,12 @@ func (l *lab) nodeSpec(m *machine, config state.NodeupConfig, bundle string, api
 	}
 }
 
-func (l *lab) nodeKubelet(_ *machine, spec node.Spec) kubelet {
+func (l *lab) imageArchive() string { return l.dir.path(workDir, "images.tar") }
+
+func (l *lab) nodeKubelet(spec node.Spec) kubelet {
+	if l.Kubelets {
+		return &realnode.Kubelet{Spec: spec, Dir: l.dir.Instance(spec.Name), Tools: l.Tools, Images: l.imageArchive()}
+	}
 	return &simnode.Kubelet{Spec: spec, ListenIP: l.ip()}
 }
 
@@ -169,5 +175,5 @@ func (l *lab) admit(ctx context.Context, m *machine, config state.NodeupConfig) 
 	if !node.IsReady(labelled) {
 		return errors.New("the Node is not Ready")
 	}
-	return l.moto.MarkBooted(ctx, m.ID)
+	return l.moto.SetHealthy(ctx, m.ID, true)
 }

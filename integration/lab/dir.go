@@ -32,6 +32,8 @@ type Info struct {
 	// Control is the URL of the lab's own server, and AWS that of moto.
 	Control string `json:"control"`
 	AWS     string `json:"aws"`
+	// API is the URL of the load balancer.
+	API string `json:"api"`
 	// Env is an operator's environment, without PATH.
 	Env []string `json:"env"`
 }

@@ -165,6 +165,7 @@ func (l *lab) crashMasters() {
 	l.fleet.mu.Unlock()
 	for _, m := range crashed {
 		<-m.stopped
+		_ = l.moto.SetHealthy(context.Background(), m.ID, false) // the lab ends if moto does
 	}
 }
 

@@ -8,9 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +19,7 @@ import (
 	"rotator/integration/lab/cloud"
 	"rotator/integration/lab/network"
 	"rotator/integration/lab/node"
+	"rotator/integration/lab/realnode"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/state"
 )
@@ -110,7 +109,7 @@ func (l *lab) start(ctx context.Context) error {
 		return err
 	}
 	l.block = block
-	l.info = Info{Version: infoVersion, Control: "http://" + control.Addr().String()}
+	l.info = Info{Version: infoVersion, Control: "http://" + control.Addr().String(), API: "https://" + block.Address(1, balancerPort)}
 	l.serve(ctx, control, l.controlHandler())
 
 	if l.moto, err = cloud.Start(starting, filepath.Join(l.Tools, "python"), l.dir.path(workDir), l.ip(), motoPort); err != nil {
@@ -127,6 +126,11 @@ func (l *lab) start(ctx context.Context) error {
 
 	if err := l.prepareOperator(); err != nil {
 		return err
+	}
+	if l.Kubelets {
+		if err := realnode.WriteImages(l.imageArchive(), l.Images); err != nil {
+			return err
+		}
 	}
 	if err := l.createCluster(starting); err != nil {
 		return err
@@ -156,22 +160,19 @@ func (l *lab) serve(ctx context.Context, listener net.Listener, handler http.Han
 // prepareOperator makes the operator's environment and the programs on its PATH.
 func (l *lab) prepareOperator() error {
 	l.info.Env = append(cloud.Env(l.moto.Endpoint),
-		"KOPS_CLUSTER_NAME="+ClusterName, "KOPS_STATE_STORE="+StateStore, "KUBECONFIG="+l.dir.Kubeconfig())
+		"KOPS_CLUSTER_NAME="+ClusterName, "KOPS_STATE_STORE="+StateStore, "KUBECONFIG="+l.dir.Kubeconfig(), "LAB_API_SERVER="+l.info.API)
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	programs := map[string]string{"kops": self, "kubectl": filepath.Join(l.Tools, "kubectl")}
+	programs := map[string]string{"kubectl": filepath.Join(l.Tools, "kubectl")}
 	if l.Terraform {
 		programs["terraform"] = self
 	}
-	if l.Kops != "" {
-		programs["kops"] = l.Kops
-		version, err := exec.Command(l.Kops, "version", "--short").Output()
-		if err != nil {
-			return fmt.Errorf("running %s version --short: %w", l.Kops, err)
-		}
-		l.info.Env = append(l.info.Env, l.kopsEnv(strings.TrimSpace(string(version)))...)
+	if l.Kops == "" {
+		programs["kops"] = self
+	} else if err := l.wrapKops(); err != nil {
+		return err
 	}
 	for name, target := range programs {
 		if err := os.Symlink(target, l.dir.path(binDir, name)); err != nil {

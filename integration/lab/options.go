@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"rotator/integration/lab/realnode"
 )
 
 // What every lab's cluster is called, and where its state is.
@@ -67,6 +69,9 @@ func (o Options) Check() error {
 		if _, err := os.Stat(filepath.Join(o.Tools, program)); err != nil {
 			return fmt.Errorf("%s is not in %s: run `make tools`, or name its directory with --tools", program, o.Tools)
 		}
+	}
+	if o.Kubelets {
+		return realnode.Check()
 	}
 	return nil
 }

@@ -15,10 +15,8 @@ import (
 	"rotator/integration/lab/follow"
 	"rotator/integration/lab/master"
 	"rotator/integration/lab/node"
+	"rotator/integration/lab/realnode"
 )
-
-// SampleImage is the image of the sample workloads.
-const SampleImage = "localhost/lab/client:1"
 
 //go:embed workloads.yaml.tmpl
 var workloadsTemplate string
@@ -46,7 +44,7 @@ type samplePod struct {
 
 // Pod describes the pods of one workload.
 func (s samples) Pod(name string) samplePod {
-	return samplePod{Name: name, Image: SampleImage, OnMasters: name == "agent" || s.Nodes == 0}
+	return samplePod{Name: name, Image: realnode.ClientImage, OnMasters: name == "agent" || s.Nodes == 0}
 }
 
 // pods is how many pods a ready cluster has.

@@ -9,7 +9,6 @@ import logging
 import re
 import sys
 import threading
-from urllib.parse import parse_qs
 
 from moto.autoscaling import models as autoscaling
 from moto.autoscaling.exceptions import ValidationError
@@ -31,7 +30,7 @@ VERSION_TAG = "aws:ec2launchtemplate:version"
 
 ec2 = ec2_backends[DEFAULT_ACCOUNT_ID][REGION]
 balancers = elbv2.elbv2_backends[DEFAULT_ACCOUNT_ID][REGION]
-booted = set()  # IDs of the instances that pass their health checks
+healthy = {}  # whether each instance that has booted passes its health checks
 
 
 def corrects(cls):
@@ -179,10 +178,9 @@ def deregister(original, group, targets):
 @corrects(elbv2.FakeTargetGroup)
 def health_for(original, group, target, backend):
     health = original(group, target, backend)
-    if target["Id"] in group.targets and target["Id"] not in booted:
-        return elbv2.FakeHealthStatus(
-            target["Id"], group.port, group.health_check_port, "initial", "Elb.InitialHealthChecking", "Booting"
-        )
+    if target["Id"] in group.targets and not healthy.get(target["Id"]):
+        failing = ("unhealthy", "Target.FailedHealthChecks") if target["Id"] in healthy else ("initial", "Elb.InitialHealthChecking")
+        return elbv2.FakeHealthStatus(target["Id"], group.port, group.health_check_port, *failing)
     return health
 
 
@@ -208,11 +206,10 @@ CHANGE = re.compile(rb"(^|&)Action=(?!Describe|Get|List)")
 
 def answer_lab(request):
     """The lab's own view, which spares it from polling moto's slow DescribeInstances."""
-    query = {key: values[0] for key, values in parse_qs(request.query_string.decode()).items()}
-    if request.path == "/_lab/booted":
-        booted.add(query["id"])
+    if request.path == "/_lab/health":
+        healthy[request.args["id"]] = request.args["healthy"] == "true"
         return {}
-    turn.wait_for(lambda: generation > int(query["after"]), timeout=30)
+    turn.wait_for(lambda: generation > int(request.args["after"]), timeout=30)
     return {"Generation": generation, "Instances": running_instances()}
 
 

@@ -71,9 +71,9 @@ func (m *Moto) Next(ctx context.Context, after int) (Snapshot, error) {
 	return m.ask(ctx, "instances?after="+strconv.Itoa(after))
 }
 
-// MarkBooted lets an instance pass the health checks of its target groups.
-func (m *Moto) MarkBooted(ctx context.Context, id string) error {
-	_, err := m.ask(ctx, "booted?id="+id)
+// SetHealthy decides whether an instance passes the health checks of its target groups.
+func (m *Moto) SetHealthy(ctx context.Context, id string, healthy bool) error {
+	_, err := m.ask(ctx, fmt.Sprintf("health?id=%s&healthy=%t", id, healthy))
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"rotator/integration/lab"
 	"rotator/integration/lab/cloud"
+	"rotator/integration/lab/realnode"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/state"
 )
@@ -55,6 +56,11 @@ func Start(t testing.TB, options Options) *Lab {
 	t.Helper()
 	l := &Lab{t: t}
 	daemon := exec.Command(Binary(t, "lab"))
+	if options.Kubelets {
+		if err := realnode.Check(); err != nil {
+			t.Skip(err)
+		}
+	}
 	l.Dir = lab.Dir(t.TempDir())
 	daemon.Args = append(daemon.Args, upArgs(l.Dir, options)...)
 	lifeline, err := daemon.StdinPipe()
@@ -116,6 +122,9 @@ func (l *Lab) must(err error) {
 		l.t.Fatal(err)
 	}
 }
+
+// APIServer is the URL of the load balancer, which a real kops needs as --api-server.
+func (l *Lab) APIServer() string { return l.info.API }
 
 // Report returns the counts since the lab became ready, or since Reset.
 func (l *Lab) Report() report.Report {

@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// ServiceIP is the address of the Service named kubernetes.
-	ServiceIP = "100.64.0.1"
-
 	apiPort       = 26443
 	shutdownGrace = 5 * time.Second
 	healthPace    = 100 * time.Millisecond

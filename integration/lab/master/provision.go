@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"rotator/integration/lab/certs"
+	"rotator/integration/lab/network"
 	"rotator/integration/lab/state"
 )
 
@@ -85,7 +86,7 @@ func (m *Master) leaves() map[string]leaf {
 	// A connection within loopback comes from 127.0.0.1, and etcd checks that against a peer's certificate.
 	local := []string{m.Seat.IP, "127.0.0.1"}
 	names := append([]string{
-		"api.internal." + m.Config.ClusterName, m.BalancerIP, ServiceIP,
+		"api.internal." + m.Config.ClusterName, m.BalancerIP, network.ServiceIP,
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 	}, local...)
 	leaves := map[string]leaf{

@@ -6,6 +6,9 @@ import (
 	"sync"
 )
 
+// ServiceIP is the address at which pods find the API.
+const ServiceIP = "100.64.0.1"
+
 // Routes maps the addresses that instances have in the cloud to where they really listen.
 type Routes struct {
 	dialers sync.Map

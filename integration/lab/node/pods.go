@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -32,32 +31,20 @@ func NewPods(meter *report.Meter, admin kubernetes.Interface) *Pods {
 func (p *Pods) Turn(ctx context.Context) error { return p.limit.Wait(ctx) }
 
 // Count records one call.
-func (p *Pods) Count(who, kind string, cause error) {
-	var why string
-	if cause != nil {
-		why = cause.Error()
-	}
-	p.meter.Request(who, kind, why)
-}
-
-// Identity names a pod and its token.
-type Identity struct {
-	Namespace, Name string
-	// Secret is the token Secret that it read its token from, if any.
-	Secret string
-	Token  report.Digest
+func (p *Pods) Count(who string, result traffic.Result) {
+	p.meter.Request(who, result.Kind, result.Why)
 }
 
 // Caller is a running pod that calls the API.
 type Caller struct {
-	Identity
+	traffic.Identity
 	pods *Pods
 	// End must be called when the pod stops.
 	End func()
 }
 
 // Start notes that a pod has read its credentials.
-func (p *Pods) Start(id Identity) Caller {
+func (p *Pods) Start(id traffic.Identity) Caller {
 	caller := Caller{Identity: id, pods: p, End: func() {}}
 	if id.Secret != "" {
 		caller.End = p.meter.PodHolds(id.Namespace+"/"+id.Secret, id.Token)
@@ -66,12 +53,12 @@ func (p *Pods) Start(id Identity) Caller {
 }
 
 // Done records one call. A 401 is set apart only if the pod's token Secret has really been reissued.
-func (c Caller) Done(ctx context.Context, kind string, cause error) {
-	if c.Secret != "" && errors.Is(cause, traffic.ErrUnauthorized) {
+func (c Caller) Done(ctx context.Context, result traffic.Result) {
+	if c.Secret != "" && result == traffic.Classify(traffic.ErrUnauthorized) {
 		secret, err := c.pods.admin.CoreV1().Secrets(c.Namespace).Get(context.WithoutCancel(ctx), c.Secret, metav1.GetOptions{})
 		if err == nil && report.DigestOf(secret.Data[corev1.ServiceAccountTokenKey]) != c.Token {
-			kind = report.SecretGap
+			result.Kind = report.SecretGap
 		}
 	}
-	c.pods.Count("pod "+c.Namespace+"/"+c.Name, kind, cause)
+	c.pods.Count("pod "+c.Namespace+"/"+c.Name, result)
 }

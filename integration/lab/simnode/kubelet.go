@@ -10,7 +10,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -102,10 +101,10 @@ func (m metered) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
 		cause = traffic.ErrUnauthorized
 	}
-	if kind := traffic.Classify(cause); kind != report.Unavailable {
-		m.kubelet.Pods.Count("kubelet "+m.kubelet.Name, kind, cause)
+	if result := traffic.Classify(cause); result.Kind != report.Unavailable {
+		m.kubelet.Pods.Count("kubelet "+m.kubelet.Name, result)
 	}
 	return response, err
 }
 
-func (k *Kubelet) version() string { return "v" + strings.TrimPrefix(k.Version, "v") }
+func (k *Kubelet) version() string { return "v" + k.Version }

@@ -93,11 +93,11 @@ func (w *worker) run(ctx context.Context) {
 }
 
 func (w *worker) call(ctx context.Context, pod *corev1.Pod, held credentials) {
-	caller := w.Pods.Start(node.Identity{Namespace: pod.Namespace, Name: pod.Name, Secret: held.secret, Token: report.DigestOf(held.token)})
+	caller := w.Pods.Start(traffic.Identity{Namespace: pod.Namespace, Name: pod.Name, Secret: held.secret, Token: report.DigestOf(held.token)})
 	defer caller.End()
 	traffic.Client{
 		CA: held.ca, Token: held.token, Dial: w.Service, Turn: w.Pods.Turn,
-		Done: func(kind string, cause error) { caller.Done(ctx, kind, cause) },
+		Done: func(result traffic.Result) { caller.Done(ctx, result) },
 	}.Run(ctx)
 }
 

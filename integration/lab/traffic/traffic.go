@@ -32,8 +32,7 @@ type Client struct {
 	Dial      network.Dialer
 	// Turn waits until the client may begin a call.
 	Turn func(context.Context) error
-	// Done takes the result of each call: the kind of its failure and the cause, or "" and nil.
-	Done func(kind string, cause error)
+	Done func(Result)
 }
 
 // Run calls the API about once a second, until ctx ends.
@@ -57,8 +56,8 @@ func (c Client) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if kind := Classify(err); kind != report.Unavailable || time.Since(began) >= patience {
-			c.Done(kind, err)
+		if result := Classify(err); result.Kind != report.Unavailable || time.Since(began) >= patience {
+			c.Done(result)
 			began = time.Time{}
 		}
 		select {
@@ -91,13 +90,13 @@ func (c Client) try(ctx context.Context, transport http.RoundTripper) error {
 	return fmt.Errorf("the API answered %s", response.Status)
 }
 
-// Classify returns the kind of failure that an error is, or "" for none.
-func Classify(err error) string {
+// Classify tells a refusal from any other error.
+func Classify(err error) Result {
 	if err == nil {
-		return ""
+		return Result{}
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, ErrUnauthorized) {
-		return report.AuthFailure
+		return Result{Kind: report.AuthFailure, Why: err.Error()}
 	}
-	return report.Unavailable
+	return Result{Kind: report.Unavailable, Why: err.Error()}
 }
