@@ -12,10 +12,9 @@ type Digest [sha256.Size]byte
 func DigestOf(token []byte) Digest { return sha256.Sum256(token) }
 
 // tokenSecret follows one Secret. Its gap opens when it loses a token that a running pod holds,
-// and closes once no pod holds a lost token and one holds the present one.
+// and closes once some pod holds the present token and none holds another.
 type tokenSecret struct {
 	present Digest
-	lost    map[Digest]bool
 	holders map[Digest]int
 	opened  time.Time
 }
@@ -27,32 +26,16 @@ func (s *tokenSecret) gap() float64 {
 	return time.Since(s.opened).Seconds()
 }
 
-// see notes a state of the Secret. Several readers report, so one may be late with a token that is already lost.
-func (s *tokenSecret) see(token Digest) {
-	if token == s.present || s.lost[token] && token != DigestOf(nil) {
-		return
-	}
-	s.lost[s.present], s.present = true, token
-}
-
 func (m *Meter) editSecret(name string, edit func(*tokenSecret)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	secret := m.secrets[name]
 	if secret == nil {
-		secret = &tokenSecret{lost: map[Digest]bool{}, holders: map[Digest]int{}}
+		secret = &tokenSecret{holders: map[Digest]int{}}
 		m.secrets[name] = secret
 	}
 	edit(secret)
-
-	stale := false
-	for token, holders := range secret.holders {
-		stale = stale || holders > 0 && secret.lost[token]
-	}
-	switch {
-	case stale && secret.opened.IsZero():
-		secret.opened = time.Now()
-	case !stale && secret.holders[secret.present] > 0:
+	if len(secret.holders) == 1 && secret.holders[secret.present] > 0 {
 		m.report.TokenSecretGap = max(m.report.TokenSecretGap, secret.gap())
 		secret.opened = time.Time{}
 	}
@@ -60,14 +43,22 @@ func (m *Meter) editSecret(name string, edit func(*tokenSecret)) {
 
 // SecretHolds notes the token that a Secret, named namespace/name, has now.
 func (m *Meter) SecretHolds(name string, token Digest) {
-	m.editSecret(name, func(s *tokenSecret) { s.see(token) })
+	m.editSecret(name, func(s *tokenSecret) {
+		if token != s.present && s.holders[s.present] > 0 && s.opened.IsZero() {
+			s.opened = time.Now()
+		}
+		s.present = token
+	})
 }
 
 // PodHolds notes that a pod has read a token from a Secret, and holds it until release is called.
 func (m *Meter) PodHolds(name string, token Digest) (release func()) {
-	m.editSecret(name, func(s *tokenSecret) {
-		s.see(token)
-		s.holders[token]++
-	})
-	return func() { m.editSecret(name, func(s *tokenSecret) { s.holders[token]-- }) }
+	m.editSecret(name, func(s *tokenSecret) { s.holders[token]++ })
+	return func() {
+		m.editSecret(name, func(s *tokenSecret) {
+			if s.holders[token]--; s.holders[token] == 0 {
+				delete(s.holders, token)
+			}
+		})
+	}
 }
