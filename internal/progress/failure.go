@@ -1,0 +1,39 @@
+package progress
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"rotator/internal/exit"
+	"rotator/internal/text"
+)
+
+// Failure prints the error that ends a command, and its hint.
+func Failure(w io.Writer, format Format, err error) {
+	hint := exit.HintOf(err)
+	if format == JSON {
+		_, _ = w.Write(entry{Level: "error", Event: failed, Message: err.Error(), Hint: hint, ExitCode: int(exit.CodeOf(err))}.line())
+		return
+	}
+	screen := text.ScreenOf(w)
+	if !screen.Terminal {
+		screen.Width = math.MaxInt // a log is searched by whole messages
+	}
+	labelled(w, screen, text.Bad, "rotator:", err.Error())
+	if hint != "" {
+		labelled(w, screen, text.Strong, "hint:", hint)
+	}
+}
+
+func labelled(w io.Writer, screen text.Screen, tone text.Tone, label, message string) {
+	lines := text.Lines(label + " " + message)
+	first := text.Wrap(lines[0], screen.Width-2)
+	fmt.Fprintln(w, screen.Paint(tone, label)+strings.TrimPrefix(strings.Join(first, "\n  "), label))
+	for _, line := range lines[1:] {
+		content := strings.TrimLeft(line, " ")
+		indent := text.Pad("", max(2, len(line)-len(content)))
+		fmt.Fprintln(w, strings.TrimRight(indent+strings.Join(text.Wrap(content, screen.Width-len(indent)-2), "\n  "+indent), " "))
+	}
+}

@@ -1,0 +1,149 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"rotator/internal/text"
+	"rotator/internal/words"
+)
+
+func (d Plan) layOut(p page) {
+	p.title(fmt.Sprintf("Plan to %s %s", cmp.Or(when(d.Rollback, "roll back"), "rotate"), d.Cluster))
+	p.facts([]fact{
+		{"Plan ID", d.PlanID},
+		{"Rotation", joined(", ", d.RotationID, when(d.Resumes, "already begun"))},
+		{"Strategy", d.Strategy},
+		{"Estimate", d.Estimate.text()},
+	})
+	if d.First != "" {
+		p.paragraph(text.Bad, "First: "+d.First)
+	}
+	credentialSection(p, d.Credentials)
+	tableSection(p, "Phases", d.phaseTable())
+	tableSection(p, fmt.Sprintf("Machines to replace (%d)", len(d.Machines)), groupedTable("group", "machines", d.Machines))
+	tableSection(p, fmt.Sprintf("Pods to restart (%d)", len(d.Pods)), groupedTable("workload", "pods", d.Pods))
+	notRotatedSection(p, d.NotRotated)
+	listSection(p, "Notes", d.Notes)
+	listSection(p, "Expected outages", d.Outages)
+	findingSection(p, d.Findings)
+
+	switch {
+	case slices.ContainsFunc(d.Findings, func(finding Finding) bool { return finding.Blocks }):
+		p.paragraph(text.Bad, "Nothing was changed. This plan cannot run until what blocks it is mended.")
+	case !slices.ContainsFunc(d.Phases, Phase.toRun):
+		p.paragraph(text.Strong, "Nothing was changed, and this command has nothing left to do.")
+	default:
+		p.paragraph(text.Strong, "Nothing was changed. To run this plan, add: --yes"+when(d.PlanID != "", " --plan-id "+d.PlanID))
+	}
+}
+
+func (p Phase) toRun() bool { return p.Selected && p.State != "done" }
+
+func (d Plan) phaseTable() table {
+	t := table{columns: []string{"phase", "steps"}, whole: true}
+	for _, phase := range d.Phases {
+		switch {
+		case phase.State == "done":
+			t.add(phase.Name, "done already")
+		case len(phase.Steps) == 0:
+			t.add(phase.Name, "nothing to do for these credentials")
+		default:
+			for i, step := range phase.Steps {
+				t.add(phase.Name+when(!phase.Selected, " (later)"), fmt.Sprintf("%d: %s", i+1, step.Text))
+			}
+		}
+	}
+	return t
+}
+
+func (e Estimate) text() string {
+	if e.Seconds == 0 {
+		return ""
+	}
+	took := time.Duration(e.Seconds) * time.Second
+	if took > 10*time.Minute {
+		took = took.Round(time.Minute)
+	}
+	return "about " + text.Span(took) +
+		when(e.ExtraInstanceHours >= 0.05, fmt.Sprintf(" and %.1f extra instance-hours", e.ExtraInstanceHours)) +
+		when(e.Basis != "", " ("+e.Basis+")")
+}
+
+// credentialSection shows the keys that exist, and names the rest in a few lines.
+func credentialSection(p page, credentials []Credential) {
+	if len(credentials) == 0 {
+		return
+	}
+	p.heading("Credentials")
+	keys := table{columns: []string{"credential", "key", "ID", "state", "expires"}, whole: true}
+	var notes []string
+	planned, newKeys := 0, false
+	for _, credential := range credentials {
+		for _, key := range credential.Keys {
+			if key.State == "planned" && key.ExpiresAt.IsZero() {
+				planned++
+				continue
+			}
+			newKeys = newKeys || key.Role == "new"
+			keys.add(credential.Name, key.Role, key.ID, key.State, day(key.ExpiresAt))
+		}
+		if credential.Note != "" || len(credential.Keys) == 0 {
+			notes = append(notes, joined(": ", credential.Name, credential.Note))
+		}
+	}
+	if !newKeys {
+		for _, row := range keys.rows {
+			row[1] = "" // all are old
+		}
+	}
+	if planned > 0 {
+		notes = append([]string{words.Count(planned, "new key") + " will be made, one for each keyset"}, notes...)
+	}
+	if len(keys.rows) > 0 {
+		p.table(keys)
+	}
+	if len(notes) > 0 {
+		p.list(notes)
+	}
+}
+
+// groupedTable gives a row to each group and reason, so that a thousand machines take a few lines.
+func groupedTable(group, noun string, subjects []Subject) table {
+	t := table{columns: []string{group, "count", noun + " and why"}}
+	for _, alike := range groupBy(subjects, func(s Subject) Subject { return Subject{Group: s.Group, Reason: s.Reason} }) {
+		names := words.Some(words.Map(alike, func(s Subject) string { return s.Name }))
+		t.add(cmp.Or(alike[0].Group, "(none)"), strconv.Itoa(len(alike)), joined(": ", names, alike[0].Reason))
+	}
+	return t
+}
+
+func subjectTable(noun string, subjects []Subject) table {
+	t := table{columns: []string{noun, "why"}}
+	for _, subject := range subjects {
+		t.add(subject.Name, subject.Reason)
+	}
+	return t
+}
+
+func notRotatedSection(p page, subjects []Subject) {
+	tableSection(p, "Not rotated", subjectTable("credential", subjects))
+}
+
+func findingSection(p page, findings []Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	p.heading("Findings")
+	// What blocks comes last, where a terminal leaves it in view.
+	for _, blocks := range []bool{false, true} {
+		for _, finding := range findings {
+			if finding.Blocks == blocks {
+				p.finding(finding)
+			}
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/text"
+	"rotator/internal/words"
+)
+
+func (d Status) layOut(p page) {
+	if d.State == NeverRotated {
+		p.title("No rotation of " + d.Cluster + " is on record")
+		p.paragraph(text.Normal, "`rotator inspect` lists its credentials, and `rotator rotate` shows a plan.")
+		return
+	}
+	p.title(fmt.Sprintf("Rotation of %s: %s", d.Cluster, d.State))
+	p.facts([]fact{
+		{"Rotation", d.RotationID},
+		{"Plan ID", d.PlanID},
+		{"Strategy", joined(", ", d.Strategy, when(d.Escalated, "escalated from graceful"), when(d.Rollback, "in reverse (a rollback)"))},
+		{"Started", moment(d.StartedAt)},
+		{"Finished", moment(d.FinishedAt)},
+		{"Run now by", d.LeaseHolder},
+		{"Phases", strings.Join(words.Map(d.Phases, func(phase Phase) string { return phase.Name + " (" + phase.State + ")" }), ", ")},
+		{"Restarted", when(d.Pods > 0, words.Count(d.Pods, "pod"))},
+		{"Reissued", when(len(d.Tokens) > 0, words.Count(len(d.Tokens), "token Secret")+": "+words.Some(d.Tokens))},
+	})
+	credentialSection(p, d.Credentials)
+	if spans := d.spans(); len(spans) > 0 {
+		p.heading("Timeline")
+		p.timeline(spans)
+	}
+	tableSection(p, "Runs", d.runTable())
+	if len(d.Replaced) > 0 {
+		tableSection(p, fmt.Sprintf("Machines replaced (%d)", len(d.Replaced)), d.replacedTable(words.Some, false))
+		if slices.ContainsFunc(d.replacedGroups(), func(alike []Replacement) bool { return len(alike) > 3 }) || len(d.replacedGroups()) > markdownRows {
+			p.appendix("Every machine", d.replacedTable(func(ids []string) string { return strings.Join(ids, " ") }, true))
+		}
+	}
+	if len(d.Tokens) > 3 {
+		p.appendix("Every token Secret", table{columns: []string{"token Secrets"}, rows: [][]string{{strings.Join(d.Tokens, " ")}}})
+	}
+	if len(d.Detached) > 0 {
+		p.heading("Detached instances")
+		p.paragraph(text.Caution, "These still run, and cost money, outside their groups until the rotation goes on: "+words.Some(d.Detached))
+	}
+	if len(d.Proof) > 0 {
+		p.heading("Proof")
+		proofTable(p, d.Proof)
+	}
+	if d.over() {
+		notRotatedSection(p, d.NotRotated)
+	}
+	listSection(p, "Still exposed by a leak of the state store", d.Exposed)
+	p.paragraph(text.Strong, d.conclusion())
+}
+
+func (d Status) over() bool { return d.State == Finished || d.State == RolledBack }
+
+func (d Status) conclusion() string {
+	command := cmp.Or(when(d.Rollback, "rollback"), "rotate")
+	switch {
+	case d.State == Running:
+		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
+	case !d.over():
+		return fmt.Sprintf("Not finished%s. `rotator %s --yes` goes on.", when(d.NextPhase != "", ": the next phase is "+d.NextPhase), command)
+	}
+	ended := cmp.Or(when(d.State == RolledBack, "Rolled back."), "Finished.")
+	if slices.ContainsFunc(d.Credentials, func(c Credential) bool { return c.Name == "kubernetes-ca" }) {
+		return ended + " A kubeconfig with a distrusted CA no longer works: `rotator kubeconfig` prints one that does."
+	}
+	return ended
+}
+
+// spans ends an unfinished phase at the last moment known to belong to it.
+func (d Status) spans() []span {
+	var spans []span
+	for i, phase := range slices.Concat(d.Earlier, d.Phases) {
+		if phase.StartedAt.IsZero() {
+			continue
+		}
+		s := span{name: phase.Name + when(i < len(d.Earlier), " (earlier)"), start: phase.StartedAt, end: phase.FinishedAt}
+		if s.unfinished = s.end.IsZero(); s.unfinished && i >= len(d.Earlier) {
+			s.end = d.lastSign()
+		}
+		if s.end.Before(s.start) {
+			s.end = s.start
+		}
+		spans = append(spans, s)
+	}
+	return spans
+}
+
+func (d Status) lastSign() time.Time {
+	signs := []time.Time{d.StartedAt}
+	for _, run := range d.Runs {
+		signs = append(signs, run.StartedAt, run.EndedAt)
+	}
+	for _, replacement := range d.Replaced {
+		signs = append(signs, replacement.At)
+	}
+	return slices.MaxFunc(signs, time.Time.Compare)
+}
+
+var endings = map[exit.Code]string{
+	exit.Done: "done", exit.Failed: "failed", exit.Usage: "wrong usage", exit.Refused: "refused", exit.Locked: "lost the lease",
+	exit.Paused: "paused", exit.Interrupted: "interrupted", exit.Terminated: "terminated",
+}
+
+func (d Status) runTable() table {
+	t := table{columns: []string{"began (UTC)", "outcome", "who"}, whole: true}
+	for i, run := range d.Runs {
+		outcome := cmp.Or(endings[exit.Code(run.ExitCode)], "exit "+strconv.Itoa(run.ExitCode))
+		if run.EndedAt.IsZero() {
+			outcome = cmp.Or(when(d.State == Running && i == len(d.Runs)-1, "running"), "killed")
+		}
+		t.add(formatted(run.StartedAt, time.DateTime), outcome,
+			joined(", ", run.Who, when(run.Version != "", "rotator "+run.Version), when(len(run.Overrides) > 0, "with "+strings.Join(run.Overrides, " "))))
+	}
+	return t
+}
+
+func (d Status) replacedGroups() [][]Replacement {
+	return groupBy(d.Replaced, func(r Replacement) [2]string { return [2]string{r.Phase, r.Group} })
+}
+
+func (d Status) replacedTable(join func([]string) string, whole bool) table {
+	t := table{columns: []string{"phase", "group", "count", "instances"}, whole: whole}
+	for _, alike := range d.replacedGroups() {
+		t.add(alike[0].Phase, alike[0].Group, strconv.Itoa(len(alike)), join(words.Map(alike, func(r Replacement) string { return r.Instance })))
+	}
+	return t
+}
