@@ -3,21 +3,29 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"rotator/internal/exit"
+	"rotator/internal/progress"
 )
+
+const logFormatFlag = "log-format"
 
 // Main runs one command line and returns its exit code.
 func Main(args []string, stdout, stderr io.Writer) int {
 	ctx, stop := cancelOnSignal(context.Background())
 	defer stop()
+
+	// client-go would write its retries through the progress display.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
 	root := NewRoot()
 	root.SetArgs(args)
@@ -30,12 +38,12 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	switch {
 	case err == nil:
 		return int(exit.Done)
-	case !parsed:
-		err = exit.Usage.Errorf("%w", err).WithHint("see `%s --help`", command.CommandPath())
+	case !parsed && exit.HintOf(err) == "":
+		err = exit.Usage.Errorf("%w", err).WithHint("%s", seeHelp(command))
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	}
-	printError(stderr, err)
+	progress.Failure(stderr, logFormatOf(command), err)
 	return int(exit.CodeOf(err))
 }
 
@@ -44,17 +52,21 @@ func NewRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "rotator",
 		Short:         "Replace every credential of a kOps cluster on AWS",
+		Long:          rootHelp,
+		Example:       rootExample,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	return root
+	root.AddCommand(newVersion())
+	return polished(root)
 }
 
-func printError(w io.Writer, err error) {
-	fmt.Fprintf(w, "rotator: %v\n", err)
-	if hint := exit.HintOf(err); hint != "" {
-		fmt.Fprintf(w, "hint: %s\n", hint)
+func logFormatOf(command *cobra.Command) progress.Format {
+	if flag := command.Flags().Lookup(logFormatFlag); flag != nil {
+		return progress.Format(strings.ToLower(flag.Value.String()))
 	}
+	return progress.Auto
 }
 
 // cancelOnSignal keeps catching signals after the first, because a second
