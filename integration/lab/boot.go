@@ -62,21 +62,24 @@ func (l *lab) boot(ctx context.Context, m *machine) error {
 
 	spec := l.nodeSpec(m, config, env.ConfigServer.CACertificates, l.loadBalancer.Dial)
 	if err := l.insist(ctx, m, func() error {
+		// Each try reads the configuration again, so one that has changed meanwhile stops the node for good.
+		if err := readConfig(); err != nil {
+			return err
+		}
 		signer, err := l.masters.signer(config.KeypairIDs[state.KubernetesCA], spec.Bundle)
 		if err != nil {
 			return err
 		}
-		// A node gets its configuration from the master too, so one that changed meanwhile stops it.
-		return errors.Join(readConfig(), spec.Certify(signer))
+		return spec.Certify(signer)
 	}); err != nil {
 		return err
 	}
 	return l.runKubelet(ctx, m, config, l.nodeKubelet(spec))
 }
 
-// insist tries for ever, as nodeup does.
+// insist tries for ever, as nodeup does. A large fleet tries less often, or it would swamp moto.
 func (l *lab) insist(ctx context.Context, m *machine, try func() error) error {
-	return follow.Retry(ctx, follow.Pace, func() error {
+	return follow.Retry(ctx, follow.Pace*time.Duration(1+l.Nodes/10), func() error {
 		err := try()
 		if err != nil && ctx.Err() == nil {
 			l.waiting(m, err.Error())

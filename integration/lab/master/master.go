@@ -22,9 +22,11 @@ import (
 )
 
 const (
-	apiPort       = 26443
-	shutdownGrace = 5 * time.Second
-	healthPace    = 100 * time.Millisecond
+	apiPort = 26443
+	// By then each has stopped serving, and etcd has handed over its leadership. The rest is waiting for idle connections.
+	apiGrace   = 300 * time.Millisecond
+	etcdGrace  = 600 * time.Millisecond
+	healthPace = 100 * time.Millisecond
 )
 
 // The programs that take part in a leader election, each under a Lease of its name.
@@ -105,8 +107,8 @@ func (m *Master) Stop() {
 	if len(m.controllers) > 0 {
 		m.releaseLeases()
 	}
-	proc.StopAll(shutdownGrace, m.api...)
-	proc.StopAll(shutdownGrace, m.etcd...)
+	proc.StopAll(apiGrace, m.api...)
+	proc.StopAll(etcdGrace, m.etcd...)
 }
 
 // Kill ends the programs as a power cut would.
