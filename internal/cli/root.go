@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"rotator/internal/cli/workloads"
 	"rotator/internal/exit"
 	"rotator/internal/progress"
 )
@@ -59,6 +60,7 @@ func NewRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newVersion())
+	root.AddCommand(workloads.NewConsumers(nil), workloads.NewController(), workloads.NewSync())
 	return polished(root)
 }
 

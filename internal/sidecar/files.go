@@ -20,7 +20,7 @@ func readFiles(dir string) (Files, error) {
 	for {
 		generation, err := os.Readlink(link)
 		if err != nil {
-			return nil, fmt.Errorf("cannot follow %s: %w", dir, err)
+			return nil, fmt.Errorf("%s is not a whole Secret, ConfigMap or projected volume: %w", dir, err)
 		}
 		files, err := readTree(os.DirFS(filepath.Join(dir, generation)))
 		// The kubelet deletes a generation as soon as it has moved the link.

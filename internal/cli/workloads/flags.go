@@ -1,0 +1,102 @@
+// Package workloads defines the commands that deliver Secrets and ConfigMaps to pods.
+package workloads
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"rotator/internal/exit"
+	"rotator/internal/words"
+)
+
+// kubeFlags are kubectl's ways to find a cluster and its credentials.
+type kubeFlags struct {
+	path      string
+	overrides clientcmd.ConfigOverrides
+}
+
+func (k *kubeFlags) add(command *cobra.Command) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.StringVar(&k.path, "kubeconfig", "", "the kubeconfig file; else $KUBECONFIG, ~/.kube/config or the pod's own account")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.ContextOverrideFlags.Namespace.Description = "the namespace; else that of the context, or of the pod"
+	names.CurrentContext.Description = "the kubeconfig's context; else the current one"
+	clientcmd.BindOverrideFlags(&k.overrides, flags, names)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = flag.Name != "kubeconfig" && flag.Name != "context" && flag.Name != "namespace"
+		flag.Annotations = map[string][]string{"section": {"Kubernetes (--as, --token, --server and kubectl's other such flags work too)"}}
+	})
+	command.Flags().AddFlagSet(flags)
+}
+
+// load returns the client's configuration and the namespace.
+func (k *kubeFlags) load() (*rest.Config, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = k.path
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &k.overrides)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", exit.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
+	}
+	namespace, _, namespaceErr := loader.Namespace()
+	if err = cmp.Or(err, namespaceErr); err != nil {
+		return nil, "", exit.Usage.Errorf("cannot use the kubeconfig: %w", err).WithHint("check --kubeconfig and --context")
+	}
+	// The API server's own fairness paces requests better than a client can.
+	config.QPS, config.UserAgent = -1, "rotator"
+	return config, namespace, nil
+}
+
+// selectorFlag is a label selector that is checked as it is read.
+type selectorFlag struct{ into *labels.Selector }
+
+func selector(into *labels.Selector) selectorFlag {
+	*into = labels.Everything()
+	return selectorFlag{into}
+}
+
+func (f selectorFlag) Type() string   { return "labels" }
+func (f selectorFlag) String() string { return (*f.into).String() }
+
+func (f selectorFlag) Set(typed string) error {
+	parsed, err := labels.Parse(typed)
+	if err != nil {
+		return fmt.Errorf("give a label selector, such as team=shop: %w", err)
+	}
+	*f.into = parsed
+	return nil
+}
+
+// logFlag chooses how a long-running command logs.
+type logFlag struct{ format string }
+
+func (l *logFlag) add(command *cobra.Command) {
+	command.Flags().StringVar(&l.format, "log-format", "plain", "the `format` of the log: plain or json")
+}
+
+// open also takes over client-go's log, where watch failures appear.
+func (l *logFlag) open(command *cobra.Command) (*slog.Logger, error) {
+	format, err := words.Choose("log format", l.format, []string{"plain", "json"})
+	if err != nil {
+		return nil, err
+	}
+	log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	if format == "json" {
+		log = slog.New(slog.NewJSONHandler(command.ErrOrStderr(), nil))
+	}
+	klog.SetSlogLogger(log)
+	return log, nil
+}
+
+func misuse(command *cobra.Command, format string, args ...any) error {
+	return exit.Usage.Errorf(format, args...).WithHint("see `%s --help`", command.CommandPath())
+}

@@ -1,0 +1,131 @@
+// Package controller delivers changed Secrets and ConfigMaps as they change.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"rotator/internal/reload/policy"
+	"rotator/internal/reload/snapshot"
+)
+
+// Options are the flags of `rotator controller`.
+type Options struct {
+	Scope
+	Defaults       policy.Defaults
+	MaxRollouts    int // 0 for no cap
+	RolloutTimeout time.Duration
+	CollectEvery   time.Duration
+
+	LeaderElect    bool
+	LeaseNamespace string
+	LeaseName      string
+	LeaseDuration  time.Duration
+
+	MetricsAddress string // "0" turns each of the three off
+	HealthAddress  string
+	WebhookAddress string
+	WebhookCertDir string
+}
+
+// Run works until ctx ends or the lease is lost.
+func Run(ctx context.Context, config *rest.Config, options Options, log logr.Logger) error {
+	hooks, err := webhookServer(options)
+	if err != nil {
+		return err
+	}
+	mgr, err := manager.New(config, manager.Options{
+		Logger:                        log,
+		Cache:                         options.cacheOptions(),
+		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.HealthAddress,
+		WebhookServer:                 hooks,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionNamespace:       options.LeaseNamespace,
+		LeaderElectionID:              options.LeaseName,
+		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 &options.LeaseDuration,
+		RenewDeadline:                 new(options.LeaseDuration * 2 / 3),
+		RetryPeriod:                   new(options.LeaseDuration / 8),
+	})
+	if err != nil {
+		return fmt.Errorf("cannot start the controller: %w", err)
+	}
+	api, err := client.New(config, client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	sources, err := newSources(config, mgr.GetHTTPClient(), options.Namespaces)
+	if err != nil {
+		return err
+	}
+	r := newReconciler(options, api, mgr.GetCache(), sources, mgr.GetEventRecorder("rotator"))
+	err = errors.Join(
+		mgr.Add(sources),
+		r.watch(ctx, mgr),
+		mgr.AddHealthzCheck("alive", healthz.Ping),
+		mgr.AddReadyzCheck("digests", func(*http.Request) error { return sources.ready() }),
+	)
+	if !options.Defaults.NoSnapshots {
+		err = errors.Join(err, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return r.collect(ctx, log) })))
+	}
+	if hooks != nil {
+		handler := snapshot.Webhook{API: api, Defaults: options.Defaults, InScope: r.inScope}
+		mgr.GetWebhookServer().Register("/pin", &webhook.Admission{Handler: handler})
+		err = errors.Join(err, mgr.AddReadyzCheck("webhook", hooks.StartedChecker()))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start the controller: %w", err)
+	}
+	return mgr.Start(ctx)
+}
+
+func webhookServer(options Options) (webhook.Server, error) {
+	if options.WebhookAddress == "0" {
+		return nil, nil
+	}
+	host, portText, err := net.SplitHostPort(options.WebhookAddress)
+	port, portErr := strconv.Atoi(portText)
+	if err != nil || portErr != nil {
+		return nil, fmt.Errorf("the webhook's address %q is not [HOST]:PORT", options.WebhookAddress)
+	}
+	return webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: options.WebhookCertDir}), nil
+}
+
+// collect sweeps for unused snapshots. With none in the cache it asks the API server nothing.
+func (r *reconciler) collect(ctx context.Context, log logr.Logger) error {
+	collector := snapshot.Collector{API: r.api}
+	ticker := time.NewTicker(r.options.CollectEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		copies := r.sources.copies()
+		for namespace := range copies {
+			if !r.namespaceInScope(ctx, namespace) {
+				delete(copies, namespace)
+			}
+		}
+		deleted, err := collector.Sweep(ctx, copies)
+		copiesCollected.Add(float64(deleted))
+		if err != nil && ctx.Err() == nil {
+			log.Error(err, "cannot collect snapshots")
+		}
+	}
+}

@@ -1,0 +1,167 @@
+// Package policy reads what a workload's annotations ask for.
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"rotator/internal/consumers"
+	"rotator/internal/reload/record"
+)
+
+// The annotations on a workload.
+const (
+	prefix   = "rotator/"
+	OnChange = prefix + "on-change"
+	Watch    = prefix + "watch"
+	Ignore   = prefix + "ignore"
+	Snapshot = prefix + "snapshot"
+	Debounce = prefix + "debounce"
+)
+
+// Action is how a change reaches the pods.
+type Action string
+
+// The values of OnChange.
+const (
+	Restart Action = "restart"
+	Evict   Action = "evict"
+	Notify  Action = "notify"
+	None    Action = "none"
+)
+
+// Defaults are the controller's settings, for what annotations leave open.
+type Defaults struct {
+	Debounce    time.Duration
+	All         bool // manage workloads that have no annotation
+	WholeObject bool // any key of a used object is a trigger
+	NoSnapshots bool
+}
+
+// Policy is one workload's wishes.
+type Policy struct {
+	Managed  bool
+	Action   Action
+	Debounce time.Duration
+	Snapshot Pinning
+	Problems []Problem
+
+	watch, ignore []consumers.Ref
+	wholeObject   bool
+	everyUse      bool
+	reloader      map[consumers.Kind]reloaderRule
+}
+
+// Pinning says which objects get snapshots.
+type Pinning struct {
+	All      bool
+	Objects  []consumers.Ref
+	Existing bool // also those that the template is pinned to now
+}
+
+// Any reports whether anything may be pinned.
+func (p Pinning) Any() bool { return p.All || p.Existing || len(p.Objects) > 0 }
+
+// Problem is an annotation, or a part of one, that was passed over.
+type Problem struct {
+	Annotation string
+	Err        error
+}
+
+func (p Problem) String() string { return fmt.Sprintf("%s: %v", p.Annotation, p.Err) }
+
+// Parse reads the annotations of a workload and of its pod template. It makes
+// the best of bad ones, and lists them in Problems.
+func Parse(annotations, onTemplate map[string]string, defaults Defaults) Policy {
+	p := Policy{Action: Restart, Debounce: defaults.Debounce, wholeObject: defaults.WholeObject}
+	reloaderChooses, reloaderMentioned := p.parseReloader(annotations, onTemplate)
+	asked := false
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(name, prefix) {
+			p.note(name, p.parse(name, annotations[name], defaults))
+			asked = asked || name == OnChange || name == Watch || name == Snapshot
+		}
+	}
+	for _, name := range []string{OnChange, Watch, Ignore, Snapshot, Debounce} {
+		if _, misplaced := onTemplate[name]; misplaced {
+			p.note(name, errors.New("it is on the pod template, and belongs in the workload's own metadata"))
+		}
+	}
+	p.everyUse = !reloaderChooses && (asked || defaults.All && !reloaderMentioned)
+	if p.Managed = p.everyUse || reloaderChooses; !p.Managed {
+		p.Action = None
+	}
+	return p
+}
+
+func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
+	switch name {
+	case OnChange:
+		if p.Action = Action(value); !slices.Contains([]Action{Restart, Evict, Notify, None}, p.Action) {
+			p.Action = None // a guess could restart what must not be
+			return fmt.Errorf("%q is not restart, evict, notify or none", value)
+		}
+	case Watch:
+		p.watch, err = parseRefs(split(value))
+	case Ignore:
+		p.ignore, err = parseRefs(split(value))
+	case Snapshot:
+		if defaults.NoSnapshots {
+			return errors.New("the controller runs with --snapshots=false")
+		}
+		p.Snapshot, err = parsePinning(split(value))
+	case Debounce:
+		err = p.parseDebounce(value)
+	case record.Annotation:
+	default:
+		err = errors.New("no such annotation; there are on-change, watch, ignore, snapshot and debounce")
+	}
+	return err
+}
+
+func (p *Policy) parseDebounce(value string) error {
+	duration, err := time.ParseDuration(value)
+	if err != nil || duration < 0 {
+		return fmt.Errorf("%q is not a duration such as 30s", value)
+	}
+	p.Debounce = duration
+	return nil
+}
+
+func (p *Policy) note(annotation string, err error) {
+	if err != nil {
+		p.Problems = append(p.Problems, Problem{annotation, err})
+	}
+}
+
+func parsePinning(items []string) (Pinning, error) {
+	all := slices.Contains(items, "*")
+	refs, err := parseRefs(slices.DeleteFunc(items, func(item string) bool { return item == "*" }))
+	for _, ref := range refs {
+		if ref.Key != "" {
+			err = errors.Join(err, fmt.Errorf("%q names a key, but a snapshot is of an object", ref))
+		}
+	}
+	// A typing error must not unpin a workload, which would restart it.
+	return Pinning{All: all, Objects: refs, Existing: err != nil}, err
+}
+
+func parseRefs(items []string) (refs []consumers.Ref, problems error) {
+	for _, item := range items {
+		if ref, err := consumers.ParseRef(item); err != nil {
+			problems = errors.Join(problems, err)
+		} else {
+			refs = append(refs, ref)
+		}
+	}
+	return refs, problems
+}
+
+func split(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}

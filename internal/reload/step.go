@@ -1,0 +1,152 @@
+package reload
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"rotator/internal/consumers"
+	"rotator/internal/reload/policy"
+	"rotator/internal/reload/record"
+	"rotator/internal/reload/snapshot"
+)
+
+// Step is what to write to a workload.
+type Step struct {
+	Record   record.Record
+	Template *corev1.PodTemplateSpec
+	Action   policy.Action // None when no pod is restarted or told
+	copies   []snapshot.Copy
+}
+
+// Keep delivers nothing. It records what is new, and keeps pins in place.
+func (p *Plan) Keep() Step { return p.step(nil) }
+
+// Action returns how these changes would reach the pods.
+func (p *Plan) Action(changed []Input) policy.Action {
+	pinned := func(input Input) bool { _, pinned := p.Pin(input.Ref); return pinned }
+	switch {
+	case p.Policy.Action == policy.Notify && !slices.ContainsFunc(changed, func(input Input) bool { return !input.InPlace }):
+		return policy.Notify
+	case p.Policy.Action == policy.Evict && !slices.ContainsFunc(changed, pinned):
+		return policy.Evict
+	}
+	return policy.Restart
+}
+
+// Deliver brings these changes to the pods.
+func (p *Plan) Deliver(changed []Input) Step {
+	var renew []consumers.Ref
+	for _, input := range changed {
+		renew = append(renew, input.Object())
+	}
+	step := p.step(renew)
+	step.Action = p.Action(changed)
+	live := func(input Input) bool { return step.Record.Pins[input.Object().String()] == "" }
+	for _, input := range p.Inputs {
+		reached := input.InPlace || step.Action != policy.Notify
+		if reached && input.Current != "" && (live(input) || slices.Contains(renew, input.Object())) {
+			step.Record.Digests[input.ID()] = input.Current
+		}
+	}
+
+	delivery := &record.Delivery{Changed: IDs(changed), Since: p.Now.UTC().Truncate(time.Millisecond)}
+	switch {
+	case step.Action == policy.Notify:
+		return step
+	case step.Action == policy.Evict:
+		delivery.Evicts = true
+	case slices.ContainsFunc(changed, live):
+		delivery.Stamp = p.Now.UTC().Format(time.RFC3339Nano)
+		metav1.SetMetaDataAnnotation(&step.Template.ObjectMeta, record.Stamp, delivery.Stamp)
+	case maps.Equal(step.Record.Pins, p.template.Pins):
+		step.Action = policy.None // the source has come back to what the copy holds
+		return step
+	}
+	step.Record.Delivery = delivery
+	return step
+}
+
+// IDs names the inputs.
+func IDs(inputs []Input) []string {
+	ids := make([]string, len(inputs))
+	for i, input := range inputs {
+		ids[i] = input.ID()
+	}
+	return ids
+}
+
+func (p *Plan) step(renew []consumers.Ref) Step {
+	step := Step{Record: p.next, Action: policy.None}
+	step.Record.Digests = map[string]string{}
+	for _, input := range p.Inputs {
+		if baseline := p.baseline(input); baseline != "" {
+			step.Record.Digests[input.ID()] = baseline
+		}
+	}
+	step.Record.Pins = p.template.Pins
+	if !p.Stopped || renew != nil {
+		step.Record.Pins, step.copies = snapshot.Pin(snapshot.Request{
+			Template: p.template, Policy: p.Policy, Objects: p.Objects, Key: p.Key,
+			Previous: p.next.Pins, NewRollout: p.newRollout, Renew: renew,
+		})
+	}
+	step.Template = p.template.With(step.Record.Pins)
+	return step
+}
+
+// EditsTemplate reports whether the step starts a rollout.
+func (p *Plan) EditsTemplate(step Step) bool {
+	return !equality.Semantic.DeepEqual(step.Template, p.Workload.Template)
+}
+
+// Advances reports whether the step has anything new to write.
+func (p *Plan) Advances(step Step) bool {
+	return step.Record.Encode() != p.previous.Encode() || p.EditsTemplate(step)
+}
+
+// LostRecord reports whether the workload's latest record was removed from it, or replaced by an older one.
+func (p *Plan) LostRecord() bool {
+	return record.Decode(p.Workload.Record()).Serial < p.previous.Serial
+}
+
+// Commit carries the step out, and returns the record if it wrote one. What
+// comes before the patch is safe to repeat, and the patch itself is guarded.
+func (p *Plan) Commit(ctx context.Context, api client.Client, step Step) (*record.Record, error) {
+	for _, planned := range step.copies {
+		if err := planned.Create(ctx, api, p.Workload.Namespace, p.Key); err != nil {
+			return nil, err
+		}
+	}
+	switch step.Action {
+	case policy.Notify:
+		if err := p.Workload.Nudge(ctx, api, p.Fingerprint); err != nil {
+			return nil, err
+		}
+	case policy.Evict:
+		pods, err := p.Workload.Pods(ctx, api)
+		if err != nil {
+			return nil, err
+		}
+		// Pods' own times, because this machine's clock may differ from the API server's.
+		for _, pod := range pods {
+			if delivery := step.Record.Delivery; pod.CreationTimestamp.After(delivery.EvictsUntil) {
+				delivery.EvictsUntil = pod.CreationTimestamp.UTC()
+			}
+		}
+	}
+	if !p.Advances(step) && !p.LostRecord() {
+		return nil, nil
+	}
+	step.Record.Serial++
+	if err := p.Workload.Write(ctx, api, step.Template, step.Record); err != nil {
+		return nil, err
+	}
+	return &step.Record, nil
+}

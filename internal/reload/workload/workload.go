@@ -1,0 +1,141 @@
+// Package workload treats Deployments, StatefulSets and DaemonSets alike.
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"gomodules.xyz/jsonpatch/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"rotator/internal/reload/record"
+)
+
+// Kind is a kind of workload.
+type Kind string
+
+// The kinds.
+const (
+	Deployment  Kind = "Deployment"
+	StatefulSet Kind = "StatefulSet"
+	DaemonSet   Kind = "DaemonSet"
+)
+
+// Kinds lists them.
+var Kinds = []Kind{Deployment, StatefulSet, DaemonSet}
+
+// Empty returns an object and a list of this kind, to read into.
+func (k Kind) Empty() (client.Object, client.ObjectList) {
+	switch k {
+	case StatefulSet:
+		return &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}
+	case DaemonSet:
+		return &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}
+	}
+	return &appsv1.Deployment{}, &appsv1.DeploymentList{}
+}
+
+// ID names a workload.
+type ID struct {
+	Kind            Kind
+	Namespace, Name string
+}
+
+func (id ID) String() string { return fmt.Sprintf("%s %s/%s", id.Kind, id.Namespace, id.Name) }
+
+// Workload is a view of one object. Template points into Object.
+type Workload struct {
+	ID
+	Object   client.Object
+	Template *corev1.PodTemplateSpec
+	selector *metav1.LabelSelector
+}
+
+// Of views an object of one of the Kinds.
+func Of(object client.Object) Workload {
+	w := Workload{ID: ID{Namespace: object.GetNamespace(), Name: object.GetName()}, Object: object}
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		w.Kind, w.Template, w.selector = Deployment, &object.Spec.Template, object.Spec.Selector
+	case *appsv1.StatefulSet:
+		w.Kind, w.Template, w.selector = StatefulSet, &object.Spec.Template, object.Spec.Selector
+	case *appsv1.DaemonSet:
+		w.Kind, w.Template, w.selector = DaemonSet, &object.Spec.Template, object.Spec.Selector
+	}
+	return w
+}
+
+// Get reads one workload.
+func Get(ctx context.Context, reader client.Reader, id ID) (Workload, error) {
+	object, _ := id.Kind.Empty()
+	err := reader.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, object)
+	return Of(object), err
+}
+
+// List reads workloads of every kind.
+func List(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]Workload, error) {
+	var workloads []Workload
+	for _, kind := range Kinds {
+		_, list := kind.Empty()
+		if err := reader.List(ctx, list, options...); err != nil {
+			return nil, fmt.Errorf("cannot list %ss: %w", kind, err)
+		}
+		if err := meta.EachListItem(list, func(item runtime.Object) error {
+			workloads = append(workloads, Of(item.(client.Object)))
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return workloads, nil
+}
+
+// Record returns the text of the workload's own record.
+func (w Workload) Record() string { return w.Object.GetAnnotations()[record.Annotation] }
+
+// Diff returns the JSON patch that gives the workload this template and, unless
+// it is empty, this record. It names only what differs, so it keeps fields that
+// this build does not know.
+func (w Workload) Diff(template *corev1.PodTemplateSpec, recordText string) ([]jsonpatch.Operation, error) {
+	edited := Of(w.Object.DeepCopyObject().(client.Object))
+	*edited.Template = *template
+	if recordText != "" {
+		annotated := metav1.ObjectMeta{Annotations: edited.Object.GetAnnotations()}
+		metav1.SetMetaDataAnnotation(&annotated, record.Annotation, recordText)
+		edited.Object.SetAnnotations(annotated.Annotations)
+	}
+	before, err := json.Marshal(w.Object)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(edited.Object)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreatePatch(before, after)
+}
+
+// Write stores the template and the record together. It fails with a conflict
+// if the workload has changed since it was read.
+func (w Workload) Write(ctx context.Context, api client.Writer, template *corev1.PodTemplateSpec, r record.Record) error {
+	operations, err := w.Diff(template, r.Encode())
+	if err != nil {
+		return err
+	}
+	guard := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.Object.GetResourceVersion())
+	patch, err := json.Marshal(append(operations, guard))
+	if err != nil {
+		return err
+	}
+	target, _ := w.Kind.Empty()
+	target.SetNamespace(w.Namespace)
+	target.SetName(w.Name)
+	return api.Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner("rotator"))
+}
