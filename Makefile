@@ -7,6 +7,8 @@ TOOLS := $(CURDIR)/.tools
 CONDA_PACKAGES := etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-node=1.34.3 \
 	moto=5.1.22 flask flask-cors
 GOLANGCI_LINT_VERSION := v2.15.0
+ACTIONLINT := $(TOOLS)/actionlint-1.7.12/bin/actionlint
+GORELEASER := $(TOOLS)/goreleaser-2.11.2/bin/goreleaser
 
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 LAB_TOOLS := $(TOOLS)/lab/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
@@ -32,6 +34,25 @@ $(LAB_TOOLS):
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
+# Each has a prefix of its own, named PACKAGE-VERSION.
+$(ACTIONLINT) $(GORELEASER): PREFIX = $(abspath $(@D)/..)
+$(ACTIONLINT) $(GORELEASER):
+	@test -n "$(CONDA)" || { echo "$(@F) comes from conda-forge, and none of micromamba, mamba or conda is on PATH."; exit 1; }
+	rm -rf $(PREFIX)
+	$(CONDA) create --yes --quiet --prefix $(PREFIX) --override-channels --channel conda-forge $(subst -,=,$(notdir $(PREFIX)))
+
+.PHONY: dist lint-workflows reference
+dist: $(GORELEASER) ## archives for Linux and macOS, with checksums, into dist/
+	VERSION=$$(git describe --tags --always --dirty 2>/dev/null || echo devel) \
+		$(GORELEASER) release --snapshot --clean --parallelism 1 --timeout 2h --config $(or $(DIST_CONFIG),.goreleaser.yaml)
+
+lint-workflows: $(ACTIONLINT)
+	$(ACTIONLINT) deploy/github/*.yml
+
+reference: ## docs/commands.md, from the commands' own help
+	go test ./internal/cli -run TestReferenceIsCurrent -update
+
+lint: lint-workflows
 lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 	go build ./...
 	go vet ./...

@@ -170,7 +170,7 @@ func (p *terminalPage) timeline(spans []span) {
 	for _, s := range spans {
 		start, end = slices.MinFunc([]time.Time{start, s.start}, time.Time.Compare), slices.MaxFunc([]time.Time{end, s.end}, time.Time.Compare)
 	}
-	t := table{columns: []string{"phase", "began (UTC)", "took", text.Span(end.Sub(start)) + " in all"}, whole: true}
+	t := table{columns: []string{"phase", "began (UTC)", "took", "when"}, whole: true}
 	names := 0
 	for _, s := range spans {
 		names = max(names, text.Width(s.name))

@@ -1,0 +1,58 @@
+package report
+
+import (
+	"fmt"
+	"time"
+)
+
+const keyID = "7723456789012345678901234567"
+
+var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+
+// samples returns one document of each kind with every field set. Name decorates whatever a cluster supplies.
+func samples(nodes int, name func(string) string) map[string]Document {
+	header := func(kind string) Header { return Header{Version, kind, name("prod.example.com")} }
+	credentials := []Credential{
+		{Name: name("apiserver-aggregator-ca"), Keys: []Key{{name(keyID), "old", "distrusted", noon}, {keyID, "new", "signing", noon.AddDate(10, 0, 0)}}},
+		{Name: "kubernetes-ca", Keys: []Key{{keyID, "old", "signing", noon}, {Role: "new", State: "planned"}}},
+		{Name: "tokens", Note: name("nine static tokens")},
+	}
+	phases := []Phase{
+		{name("stage"), "done", true, []Step{{"write-keys", name("add new keys")}}, noon, noon.Add(time.Hour)},
+		{name("promote"), "started", true, []Step{{"gate", name("check that every API server, kubelet and pod in the cluster trusts both the old keys and the new")}}, noon.Add(2 * time.Hour), time.Time{}},
+	}
+	notRotated := []Subject{{Name: name("dockerconfig"), Reason: name("the registry issues it, so replace it there and then with `kops create secret dockerconfig`")}}
+	var machines, pods []Subject
+	var replaced []Replacement
+	var tokens []string
+	checks := []Check{{"service-account", keyID, name("JWKS"), Unproven, Unproven, name("none is published")}}
+	for i := range nodes {
+		id, group := name(fmt.Sprintf("i-%017x", i)), name(fmt.Sprint("nodes-ap-southeast-1", string(rune('a'+i%3))))
+		machines = append(machines, Subject{id, group, name("it holds kubernetes-ca")})
+		pods = append(pods, Subject{name(fmt.Sprintf("payments/ledger-%d-7d9c6b5f4-x2x9z", i)), name(fmt.Sprint("Deployment payments/ledger-", i)), name("it mounts a token")})
+		replaced = append(replaced, Replacement{id, group, true, name("stage"), noon.Add(3 * time.Hour)})
+		tokens = append(tokens, name(fmt.Sprint("ci/token-", i)))
+		checks = append(checks, Check{name("kubernetes-ca"), name(keyID), "kubelet " + id, Refused, Accepted, ""})
+	}
+	findings := []Finding{{true, name("pods have no controller"), pods, name("restart them or pass --force-pods")}}
+	return map[string]Document{
+		"plan": Plan{
+			header("plan"), name("0123456789ab"), name("spring"), "graceful", true, true, 2, name("close access to the state store"),
+			credentials, phases, machines, pods, notRotated, []string{name("the only master is replaced")}, []string{name("a note")},
+			findings, Estimate{5400, 12.5, name("3m to boot")},
+		},
+		"status": Status{
+			header("status"), Finished, name("spring"), name("0123456789ab"), "emergency", true, true, noon, noon.Add(4 * time.Hour), name("promote"), name("ops@host"),
+			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}}},
+			replaced, []string{name("i-detached")}, nodes, tokens, checks, notRotated, []string{name("Secrets in etcd backups")},
+		},
+		"proof": Proof{header("proof"), name("spring"), checks},
+		"inspection": Inspection{
+			header("inspection"), noon,
+			[]Inspected{{name("apiserver-aggregator-ca"), name(keyID), "signing", true, name("Example Root"), noon.AddDate(-9, -6, 0), noon.AddDate(0, 6, 0), name("a note")}},
+			[]Server{{name("i-0123456789abcdef0"), name(keyID), noon, noon.AddDate(1, 0, 0), name("timed out")}}, notRotated, findings,
+		},
+	}
+}
+
+func asIs(name string) string { return name }
