@@ -64,5 +64,23 @@ quick: ## the tests that need no lab
 test: build tools ## every test
 	go test -p 1 -timeout 60m ./...
 
+# Helm renders the chart for the controller's tests. It has its own prefix, so that its version can move alone.
+HELM_VERSION := 4.2.0
+HELM := $(TOOLS)/helm-$(HELM_VERSION)/bin/helm
+IMAGE ?= localhost/rotator:devel
+
+.PHONY: image bench-workloads
+tools: $(HELM)
+
+$(HELM): | $(LAB_TOOLS)
+	$(CONDA) create --yes --quiet --prefix $(TOOLS)/helm-$(HELM_VERSION) --override-channels --channel conda-forge kubernetes-helm=$(HELM_VERSION)
+
+image: ## dist/rotator-image.tar, named $(IMAGE), for $(GOARCH); needs no Docker daemon
+	GOOS=linux go build -ldflags='-s -w' -o dist/image/rotator ./cmd/rotator
+	GOOS= GOARCH= go run ./deploy/image -binary dist/image/rotator -tag $(IMAGE) -output dist/rotator-image.tar
+
+bench-workloads: build tools ## the controller, beside the Reloader binary at $ROTATOR_BENCH_RELOADER
+	go test -run '^$$' -bench . -benchtime 1x -timeout 30m -v ./integration/workloads
+
 clean:
 	rm -rf bin dist
