@@ -46,6 +46,13 @@ func samples(nodes int, name func(string) string) map[string]Document {
 			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}}},
 			replaced, []string{name("i-detached")}, nodes, tokens, checks, notRotated, []string{name("Secrets in etcd backups")},
 		},
+		"consumers": Consumers{
+			Header: header("consumers"), Subject: name("secret/db"), Namespace: name("shop"), Notes: []string{name("a note")},
+			Consumers: []Consumer{{
+				Kind: "Deployment", Name: name("api"), Group: name("shop"), State: Stale, Detail: name("it started earlier"), Restart: RestartPlanned,
+				Uses: []Use{{Via: "env", Key: name("password"), Container: name("main"), InPlace: true}},
+			}},
+		},
 		"proof": Proof{header("proof"), name("spring"), checks},
 		"inspection": Inspection{
 			header("inspection"), noon,
