@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"rotator/internal/exit"
 	"rotator/internal/store"
@@ -82,6 +83,12 @@ func (c *Cluster) URL(elements ...string) string {
 func (c *Cluster) AppliedVersion(ctx context.Context) (string, error) {
 	object, err := c.store.Get(ctx, c.URL("kops-version.txt"))
 	return strings.TrimSpace(string(object.Data)), err
+}
+
+// Now reads the state store's clock.
+func (c *Cluster) Now(ctx context.Context) (time.Time, error) {
+	object, err := c.store.Get(ctx, join(c.folder, "config"))
+	return object.ReadAt, err
 }
 
 // PublishedJWKS returns the JWKS in the discovery store, if the cluster has one.

@@ -9,6 +9,8 @@ import (
 // Cloud reads and replaces the machines of one cluster. Reads may lag behind
 // writes, and a write that returns an error may still have happened.
 type Cloud interface {
+	// Groups lists the cluster's groups.
+	Groups(ctx context.Context) ([]Group, error)
 	// Inventory lists the cluster's groups and every instance with its tag.
 	Inventory(ctx context.Context) (Inventory, error)
 	// TemplateUserData returns the decoded user data of a template version,

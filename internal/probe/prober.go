@@ -1,0 +1,114 @@
+package probe
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"rotator/internal/wait"
+	"rotator/pkg/cloud"
+	"rotator/pkg/pki"
+)
+
+const (
+	// triesPerServer makes missing one of three servers behind a fair balancer a one-in-a-million event.
+	triesPerServer = 12
+	// directRetry spares every probe the dial timeout where instances cannot be reached.
+	directRetry = 5 * time.Minute
+)
+
+// Prober asks every API server the same question. It is not safe for concurrent use.
+type Prober struct {
+	Transport Transport
+	Roots     []pki.Key
+	Admin     pki.Key // signs the certificate for questions that need one
+
+	reachedDirectly bool
+	directFailedAt  time.Time
+}
+
+// Server is one API server's answer.
+type Server struct {
+	Name        string // its instance's ID when it was reached directly
+	Certificate *x509.Certificate
+	Status      int
+	Body        []byte
+	Err         error
+}
+
+// Servers returns the certificate that each API server presents.
+func (p *Prober) Servers(ctx context.Context, masters []cloud.Instance) []Server {
+	return p.ask(ctx, masters, Request{Path: "/livez/ping"})
+}
+
+// ask returns at least one entry for each master, with Err where there was no answer.
+func (p *Prober) ask(ctx context.Context, masters []cloud.Instance, request Request) []Server {
+	if request.Roots == nil {
+		request.Roots = p.Roots
+	}
+	if len(masters) == 0 {
+		return nil
+	}
+	if time.Since(p.directFailedAt) < directRetry {
+		return p.askBalancer(ctx, len(masters), request)
+	}
+	direct := p.askEach(ctx, APIServer, masters, request)
+	// Where instances can be reached, silence means down, and the balancer could
+	// only hide that behind a server that was not asked about.
+	if p.reachedDirectly = p.reachedDirectly || slices.ContainsFunc(direct, answered); p.reachedDirectly {
+		return direct
+	}
+	balanced := p.askBalancer(ctx, len(masters), request)
+	if !slices.ContainsFunc(balanced, answered) {
+		return direct
+	}
+	p.directFailedAt = time.Now()
+	return balanced
+}
+
+func answered(server Server) bool { return server.Err == nil }
+
+func (p *Prober) askEach(ctx context.Context, target Target, instances []cloud.Instance, request Request) []Server {
+	servers := make([]Server, len(instances))
+	positions := make([]int, len(instances))
+	for i, instance := range instances {
+		positions[i], servers[i] = i, Server{Name: instance.ID, Err: errors.New("it was not asked")}
+	}
+	_ = wait.Each(ctx, positions, func(i int) error { // each failure is in its Server
+		own := request
+		own.Target, own.Address = target, instances[i].Address
+		if own.Address == "" {
+			servers[i].Err = errors.New("it has no address yet")
+			return nil
+		}
+		response, err := p.Transport.Do(ctx, own)
+		servers[i] = Server{instances[i].ID, response.Certificate, response.Status, response.Body, err}
+		return nil
+	})
+	return servers
+}
+
+// askBalancer tells servers apart by their certificates, since each makes its own.
+func (p *Prober) askBalancer(ctx context.Context, expected int, request Request) []Server {
+	request.Target = Balancer
+	var servers []Server
+	failures, cause := 0, errors.New("neither its address nor the API's load balancer led to it")
+	for try := 0; try < expected*triesPerServer && len(servers) < expected && failures < 2*expected; try++ {
+		response, err := p.Transport.Do(ctx, request)
+		if err != nil {
+			failures, cause = failures+1, err
+			continue
+		}
+		if !slices.ContainsFunc(servers, func(seen Server) bool { return seen.Certificate.Equal(response.Certificate) }) {
+			name := fmt.Sprintf("with certificate %.8s", response.Certificate.SerialNumber.Text(16))
+			servers = append(servers, Server{name, response.Certificate, response.Status, response.Body, nil})
+		}
+	}
+	for len(servers) < expected {
+		servers = append(servers, Server{Name: fmt.Sprintf("%d of %d", len(servers)+1, expected), Err: cause})
+	}
+	return servers
+}

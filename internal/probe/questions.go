@@ -1,0 +1,127 @@
+package probe
+
+import (
+	"context"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"rotator/internal/words"
+	"rotator/pkg/cloud"
+	"rotator/pkg/pki"
+)
+
+const (
+	lifetime  = 10 * time.Minute
+	tokenPath = "/api/v1/namespaces/kube-system/serviceaccounts/default/token"
+	// sampledKubelets must all be silent before the rest are taken to be out of reach too.
+	sampledKubelets = 8
+)
+
+// AsAdmin is a request with a fresh admin certificate from this CA, which can
+// be refused for no other reason than distrust of that CA.
+func AsAdmin(ca pki.Key) (Request, error) {
+	certificate, err := ca.IssueClient(pkix.Name{CommonName: "rotator-probe", Organization: []string{"system:masters"}}, lifetime)
+	return Request{Certificate: &certificate}, err
+}
+
+// AsFrontProxy is a request as the aggregation layer makes them, under an allowed name.
+func AsFrontProxy(ca pki.Key, allowedName string) (Request, error) {
+	certificate, err := ca.IssueClient(pkix.Name{CommonName: allowedName}, lifetime)
+	return Request{Certificate: &certificate, RemoteUser: "rotator-probe"}, err
+}
+
+// Accepted reports whether the server knew who asked. A 403 means that it did.
+func (s Server) Accepted() (bool, error) {
+	switch {
+	case s.Err != nil:
+		return false, s.Err
+	case s.Status == http.StatusOK || s.Status == http.StatusForbidden:
+		return true, nil
+	case s.Status == http.StatusUnauthorized:
+		return false, nil
+	}
+	return false, fmt.Errorf("it answered %d", s.Status)
+}
+
+// Try presents a credential to every API server.
+func (p *Prober) Try(ctx context.Context, masters []cloud.Instance, credential Request) []Server {
+	credential.Path = "/api"
+	return p.ask(ctx, masters, credential)
+}
+
+// TryKubelets presents a credential to every kubelet.
+func (p *Prober) TryKubelets(ctx context.Context, instances []cloud.Instance, credential Request) []Server {
+	credential.Path, credential.Roots = "/healthz", p.Roots
+	sample := min(len(instances), sampledKubelets)
+	servers := p.askEach(ctx, Kubelet, instances[:sample], credential)
+	if slices.ContainsFunc(servers, answered) {
+		return append(servers, p.askEach(ctx, Kubelet, instances[sample:], credential)...)
+	}
+	for _, instance := range instances[sample:] {
+		servers = append(servers, Server{Name: instance.ID, Err: errors.New("the kubelets that were tried are out of reach")})
+	}
+	return servers
+}
+
+var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)
+
+// Unready says, by name, which API servers are not ready. An API server asks
+// only the etcd members on its own machine, so this covers them too.
+func (p *Prober) Unready(ctx context.Context, masters []cloud.Instance) map[string]string {
+	problems := map[string]string{}
+	for _, server := range p.askAsAdmin(ctx, masters, Request{Path: "/readyz?verbose"}) {
+		switch failed := failedCheck.FindAllSubmatch(server.Body, -1); {
+		case server.Err != nil:
+			problems[server.Name] = fmt.Sprintf("its API server does not answer: %v", server.Err)
+		case len(failed) > 0:
+			problems[server.Name] = "its API server fails " + words.Some(words.Map(failed, func(match [][]byte) string { return string(match[1]) }))
+		case server.Status != http.StatusOK:
+			problems[server.Name] = fmt.Sprintf("its API server answers %d", server.Status)
+		}
+	}
+	return problems
+}
+
+// Tokens has each API server sign a short-lived token, which it returns as the Body.
+func (p *Prober) Tokens(ctx context.Context, masters []cloud.Instance) []Server {
+	body := fmt.Appendf(nil, `{"apiVersion":"authentication.k8s.io/v1","kind":"TokenRequest","spec":{"expirationSeconds":%d}}`, int(lifetime.Seconds()))
+	servers := p.askAsAdmin(ctx, masters, Request{Path: tokenPath, Body: body})
+	for i, server := range servers {
+		var reply struct{ Status struct{ Token string } }
+		if server.Err == nil && (json.Unmarshal(server.Body, &reply) != nil || reply.Status.Token == "") {
+			servers[i].Err = fmt.Errorf("it answered %d to a request for a token", server.Status)
+		}
+		servers[i].Body = []byte(reply.Status.Token)
+	}
+	return servers
+}
+
+// JWKS returns the keys that each API server publishes, as the Body.
+func (p *Prober) JWKS(ctx context.Context, masters []cloud.Instance) []Server {
+	return p.askAsAdmin(ctx, masters, Request{Path: "/openid/v1/jwks"})
+}
+
+func (p *Prober) askAsAdmin(ctx context.Context, masters []cloud.Instance, request Request) []Server {
+	admin, err := AsAdmin(p.Admin)
+	if err != nil {
+		return []Server{{Name: "any", Err: err}}
+	}
+	request.Certificate = admin.Certificate
+	return p.ask(ctx, masters, request)
+}
+
+// KeyIDs lists the `kid`s of a JWKS.
+func KeyIDs(jwks []byte) ([]string, error) {
+	type key struct{ KID string }
+	var set struct{ Keys []key }
+	if json.Unmarshal(jwks, &set) != nil || len(set.Keys) == 0 {
+		return nil, errors.New("it is not a JWKS")
+	}
+	return words.Map(set.Keys, func(k key) string { return k.KID }), nil
+}

@@ -1,0 +1,143 @@
+package roll
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/kube"
+	"rotator/pkg/cloud"
+)
+
+// pool is one node group's standing at one look.
+type pool struct {
+	Group
+	ready    int         // nodes that take pods, detached ones too
+	attached int         // running instances that the group counts
+	detached int         // running instances that it has replaced
+	proven   bool        // a ready node came from the present template
+	due      []candidate // those that must go and are not draining, first to go first
+	absent   []string    // new instances that are not ready
+	starved  bool        // EC2 cannot launch for it
+}
+
+type candidate struct {
+	Machine
+	ready bool
+	held  bool // by a disruption budget
+}
+
+// shortfall is how far the group would be below its size with fewer ready nodes.
+func (p *pool) shortfall(fewer int) int { return max(0, p.Desired-p.ready+fewer) }
+
+func (p *pool) maxSurge() int {
+	if p.Limits.MaxSurge == nil {
+		return math.MaxInt
+	}
+	return Surge(*p.Limits.MaxSurge, max(p.Desired, 1))
+}
+
+func (p *pool) maxUnavailable() int {
+	if p.Limits.MaxUnavailable == nil {
+		return math.MaxInt
+	}
+	return Unavailable(*p.Limits.MaxUnavailable, p.Desired)
+}
+
+// ByHand reports whether the operator told kOps never to terminate the group's instances.
+func (g Group) ByHand() bool {
+	return g.Limits.DrainAndTerminate != nil && !*g.Limits.DrainAndTerminate
+}
+
+// Stuck reports whether neither the budget nor the group's own limits let any node of it go.
+func (g Group) Stuck(pace Pace) bool {
+	p := pool{Group: g}
+	return min(p.maxSurge(), Surge(pace.MaxSurge, 1)) == 0 && min(p.maxUnavailable(), Unavailable(pace.MaxUnavailable, 1)) == 0
+}
+
+// Surge resolves a limit on extra nodes. A percentage rounds up.
+func Surge(limit intstr.IntOrString, nodes int) int {
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&limit, nodes, true) // an unreadable limit allows nothing
+	return count
+}
+
+// Unavailable resolves a limit on missing nodes. A percentage rounds down, but not to none.
+func Unavailable(limit intstr.IntOrString, nodes int) int {
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&limit, nodes, false)
+	return max(count, min(1, Surge(limit, max(nodes, 1))))
+}
+
+// tally sorts the fleet's running nodes into their groups.
+func (n *nodeRoll) tally() []*pool {
+	var pools []*pool
+	byName := map[string]*pool{}
+	for _, group := range n.fleet.Groups {
+		if !group.Role.IsMaster() {
+			byName[group.Name] = &pool{Group: group}
+			pools = append(pools, byName[group.Name])
+		}
+	}
+	for _, machine := range n.fleet.Machines {
+		p := byName[machine.Group]
+		if p == nil || machine.State != cloud.Running {
+			continue
+		}
+		node, _ := n.Kube.NodeOf(machine.ID)
+		draining := n.drains[machine.ID] != nil
+		ready := node.Ready && node.Mark != kube.Retiring && !draining
+		if machine.Detached {
+			p.detached++
+		} else {
+			p.attached++
+		}
+		if ready {
+			p.ready++
+			delete(n.unreadySince, machine.ID)
+		} else if n.unreadySince[machine.ID].IsZero() {
+			n.unreadySince[machine.ID] = time.Now()
+		}
+		switch {
+		case draining:
+		case n.mustGo(machine):
+			p.due = append(p.due, candidate{machine, ready, n.held[node.Name]})
+		case !ready:
+			p.absent = append(p.absent, machine.ID)
+		case machine.Template == p.Template:
+			p.proven = true
+		}
+	}
+	for _, p := range pools {
+		order(p.due)
+	}
+	return pools
+}
+
+// order puts first what costs least to lose, and deals the rest out zone by zone.
+func order(due []candidate) {
+	turn, taken := make(map[string]int, len(due)), map[string]int{}
+	for _, c := range due {
+		turn[c.ID] = taken[c.Zone]
+		taken[c.Zone]++
+	}
+	slices.SortStableFunc(due, func(a, b candidate) int {
+		return cmp.Or(
+			falseFirst(a.ready, b.ready),
+			falseFirst(!a.Detached, !b.Detached),
+			falseFirst(a.held, b.held),
+			cmp.Compare(taken[b.Zone]-turn[b.ID], taken[a.Zone]-turn[a.ID]),
+		)
+	})
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,249 @@
+// Package roll replaces machines. What makes one stale is the caller's business.
+package roll
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+	"rotator/internal/progress"
+	"rotator/internal/wait"
+	"rotator/internal/words"
+	"rotator/pkg/cloud"
+)
+
+const (
+	lookEvery   = 2 * time.Second
+	guardEvery  = 30 * time.Second
+	slowestBoot = 5 * time.Minute
+)
+
+// Fleet is the machines that a rotation may replace.
+type Fleet struct {
+	Groups   []Group
+	Machines []Machine
+}
+
+// Group is a cloud group with what kOps says of it.
+type Group struct {
+	cloud.Group
+	Role   kops.Role
+	Limits kops.RollingUpdate
+}
+
+// Machine is an instance and the verdict on it. One with no Group is Karpenter's.
+type Machine struct {
+	cloud.Instance
+	Role       kops.Role
+	Stale      string // why it must go; "" if it need not
+	Unbootable bool   // its nodeup config is gone, so it never boots unless it has already
+}
+
+// Rotation is what a roll needs of the rotation that it serves.
+type Rotation interface {
+	Survey(ctx context.Context) (Fleet, error)
+	// Guard makes sure that whatever is launched next is right.
+	Guard(ctx context.Context) error
+	// Unready says, by name, which of these masters' API servers are not ready.
+	Unready(ctx context.Context, masters []cloud.Instance) map[string]string
+	// Ending records machines before they are terminated, and Ended notes when they were.
+	Ending(ctx context.Context, machines []Machine) error
+	Ended(machines []Machine)
+	LastEnded(master bool) time.Time
+}
+
+// Pace is the operator's limits.
+type Pace struct {
+	MasterInterval time.Duration
+	NodeInterval   time.Duration
+	MaxSurge       intstr.IntOrString
+	MaxUnavailable intstr.IntOrString
+	Patience       time.Duration
+	ForcePods      bool
+}
+
+// Roller makes one roll.
+type Roller struct {
+	Cloud    cloud.Cloud
+	Kube     kube.Cluster
+	Progress progress.Reporter
+	Rotation Rotation
+	Pace     Pace
+
+	fleet      Fleet
+	surveyedAt time.Time
+	surveyTook time.Duration
+	guardedAt  time.Time
+	targets    map[string]map[string]cloud.TargetState
+	// The cloud's reads lag, so the roller remembers its own writes.
+	ended, detached map[string]bool
+	allowance       int // terminations left before the roll is taken to be going in circles
+	advanced        bool
+}
+
+// until runs look on a fresh view of the fleet until it has nothing to wait for.
+func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
+	loop := wait.Loop{Every: lookEvery / 2, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
+	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
+		if time.Since(r.guardedAt) > guardEvery {
+			if err := r.guard(ctx); err != nil {
+				return wait.State{}, err
+			}
+		}
+		if err := r.survey(ctx); err != nil {
+			return wait.State{}, err
+		}
+		r.advanced = false
+		state, err := look(ctx)
+		state.Advanced = state.Advanced || r.advanced
+		return state, err
+	})
+}
+
+func (r *Roller) guard(ctx context.Context) error {
+	if err := r.Rotation.Guard(ctx); err != nil {
+		return err
+	}
+	r.guardedAt = time.Now()
+	return nil
+}
+
+// survey asks the cloud at most every lookEvery, and less often the longer it takes.
+func (r *Roller) survey(ctx context.Context) error {
+	if time.Since(r.surveyedAt) >= max(lookEvery, 4*r.surveyTook) {
+		began := time.Now()
+		fleet, err := r.Rotation.Survey(ctx)
+		if err != nil {
+			return err
+		}
+		if r.ended == nil {
+			r.ended, r.detached, r.allowance = map[string]bool{}, map[string]bool{}, 3*len(fleet.Machines)+10
+		}
+		r.fleet, r.surveyedAt, r.surveyTook = fleet, began, time.Since(began)
+		r.targets = map[string]map[string]cloud.TargetState{}
+	}
+	for i, machine := range r.fleet.Machines {
+		if r.ended[machine.ID] && machine.Alive() {
+			r.fleet.Machines[i].State = cloud.Terminating
+		}
+		r.fleet.Machines[i].Detached = machine.Detached || r.detached[machine.ID]
+	}
+	return nil
+}
+
+// resurvey makes the next look ask the cloud again.
+func (r *Roller) resurvey() { r.surveyedAt = time.Time{} }
+
+func (r *Roller) targetsOf(ctx context.Context, balancer string) (map[string]cloud.TargetState, error) {
+	if targets, known := r.targets[balancer]; known {
+		return targets, nil
+	}
+	targets, err := r.Cloud.Targets(ctx, balancer)
+	if err == nil {
+		r.targets[balancer] = targets
+	}
+	return targets, err
+}
+
+func (r *Roller) machines(matches func(Machine) bool) []Machine {
+	var found []Machine
+	for _, machine := range r.fleet.Machines {
+		if matches(machine) {
+			found = append(found, machine)
+		}
+	}
+	return found
+}
+
+func (r *Roller) balancersOf(machine Machine) []string {
+	for _, group := range r.fleet.Groups {
+		if group.Name == machine.Group {
+			return group.Balancers
+		}
+	}
+	return nil
+}
+
+// mustGo includes machines that an earlier run took half out of service.
+func (r *Roller) mustGo(machine Machine) bool {
+	node, _ := r.Kube.NodeOf(machine.ID)
+	return machine.Alive() && (machine.Stale != "" || machine.Detached || node.Mark == kube.Retiring)
+}
+
+// terminate ends machines. The caller has run the guard.
+func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
+	if r.allowance < len(machines) {
+		return exit.Failed.Errorf("replacements keep having to be replaced, the latest being %s", describe(machines[0])).
+			WithHint("find what launches machines from an outdated configuration, then run the same command again")
+	}
+	if err := r.Rotation.Ending(ctx, machines); err != nil {
+		return err
+	}
+	r.resurvey()
+	if err := r.Cloud.Terminate(ctx, idsOf(machines)); err != nil {
+		return err
+	}
+	r.Rotation.Ended(machines)
+	for _, machine := range machines {
+		r.ended[machine.ID] = true
+	}
+	r.allowance -= len(machines)
+	r.advanced = true
+	r.Progress.Info("terminated " + words.Some(words.Map(machines, describe)))
+	return nil
+}
+
+func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) error {
+	if err := r.guard(ctx); err != nil {
+		return err
+	}
+	return r.terminate(ctx, machines)
+}
+
+// reap ends instances that can no longer boot, and which their groups would keep for ever.
+func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
+	unjoined := r.machines(func(machine Machine) bool {
+		_, joined := r.Kube.NodeOf(machine.ID)
+		return machine.Alive() && machine.Unbootable && !joined
+	})
+	var doomed []Machine
+	for _, machine := range unjoined {
+		// A master without a Node may yet be an etcd member that the quorum needs.
+		if !machine.Role.IsMaster() || time.Since(machine.LaunchedAt) > slowestBoot || r.otherMastersReady(machine) {
+			machine.Stale = "it can no longer boot"
+			doomed = append(doomed, machine)
+		}
+	}
+	if len(doomed) == 0 {
+		return false, nil
+	}
+	return true, r.guardAndTerminate(ctx, doomed)
+}
+
+// pause is the wait that an interval still demands, if any.
+func (r *Roller) pause(master bool) (wait.State, bool) {
+	interval := r.Pace.NodeInterval
+	if master {
+		interval = r.Pace.MasterInterval
+	}
+	state := wait.State{For: fmt.Sprintf("the interval of %v to pass", interval), Advanced: true}
+	return state, interval > 0 && time.Since(r.Rotation.LastEnded(master)) < interval
+}
+
+var lookAgain = wait.State{For: "the cloud to show the last change"}
+
+func idsOf(machines []Machine) []string {
+	return words.Map(machines, func(machine Machine) string { return machine.ID })
+}
+
+func describe(machine Machine) string {
+	if machine.Stale == "" {
+		return fmt.Sprintf("%s of %s", machine.ID, machine.InstanceGroup)
+	}
+	return fmt.Sprintf("%s of %s (%s)", machine.ID, machine.InstanceGroup, machine.Stale)
+}

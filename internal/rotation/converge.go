@@ -1,0 +1,211 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/wait"
+	"rotator/internal/words"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+const (
+	updateAttempts = 3
+	// clockStep outlasts the whole seconds in which AWS and Kubernetes tell time.
+	clockStep = 2 * time.Second
+	// readLag is how long EC2 may take to show a template version that was just made.
+	readLag = 20 * time.Second
+)
+
+// writeKeys records where the store and the templates are meant to be, and brings them there.
+func (r *Run) writeKeys(ctx context.Context, trust phases.Trust) error {
+	if err := r.journal.save(ctx, func(state *checkpoint) { state.Trust = trust }); err != nil {
+		return err
+	}
+	if err := r.converge(ctx); err != nil {
+		return err
+	}
+	if r.launchedAfter(kops.ControlPlane).IsZero() {
+		return nil
+	}
+	return wait.Sleep(ctx, clockStep) // so that a replacement is plainly later than the write
+}
+
+// converge makes whatever boots next right for the recorded trust. It usually
+// finds nothing to do, and it undoes a stray `kops promote keypair` or update.
+func (r *Run) converge(ctx context.Context) error {
+	trust := r.state.Trust
+	if trust == "" {
+		return nil
+	}
+	if err := r.writeSecrets(ctx, trust); err != nil {
+		return err
+	}
+	if err := r.writeKeysets(ctx, r.state.keysetNames(), trust); err != nil {
+		return err
+	}
+	r.useIdentity()
+	off, err := r.drift(ctx, trust)
+	for attempt := 1; err == nil && len(off) > 0; attempt++ {
+		if attempt > updateAttempts {
+			return exit.Refused.Errorf("after the update, %s", words.Some(words.Map(off, func(d drift) string { return d.text }))).
+				WithHint("make sure that the update covers launch templates, nodeup configs and the JWKS, then run the same command again")
+		}
+		if err := r.update(ctx, trust, off); err != nil {
+			return err
+		}
+		off, err = r.readBack(ctx, trust, off)
+	}
+	return err
+}
+
+// readBack waits until the update shows, or something else is off than before it.
+func (r *Run) readBack(ctx context.Context, trust phases.Trust, before []drift) ([]drift, error) {
+	for deadline := time.Now().Add(readLag); ; {
+		off, err := r.drift(ctx, trust)
+		lagging := slices.ContainsFunc(off, func(d drift) bool { return d.mayLag })
+		if err != nil || len(off) == 0 || !lagging && !slices.Equal(off, before) || time.Now().After(deadline) {
+			return off, err
+		}
+		if err := wait.Sleep(ctx, clockStep); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (r *Run) narrows(trust phases.Trust) bool {
+	return trust == phases.NodesNarrowed && r.state.NodeRolls == 2
+}
+
+func (r *Run) update(ctx context.Context, trust phases.Trust, off []drift) error {
+	if err := r.checkSpecs(ctx); err != nil {
+		return err
+	}
+	switch {
+	case r.edges.Apply != nil:
+		r.edges.Progress.Info("running the apply command")
+		if err := r.edges.Apply(context.WithoutCancel(ctx)); err != nil {
+			return exit.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
+		}
+		return nil
+	case slices.ContainsFunc(off, func(d drift) bool { return d.pinned }):
+		return exit.Paused.Errorf("the state store is ready, and Terraform has yet to apply it: %s", off[0].text).
+			WithHint("run `kops update cluster --target terraform` and `terraform apply`, then at once the same command again (--apply-command does both for you)")
+	case !r.narrows(trust):
+		return r.runUpdate(ctx)
+	case slices.ContainsFunc(off, func(d drift) bool { return d.role != kops.Node }):
+		return r.runUpdate(ctx, kops.ControlPlane, kops.APIServer)
+	}
+	return r.narrowNodes(ctx)
+}
+
+// narrowNodes gives node templates the new CA alone, by distrusting the old for one filtered update.
+func (r *Run) narrowNodes(ctx context.Context) error {
+	// The window closes even after Ctrl-C.
+	ctx = context.WithoutCancel(ctx)
+	names := slices.DeleteFunc(r.state.keysetNames(), func(name string) bool { return !phases.HeldByNodes(name) })
+	err := r.writeKeysets(ctx, names, phases.Final)
+	if err == nil {
+		err = r.runUpdate(ctx, kops.Node)
+	}
+	return errors.Join(err, r.writeKeysets(ctx, names, phases.NodesNarrowed))
+}
+
+func (r *Run) runUpdate(ctx context.Context, roles ...kops.Role) error {
+	text := "`kops update cluster --yes`"
+	if len(roles) > 0 {
+		text += " for " + strings.Join(words.Map(roles, func(role kops.Role) string { return string(role) }), " and ") + " groups"
+	}
+	r.edges.Progress.Info("running " + text)
+	r.edges.Progress.Waiting(text)
+	defer r.edges.Progress.Waiting("")
+	return r.edges.Kops.Update(ctx, roles...)
+}
+
+// checkSpecs keeps an edit that someone made meanwhile from being applied along with the keys.
+func (r *Run) checkSpecs(ctx context.Context) error {
+	hash, err := r.edges.Cluster.CurrentSpecHash(ctx)
+	if err != nil || hash == r.state.SpecHash {
+		return err
+	}
+	return refusal("update the cluster", []finding{specsEdited})
+}
+
+func (r *Run) writeKeysets(ctx context.Context, names []string, trust phases.Trust) error {
+	for _, name := range names {
+		read, err := r.edges.Cluster.Keyset(ctx, name)
+		if err != nil {
+			return err
+		}
+		edited, err := r.arrange(read.Keyset, trust)
+		if err != nil {
+			return err
+		}
+		if !edited.SameTrust(read.Keyset) {
+			if err := r.edges.Cluster.WriteKeyset(ctx, read, edited); err != nil {
+				return err
+			}
+			r.edges.Progress.Info(fmt.Sprintf("%s: %s signs, %s trusted", name, edited.PrimaryID, words.Count(len(edited.TrustedIDs()), "key")))
+		}
+		r.keysets[name] = edited
+	}
+	return nil
+}
+
+// arrange returns a keyset as it should be at a point of trust.
+func (r *Run) arrange(keyset pki.Keyset, trust phases.Trust) (pki.Keyset, error) {
+	change, s := r.state.Keys[keyset.Name], r.state.swap(keyset.Name)
+	for _, id := range keyset.TrustedIDs() {
+		if !slices.Contains(s.both(), id) && r.state.Strategy == phases.Graceful {
+			return keyset, exit.Refused.Errorf("%s trusts key %s, which someone added during the rotation", keyset.Name, id).
+				WithHint("if nothing uses it, run `kops distrust keypair %s %s`; then run the same command again", keyset.Name, id)
+		}
+	}
+	if _, exists := keyset.Key(change.New); !exists && r.state.Rollback == nil {
+		key, err := r.newKey(keyset.Name, change)
+		if err != nil {
+			return keyset, err
+		}
+		keyset = keyset.Add(key)
+	}
+	signer, trusted := s.at(trust)
+	edited, err := keyset.Arrange(signer, trusted, time.Now())
+	if err != nil {
+		return keyset, exit.Refused.Errorf("%w", err).WithHint("restore the keyset from the bucket's earlier versions")
+	}
+	return edited, nil
+}
+
+func (r *Run) newKey(keyset string, change keyChange) (pki.Key, error) {
+	// Once machines may hold the key, a second one under its ID would lock them out.
+	if first := r.state.Phases[0]; !first.FinishedAt.IsZero() || r.state.anyProfileTrusts(keyset, change.New) {
+		return pki.Key{}, exit.Refused.Errorf("key %s has vanished from %s", change.New, keyset).
+			WithHint("restore the keyset from the bucket's earlier versions")
+	}
+	if change.Own == "" {
+		return r.edges.NewKey(keyset, change.New)
+	}
+	key, given := r.options.OwnKeys[keyset]
+	if !given {
+		return key, exit.Usage.Errorf("the rotation began with your own keypair for %s, which is not stored yet", keyset).
+			WithHint("pass the same --keypair again")
+	}
+	key.ID = change.New
+	return key, nil
+}
+
+func (c *checkpoint) anyProfileTrusts(keyset, id string) bool {
+	for _, profile := range c.Profiles {
+		if slices.Contains(profile[keyset].Trusted, id) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,113 @@
+package rotation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+// swap is a keyChange as the steps see it. A rollback differs from a rotation only here.
+type swap struct {
+	to     string   // the key that signs in the end
+	keep   []string // the keys that are trusted in the end
+	drop   []string
+	signer string // the key that signs until promotion
+}
+
+func (c *checkpoint) swap(keyset string) swap {
+	change := c.Keys[keyset]
+	if c.Rollback == nil {
+		return swap{to: change.New, keep: []string{change.New}, drop: change.Old, signer: change.From}
+	}
+	back := swap{to: change.From, keep: change.Old, drop: []string{change.New}, signer: change.From}
+	if c.Rollback.Promoted {
+		back.signer = change.New
+	}
+	return back
+}
+
+func (c *checkpoint) keysetNames() []string { return slices.Sorted(maps.Keys(c.Keys)) }
+
+func (s swap) both() []string { return slices.Concat(s.keep, s.drop) }
+
+// at returns the signer and the trusted keys at a point of trust.
+func (s swap) at(trust phases.Trust) (signer string, trusted []string) {
+	switch trust {
+	case phases.Staged:
+		return s.signer, s.both()
+	case phases.Promoted, phases.NodesNarrowed:
+		return s.to, s.both()
+	}
+	return s.to, s.keep
+}
+
+// profile is what a machine booted with, by keyset.
+type profile map[string]holding
+
+type holding struct {
+	Signer  string   `json:"signer"`
+	Trusted []string `json:"trusted,omitempty"`
+}
+
+// lacks says why what a machine holds of a keyset will not do at a point of trust, or "".
+func (c *checkpoint) lacks(keyset string, held holding, role kops.Role, trust phases.Trust) string {
+	s := c.swap(keyset)
+	promoted := trust != phases.Staged && (role.IsMaster() || trust != phases.Promoted)
+	final := trust == phases.Final || trust == phases.Regenerated
+	switch {
+	case !slices.Contains(held.Trusted, s.to):
+		return "does not trust the incoming " + keyset
+	case promoted && held.Signer != s.to:
+		return "uses the outgoing " + keyset
+	case trust == phases.Staged && c.Rollback == nil && held.Signer == s.to:
+		return fmt.Sprintf("uses the incoming %s too early", keyset)
+	case final && slices.ContainsFunc(held.Trusted, func(id string) bool { return !slices.Contains(s.keep, id) }):
+		return "trusts the outgoing " + keyset
+	case !final && (role.IsMaster() || !promoted) && !slices.Contains(held.Trusted, s.signer):
+		return fmt.Sprintf("lost the outgoing %s too early", keyset)
+	}
+	return ""
+}
+
+func (c *checkpoint) newKeyEverSigned(keyset string) bool {
+	for _, profile := range c.Profiles {
+		if change, rotated := c.Keys[keyset]; rotated && profile[keyset].Signer == change.New {
+			return true
+		}
+	}
+	return false
+}
+
+// identity is the CA that every API server accepts now, and those that one may present.
+func (r *Run) identity() kube.Identity {
+	keyset, state := r.keysets[phases.KubernetesCA], r.state
+	signer, roots := keyset.PrimaryID, keyset.TrustedIDs()
+	if state != nil && state.rotates(phases.KubernetesCA) && !state.finished() {
+		s := state.swap(phases.KubernetesCA)
+		switch signer, roots = s.to, s.both(); {
+		case state.Strategy == phases.Emergency && state.started(phases.Masters):
+			roots = s.keep
+		case state.Strategy == phases.Emergency || state.Trust == "" || state.Trust == phases.Staged:
+			signer = s.signer
+		}
+	}
+	key, _ := keyset.Key(signer)
+	return kube.Identity{Signer: key, Roots: keyset.Select(roots)}
+}
+
+func (r *Run) useIdentity() {
+	identity := r.identity()
+	r.edges.Kube.UseIdentity(identity)
+	r.prober.Admin, r.prober.Roots = identity.Signer, identity.Roots
+}
+
+// key returns a key of a keyset as last read.
+func (r *Run) key(keyset, id string) pki.Key {
+	key, _ := r.keysets[keyset].Key(id)
+	return key
+}

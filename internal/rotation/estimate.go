@@ -1,0 +1,77 @@
+package rotation
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"rotator/internal/kops"
+	"rotator/internal/report"
+	"rotator/internal/roll"
+	"rotator/pkg/phases"
+)
+
+const (
+	assumedDrain  = 45 * time.Second
+	assumedUpdate = 30 * time.Second
+)
+
+// rolls counts how often the phases replace each master and each node.
+func (r *Run) rolls(plan phases.Plan) (masters, nodes int) {
+	for _, phase := range plan {
+		for _, step := range phase.Steps {
+			switch step.Action {
+			case phases.ReplaceMasters, phases.TerminateMasters:
+				masters++
+			case phases.ReplaceNodes, phases.TerminateNodes:
+				if step.Trust != phases.Final || r.state.NodeRolls == 3 {
+					nodes++
+				}
+			}
+		}
+	}
+	return masters, nodes
+}
+
+// estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
+func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
+	var masters, nodes int
+	for _, group := range fleet.Groups {
+		if group.Role == kops.Node {
+			nodes += group.Desired
+		} else {
+			masters += group.Desired
+		}
+	}
+	pace, boot := r.pace(), cmp.Or(r.options.BootTime, 3*time.Minute)
+	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
+	batches := func(count, size int) int { return (count + size - 1) / size }
+	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)
+	cycle := boot + assumedDrain
+
+	var total, extra time.Duration
+	for _, phase := range r.selected() {
+		for _, step := range phase.Steps {
+			switch _, nodeRolls := r.rolls(phases.Plan{{Steps: []phases.Step{step}}}); {
+			case step.Action == phases.WriteKeys:
+				total += assumedUpdate
+			case step.Action == phases.ReplaceMasters:
+				total += times(masters, max(cycle, pace.MasterInterval))
+			case step.Action == phases.TerminateMasters:
+				total += times(masters-1, pace.MasterInterval) + boot
+			case nodeRolls == 0 || nodes == 0:
+			case step.Action == phases.TerminateNodes:
+				total += times(batches(nodes, max(1, unavailable))-1, pace.NodeInterval) + boot
+			default:
+				took := max(boot+times(batches(nodes-1, max(1, surge+unavailable)), cycle), times(nodes-1, pace.NodeInterval)+cycle)
+				total, extra = total+took, extra+times(min(surge, nodes), took)
+			}
+		}
+	}
+	return report.Estimate{
+		Seconds:            int(total.Seconds()),
+		ExtraInstanceHours: math.Round(extra.Hours()*10) / 10,
+		Basis:              fmt.Sprintf("assumes %v to boot (--boot-time), %v to drain and %v to update", boot, assumedDrain, assumedUpdate),
+	}
+}

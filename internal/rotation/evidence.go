@@ -1,0 +1,171 @@
+package rotation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"rotator/internal/probe"
+	"rotator/internal/report"
+	"rotator/internal/roll"
+	"rotator/internal/words"
+	"rotator/pkg/cloud"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+// probed are the keysets that API servers verify.
+var probed = []string{phases.KubernetesCA, phases.AggregatorCA, phases.ServiceAccount}
+
+// witness puts questions to the API servers that run now.
+type witness struct {
+	*Run
+	masters []cloud.Instance
+	tokens  []probe.Server // one from each, if service-account is rotated
+	claims  []byte         // of a live token, to be signed with other keys
+}
+
+func (r *Run) witness(ctx context.Context, fleet roll.Fleet) witness {
+	w := witness{Run: r, masters: runningMasters(fleet)}
+	if r.state.rotates(phases.ServiceAccount) {
+		w.tokens = r.prober.Tokens(ctx, w.masters)
+		for _, server := range w.tokens {
+			if _, claims, known := r.keysets[phases.ServiceAccount].TokenSigner(string(server.Body)); known {
+				w.claims = claims
+			}
+		}
+	}
+	return w
+}
+
+// credential makes a fresh credential with a key, which only distrust of that key can fail.
+func (w witness) credential(keyset string, key pki.Key) (probe.Request, error) {
+	switch keyset {
+	case phases.KubernetesCA:
+		return probe.AsAdmin(key)
+	case phases.AggregatorCA:
+		return probe.AsFrontProxy(key, append(w.edges.Cluster.Spec.KubeAPIServer.RequestheaderAllowedNames, "aggregator")[0])
+	}
+	if w.claims == nil {
+		return probe.Request{}, errors.New("no API server issued a token to copy")
+	}
+	token, err := key.SignToken(w.claims)
+	return probe.Request{Bearer: token}, err
+}
+
+func (w witness) try(ctx context.Context, keyset string, key pki.Key) []probe.Server {
+	request, err := w.credential(keyset, key)
+	if err != nil {
+		return []probe.Server{{Name: "any", Err: err}}
+	}
+	return w.prober.Try(ctx, w.masters, request)
+}
+
+// serverEvidence asks each API server what it accepts, presents and signs with.
+func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases.Trust) ([]finding, error) {
+	w := r.witness(ctx, fleet)
+	var wrong, unproven []report.Subject
+	note := func(server probe.Server, err error, good bool, fault string) {
+		subject := report.Subject{Name: "API server " + server.Name, Reason: fault}
+		switch {
+		case err != nil:
+			if subject.Reason = err.Error(); !slices.ContainsFunc(unproven, func(seen report.Subject) bool { return seen.Name == subject.Name }) {
+				unproven = append(unproven, subject)
+			}
+		case !good:
+			wrong = append(wrong, subject)
+		}
+	}
+	for _, name := range probed {
+		if !r.state.rotates(name) {
+			continue
+		}
+		keyset, to := r.keysets[name], r.state.swap(name).to
+		for _, server := range w.try(ctx, name, r.key(name, to)) {
+			accepted, err := server.Accepted()
+			note(server, err, accepted, "refuses the incoming "+name)
+			if err == nil && name == phases.KubernetesCA && trust != phases.Staged {
+				issuer, _ := keyset.Issuer(server.Certificate)
+				note(server, nil, issuer.ID == to, "presents a certificate from the outgoing CA")
+			}
+		}
+		if name == phases.ServiceAccount && trust != phases.Staged {
+			for _, server := range w.tokens {
+				signer, _, _ := keyset.TokenSigner(string(server.Body))
+				note(server, server.Err, signer.ID == to, "signs tokens with the outgoing key")
+			}
+		}
+	}
+	findings := slices.Concat(
+		blocker("terminate those masters, one at a time", "live evidence contradicts what the masters booted with").about(wrong),
+		r.unprovenServers(unproven),
+	)
+	for i := range findings {
+		findings[i].passing = true
+	}
+	return findings, context.Cause(ctx)
+}
+
+func (r *Run) unprovenServers(subjects []report.Subject) []finding {
+	return blocker("make them reachable, directly or through the API's load balancer, or pass --allow-unproven-servers",
+		"%s could not be probed", words.Count(len(subjects), "API server")).unless(r.options.Overrides.AllowUnprovenServers).about(subjects)
+}
+
+// federationEvidence checks, before promotion, that those outside the cluster know the new token key.
+func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust phases.Trust) ([]finding, error) {
+	if trust != phases.Staged || !r.state.rotates(phases.ServiceAccount) || r.edges.Cluster.Spec.Discovery.Store == "" {
+		return nil, nil
+	}
+	key := r.key(phases.ServiceAccount, r.state.swap(phases.ServiceAccount).to)
+	jwks, published, err := r.edges.Cluster.PublishedJWKS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if listed, _ := probe.KeyIDs(jwks); published && !slices.Contains(listed, key.TokenKeyID()) && r.state.Rollback == nil {
+		return []finding{blocker("apply the cluster's update in full", "the published JWKS lacks key %s", key.ID).mendable()}, nil
+	}
+	if r.options.STSRole == "" {
+		return []finding{warning("", "unproven: that STS accepts the new key; --sts-role names a role to try it on")}, nil
+	}
+	switch err := r.trySTS(ctx, r.witness(ctx, fleet), key); {
+	case errors.Is(err, probe.ErrTokenRefused):
+		refused := blocker("wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err)
+		refused.passing = true
+		return []finding{refused}, nil
+	case err != nil:
+		return []finding{warning("", "unproven: that STS accepts the new key: %v", err)}, nil
+	}
+	r.edges.Progress.Info("STS accepts the new key for " + r.options.STSRole)
+	return nil, nil
+}
+
+func (r *Run) trySTS(ctx context.Context, w witness, key pki.Key) error {
+	var live struct {
+		Issuer string `json:"iss"`
+	}
+	if json.Unmarshal(w.claims, &live) != nil {
+		return errors.New("no API server issued a token to take the issuer from")
+	}
+	account, now := r.options.STSServiceAccount, time.Now()
+	if account.Name == "" {
+		account.Namespace, account.Name = "default", "default"
+	}
+	claims, err := json.Marshal(struct {
+		Issuer   string   `json:"iss"`
+		Subject  string   `json:"sub"`
+		Audience []string `json:"aud"`
+		IssuedAt int64    `json:"iat"`
+		Expires  int64    `json:"exp"`
+	}{live.Issuer, fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name), []string{"amazonaws.com"}, now.Unix(), now.Add(5 * time.Minute).Unix()})
+	if err != nil {
+		return err
+	}
+	token, err := key.SignToken(claims)
+	if err != nil {
+		return err
+	}
+	return r.edges.STS.AssumeRole(ctx, r.options.STSRole, token)
+}

@@ -1,0 +1,111 @@
+package rotation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+
+	"rotator/internal/exit"
+	"rotator/internal/report"
+)
+
+const subjectsInAnError = 10
+
+// finding is something that preflight or a gate noticed.
+type finding struct {
+	report.Finding
+	repairable bool // the previous phase's steps would mend it
+	passing    bool // it may clear by itself within seconds
+}
+
+func blocker(hint, format string, args ...any) finding {
+	return finding{Finding: report.Finding{Blocks: true, Message: fmt.Sprintf(format, args...), Hint: hint}}
+}
+
+func warning(hint, format string, args ...any) finding {
+	return blocker(hint, format, args...).unless(true)
+}
+
+// failure turns an error into a finding, so that the other checks still run.
+func failure(what string, err error) finding {
+	hint := exit.HintOf(err)
+	if hint == "" {
+		hint = "mend that"
+	}
+	return blocker(hint, "%s: %v", what, err)
+}
+
+// unless makes a finding a warning when an override is set.
+func (f finding) unless(overridden bool) finding {
+	f.Blocks = f.Blocks && !overridden
+	return f
+}
+
+// about returns the finding with its subjects, or nothing if there are none.
+func (f finding) about(subjects []report.Subject) []finding {
+	if len(subjects) == 0 {
+		return nil
+	}
+	f.Subjects = subjects
+	return []finding{f}
+}
+
+func (f finding) mendable() finding {
+	f.repairable = true
+	return f
+}
+
+func (f finding) Error() string {
+	var text strings.Builder
+	text.WriteString(f.Message)
+	shown := f.Subjects[:min(len(f.Subjects), subjectsInAnError)]
+	width := 0
+	for _, subject := range shown {
+		width = max(width, len(subject.Name))
+	}
+	for _, subject := range shown {
+		fmt.Fprintf(&text, "\n  %-*s   %s", width, subject.Name, subject.Reason)
+	}
+	if more := len(f.Subjects) - len(shown); more > 0 {
+		fmt.Fprintf(&text, "\n  and %d more", more)
+	}
+	return text.String()
+}
+
+func blocking(findings []finding) []finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return !f.Blocks })
+}
+
+// refusal is one error for all blocking findings, or nil.
+func refusal(action string, findings []finding) error {
+	blockers := blocking(findings)
+	switch len(blockers) {
+	case 0:
+		return nil
+	case 1:
+		return exit.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run the same command again", blockers[0].Hint)
+	}
+	all := &multierror.Error{ErrorFormat: func(errs []error) string {
+		var text strings.Builder
+		for _, err := range errs {
+			f, _ := errors.AsType[finding](err)
+			fmt.Fprintf(&text, "\n- %s\n  next: %s", f.Error(), f.Hint)
+		}
+		return text.String()
+	}}
+	for _, f := range blockers {
+		all = multierror.Append(all, f)
+	}
+	return exit.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run the same command again")
+}
+
+func (r *Run) warn(findings []finding) {
+	for _, f := range findings {
+		if !f.Blocks {
+			r.edges.Progress.Warn(f.Error())
+		}
+	}
+}

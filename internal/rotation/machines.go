@@ -1,0 +1,174 @@
+package rotation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/kops"
+	"rotator/internal/report"
+	"rotator/internal/roll"
+	"rotator/internal/wait"
+	"rotator/pkg/cloud"
+	"rotator/pkg/phases"
+)
+
+func (r *Run) pace() roll.Pace {
+	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: r.patience(), ForcePods: r.options.Overrides.ForcePods}
+	if r.state.Strategy == phases.Emergency {
+		pace.MasterInterval, pace.NodeInterval, pace.MaxUnavailable = 10*time.Second, 2*time.Minute, intstr.FromString("10%")
+	}
+	pace.MasterInterval = *cmp.Or(r.options.MasterInterval, &pace.MasterInterval)
+	pace.NodeInterval = *cmp.Or(r.options.NodeInterval, &pace.NodeInterval)
+	pace.MaxSurge = *cmp.Or(r.options.MaxSurge, &pace.MaxSurge)
+	pace.MaxUnavailable = *cmp.Or(r.options.MaxUnavailable, &pace.MaxUnavailable)
+	return pace
+}
+
+func (r *Run) patience() time.Duration { return cmp.Or(r.options.WaitTimeout, 15*time.Minute) }
+
+func (r *Run) roller(trust phases.Trust) *roll.Roller {
+	return &roll.Roller{Cloud: r.edges.Cloud, Kube: r.edges.Kube, Progress: r.edges.Progress, Rotation: rollTo{r, trust}, Pace: r.pace()}
+}
+
+// rollTo serves a roll that brings machines to a point of trust.
+type rollTo struct {
+	*Run
+	trust phases.Trust
+}
+
+func (t rollTo) Survey(ctx context.Context) (roll.Fleet, error) { return t.survey(ctx, t.trust) }
+func (t rollTo) Guard(ctx context.Context) error                { return t.converge(ctx) }
+
+func (t rollTo) Unready(ctx context.Context, masters []cloud.Instance) map[string]string {
+	return t.prober.Unready(ctx, masters)
+}
+
+func (t rollTo) Ending(ctx context.Context, machines []roll.Machine) error {
+	return t.journal.save(ctx, func(state *checkpoint) {
+		state.record(machines)
+		// Until that master is gone it may sign tokens, and encrypt, with the old keys.
+		if t.trust == phases.Promoted && slices.ContainsFunc(machines, func(machine roll.Machine) bool { return machine.Role.IsMaster() }) {
+			state.Marks.Tokens, state.Marks.Rewritten = nil, false
+		}
+	})
+}
+
+func (t rollTo) Ended(machines []roll.Machine) {
+	t.journal.edit(func(state *checkpoint) { state.record(machines) })
+}
+
+func (t rollTo) LastEnded(master bool) time.Time {
+	for _, replaced := range slices.Backward(t.state.Audit.Replaced) {
+		if replaced.Master == master {
+			return replaced.At
+		}
+	}
+	return time.Time{}
+}
+
+// record puts machines last in the list of those replaced, once each.
+func (c *checkpoint) record(machines []roll.Machine) {
+	again := map[string]bool{}
+	for _, machine := range machines {
+		again[machine.ID] = true
+	}
+	c.Audit.Replaced = slices.DeleteFunc(c.Audit.Replaced, func(earlier report.Replacement) bool { return again[earlier.Instance] })
+	for _, machine := range machines {
+		c.Audit.Replaced = append(c.Audit.Replaced, report.Replacement{
+			Instance: machine.ID, Group: machine.InstanceGroup, Master: machine.Role.IsMaster(), Phase: string(c.next()), At: time.Now().UTC(),
+		})
+	}
+}
+
+func (r *Run) replaceMasters(ctx context.Context, trust phases.Trust) error {
+	if err := r.roller(trust).Masters(ctx); err != nil {
+		return err
+	}
+	if err := r.releaseDrift(ctx); err != nil {
+		return err
+	}
+	if trust == phases.Promoted && r.state.rotates(phases.ServiceAccount) {
+		return r.mark(ctx, &r.state.Marks.Tokens)
+	}
+	return nil
+}
+
+func (r *Run) replaceNodes(ctx context.Context, trust phases.Trust) error {
+	fleet, err := r.survey(ctx, trust)
+	if err != nil {
+		return err
+	}
+	due := func(machine roll.Machine) bool { return !machine.Role.IsMaster() && machine.Stale != "" }
+	if err := refusal("replace nodes", r.barePodsOn(fleet, due)); err != nil {
+		return err
+	}
+	if err := r.roller(trust).Nodes(ctx); err != nil || !usesKarpenter(fleet) {
+		return err
+	}
+	if err := r.awaitNodePools(ctx, trust); err != nil {
+		return err
+	}
+	return r.roller(trust).NodeClaims(ctx)
+}
+
+func (r *Run) terminateMasters(ctx context.Context, trust phases.Trust) error {
+	if err := r.roller(trust).TerminateMasters(ctx); err != nil {
+		return err
+	}
+	r.synced = false
+	if err := r.awaitAPI(ctx); err != nil {
+		return err
+	}
+	return r.roller(trust).DeleteDeadNodes(ctx)
+}
+
+func (r *Run) terminateNodes(ctx context.Context, trust phases.Trust) error {
+	if err := r.awaitNodePools(ctx, trust); err != nil {
+		return err
+	}
+	return r.roller(trust).TerminateNodes(ctx)
+}
+
+func usesKarpenter(fleet roll.Fleet) bool {
+	return slices.ContainsFunc(fleet.Machines, func(machine roll.Machine) bool { return machine.Group == "" && machine.Alive() })
+}
+
+// awaitNodePools waits for kOps' add-on to hand Karpenter the new user data.
+func (r *Run) awaitNodePools(ctx context.Context, trust phases.Trust) error {
+	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
+		pools, err := r.edges.Kube.NodePoolUserData(ctx)
+		for _, name := range slices.Sorted(maps.Keys(pools)) {
+			if boot, unknown := kops.ParseUserData(pools[name]); unknown == nil && r.staleness(boot, kops.Node, trust) != "" {
+				return wait.State{
+					For:  fmt.Sprintf("the EC2NodeClass of NodePool %s to get the new user data", name),
+					Hint: "copy the group's new nodeup script from the state store into it",
+				}, nil
+			}
+		}
+		return wait.State{}, err
+	})
+}
+
+// holdDrift keeps Karpenter from replacing nodes while new ones may be unable to join.
+func (r *Run) holdDrift(ctx context.Context) error {
+	if !r.reaches(kops.Node) {
+		return nil
+	}
+	r.driftHeld = true
+	return r.edges.Kube.HoldDrift(ctx, true)
+}
+
+func (r *Run) releaseDrift(ctx context.Context) error {
+	if !r.driftHeld {
+		return nil
+	}
+	err := r.edges.Kube.HoldDrift(ctx, false)
+	r.driftHeld = err != nil
+	return err
+}

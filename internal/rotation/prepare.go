@@ -1,0 +1,165 @@
+package rotation
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/probe"
+	"rotator/internal/words"
+	"rotator/pkg/cloud"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+// Run is one invocation's work on a rotation.
+type Run struct {
+	Plan phases.Plan
+
+	edges   Edges
+	options Options
+	stored  stored
+	state   *checkpoint // what the checkpoint is to be
+	journal *journal    // nil until the lease is held
+	kind    runKind
+	last    phases.Name // the last phase to run
+	// refusal keeps the run from executing, but not from being previewed.
+	refusal error
+	notes   []string
+
+	shape      phases.Cluster
+	keysets    map[string]pki.Keyset // as last read
+	unreadable []error
+	configs    map[string]kops.NodeupConfig // by instance group
+	templates  map[cloud.Template]kops.Boot
+	userData   map[string]kops.Boot // of instances that no group launched
+	archive    *archive
+	prober     *probe.Prober
+	synced     bool
+	driftHeld  bool // or may be, by this run or a killed one
+	// secretsWrittenAt is when a secret that masters read at boot was last written by this rotation.
+	secretsWrittenAt time.Time
+}
+
+type runKind int
+
+const (
+	starting runKind = iota
+	turning          // into a rollback or an emergency
+	resuming
+	idle // what was asked for is done
+)
+
+// Prepare reads the checkpoint and works out what the options ask for. It writes nothing.
+func Prepare(ctx context.Context, edges Edges, options Options) (*Run, error) {
+	r, err := open(ctx, edges, options)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.resolve(ctx)
+}
+
+// open reads the store as it is, for a run or for a command that only looks.
+func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
+	if provider := edges.Cluster.Spec.CloudProvider; provider != "aws" {
+		return nil, exit.Refused.Errorf("%s runs on %q, and rotator works only on AWS", edges.Cluster.Name, provider).
+			WithHint("follow kOps' own procedure for rotating secrets")
+	}
+	r := &Run{
+		edges: edges, options: options, prober: &probe.Prober{Transport: edges.Probe},
+		keysets: map[string]pki.Keyset{}, configs: map[string]kops.NodeupConfig{},
+		templates: map[cloud.Template]kops.Boot{}, userData: map[string]kops.Boot{},
+	}
+	var err error
+	if r.stored, err = readCheckpoint(ctx, edges); err != nil {
+		return nil, err
+	}
+	r.state = r.stored.state
+	return r, r.describe(ctx)
+}
+
+// describe finds what the cluster has. What cannot be read is left for preflight to report.
+func (r *Run) describe(ctx context.Context) error {
+	cluster := r.edges.Cluster
+	names, err := cluster.KeysetNames(ctx)
+	if err != nil {
+		return err
+	}
+	secrets, err := cluster.SecretNames(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.readConfigs(ctx); err != nil {
+		r.unreadable = append(r.unreadable, err)
+	}
+	for _, config := range r.configs {
+		for name := range config.Signers {
+			names = append(names, name)
+		}
+	}
+	names = append(names, phases.KubernetesCA)
+	r.shape = phases.Cluster{
+		Keysets:       slices.Compact(slices.Sorted(slices.Values(names))),
+		HasTokens:     slices.ContainsFunc(secrets, func(name string) bool { return slices.Contains(kops.StaticTokens, name) }),
+		TokenAuthFile: cluster.Spec.KubeAPIServer.TokenAuthFile != "",
+	}
+	if cluster.Spec.EncryptionConfig {
+		resources, err := r.encryptedResources(ctx)
+		if r.shape.HasEncryptionKey = len(resources) > 0; err != nil {
+			r.unreadable = append(r.unreadable, err)
+		}
+	}
+	for _, name := range r.shape.Credentials() {
+		if !phases.IsKeyset(name) {
+			continue
+		}
+		if read, err := cluster.Keyset(ctx, name); err != nil {
+			r.unreadable = append(r.unreadable, err)
+		} else {
+			r.keysets[name] = read.Keyset
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// replan makes the plan for the state and picks the phases that the options ask for.
+func (r *Run) replan() error {
+	r.Plan = phases.New(r.shape, phases.Choices{Strategy: r.state.Strategy, Credentials: r.state.Credentials, NodeRolls: r.state.NodeRolls})
+	r.last = r.Plan[len(r.Plan)-1].Name
+	typed := r.options.Phase + r.options.Until
+	if r.options.Phase != "" && r.options.Until != "" {
+		return exit.Usage.Errorf("--phase and --until exclude each other").WithHint("--phase runs one phase; --until runs all up to and including it")
+	}
+	if typed != "" {
+		var err error
+		if r.last, err = words.Choose(string(r.state.Strategy)+" phase", typed, r.state.Strategy.Names()); err != nil {
+			return err
+		}
+	}
+	if r.state.done(r.last) {
+		r.kind = idle
+	}
+	for _, phase := range r.selected() {
+		if r.options.Phase != "" && phase.Name != r.last && len(phase.Steps) > 0 && r.refusal == nil {
+			r.refusal = exit.Refused.Errorf("cannot run %s: %s is not done", r.last, phase.Name).
+				WithHint("run --phase %s first, or --until %s", phase.Name, r.last)
+		}
+	}
+	return nil
+}
+
+// selected is the phases that this run has to run.
+func (r *Run) selected() phases.Plan {
+	var selected phases.Plan
+	for _, phase := range r.Plan {
+		if r.kind != idle && !r.state.done(phase.Name) {
+			selected = append(selected, phase)
+		}
+		if phase.Name == r.last {
+			break
+		}
+	}
+	return selected
+}

@@ -1,0 +1,198 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/kube"
+	"rotator/internal/report"
+	"rotator/internal/roll"
+	"rotator/internal/words"
+	"rotator/pkg/cloud"
+	"rotator/pkg/phases"
+)
+
+// emergencyGlance bounds the look at an API that may well be down.
+const emergencyGlance = 15 * time.Second
+
+// Preview is the dry run. It writes nothing.
+func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
+	var findings []finding
+	var fleet roll.Fleet
+	if r.kind == idle {
+		r.notes = append(r.notes, "That is done already: --yes would do nothing.")
+	} else {
+		findings, fleet = r.preflight(ctx)
+	}
+	if _, onlyForYes := errors.AsType[errNeedsID](r.refusal); r.refusal != nil && !onlyForYes {
+		findings = append(findings, blocker(exit.HintOf(r.refusal), "%v", r.refusal))
+	}
+	plan := report.Plan{
+		Header: r.header("plan"), PlanID: r.state.PlanID, Strategy: string(r.state.Strategy), NodeRolls: r.state.NodeRolls,
+		Rollback: r.state.Rollback != nil, Resumes: r.kind == resuming || r.kind == idle,
+		Credentials: r.credentials(), Phases: r.phaseReports(), NotRotated: r.notRotated(ctx),
+		Machines: r.machinesThatGo(ctx, fleet), Outages: r.outages(fleet), Estimate: r.estimate(fleet),
+	}
+	if r.kind != starting || r.options.ID != "" {
+		plan.RotationID = r.state.ID
+	}
+	if r.state.Strategy == phases.Emergency {
+		plan.First = "Close access to the state store first: whoever can still read it gets the new keys too."
+	}
+	if r.kind != idle {
+		findings = append(findings, r.previewWorkloads(ctx, fleet, &plan)...)
+	}
+	plan.Notes = r.notes
+	for _, f := range findings {
+		plan.Findings = append(plan.Findings, f.Finding)
+	}
+	if err := context.Cause(ctx); err != nil {
+		return report.Plan{}, err
+	}
+	return plan, refusal("rotate", findings)
+}
+
+func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Subject {
+	masterRolls, nodeRolls := r.rolls(r.selected())
+	// Midway, a machine that is right for the last selected phase stays.
+	spared := map[string]bool{}
+	if selected := r.selected(); r.kind != starting && len(selected) > 0 && !r.state.rotates(phases.EncryptionKey) && r.readSecrets(ctx) == nil {
+		judged, _ := r.survey(ctx, phases.Final)
+		for _, machine := range judged.Machines {
+			spared[machine.ID] = machine.Stale == "" && !machine.Detached && (isNodeRole(machine) || !r.state.rotates(phases.Tokens))
+		}
+	}
+	var subjects []report.Subject
+	for _, machine := range fleet.Machines {
+		rolls := masterRolls
+		if isNodeRole(machine) {
+			rolls = nodeRolls
+		}
+		if rolls == 0 || !machine.Alive() || spared[machine.ID] {
+			continue
+		}
+		held := slices.DeleteFunc(slices.Clone(r.state.Credentials), func(name string) bool {
+			return isNodeRole(machine) && !phases.HeldByNodes(name) && name != phases.LeafCerts
+		})
+		if i := slices.Index(held, phases.KubernetesCA); i > 0 {
+			held[0], held[i] = held[i], held[0]
+		}
+		reason := fmt.Sprintf("holds %s; replaced %s", words.Some(held), words.Count(rolls, "time"))
+		if r.kind != starting {
+			reason += " at most"
+		}
+		if machine.State == cloud.Warm {
+			reason += " in its warm pool"
+		}
+		subjects = append(subjects, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: reason})
+	}
+	return subjects
+}
+
+func (r *Run) outages(fleet roll.Fleet) []string {
+	var outages []string
+	selected := r.selected()
+	if selected.Does(phases.TerminateMasters) {
+		outages = append(outages, "The API is down from the first master's termination until new masters have booted.")
+	}
+	if selected.Does(phases.TerminateNodes, phases.DeletePods) {
+		outages = append(outages, "Machines and pods go without draining, whatever their disruption budgets. Each is cut off from the API until it is replaced.")
+	}
+	controlPlane := 0
+	for _, group := range fleet.Groups {
+		if group.Role == "control-plane" {
+			controlPlane += group.Desired
+		}
+	}
+	if selected.Does(phases.ReplaceMasters) && controlPlane > 0 && controlPlane < 3 {
+		outages = append(outages, fmt.Sprintf("With %s, etcd has no quorum and the API is down during each master's replacement.", words.Count(controlPlane, "master")))
+	}
+	if r.state.rotates(phases.KubernetesCA) && len(selected) > 0 {
+		outages = append(outages, "Every kubeconfig outside the cluster stops working; `rotator kubeconfig` prints one that is right for the present phase.")
+	}
+	if r.state.rotates(phases.Tokens) && r.shape.TokenAuthFile && len(selected) > 0 {
+		outages = append(outages, "Static tokens change with no overlap; `kops get secrets` has the new ones.")
+	}
+	return outages
+}
+
+// previewWorkloads adds the pods that go, and warns of what a later gate would stop for.
+func (r *Run) previewWorkloads(ctx context.Context, fleet roll.Fleet, plan *report.Plan) []finding {
+	if !r.synced {
+		glance, cancel := context.WithTimeout(ctx, emergencyGlance)
+		defer cancel()
+		if !r.identity().Signer.CanSign() || r.sync(glance) != nil {
+			r.notes = append(r.notes, "The Kubernetes API does not answer, so pods are not listed.")
+			return nil
+		}
+	}
+	ahead, err := r.previewPods(ctx, fleet, plan)
+	if err == nil && r.selected().Does(phases.ReissueTokens) {
+		var secrets []kube.TokenSecret
+		secrets, err = r.staleTokenSecrets(ctx)
+		consumers := r.consumersBySecret()
+		for _, secret := range secrets {
+			if pods := consumers[secret.Ref]; len(pods) > 0 && r.state.Strategy == phases.Graceful {
+				plan.Outages = append(plan.Outages, fmt.Sprintf("Reissuing the token Secret %s revokes its token, so %s may get 401s until restarted.", secret, words.Count(len(pods), "pod")))
+			}
+		}
+		ahead = append(ahead, r.tokenFindings(secrets)...)
+	}
+	if err == nil {
+		var copied []finding
+		copied, err = r.copies(ctx, fleet, phases.NodesNarrowed)
+		ahead = slices.Concat(ahead, copied, r.outsiders(fleet, phases.Staged))
+	}
+	if err != nil {
+		ahead = append(ahead, warning("", "the workloads could not all be read: %v", err))
+	}
+	for i, f := range ahead {
+		if f.Blocks && r.state.Strategy == phases.Graceful {
+			ahead[i].Message += "; the rotation will stop for this"
+		}
+		ahead[i].Blocks = false
+	}
+	return ahead
+}
+
+func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Plan) ([]finding, error) {
+	goes, replaced := map[string]bool{}, map[string]bool{}
+	for _, machine := range plan.Machines {
+		node, _ := r.edges.Kube.NodeOf(machine.Name)
+		goes[machine.Name], replaced[node.Name] = true, true
+	}
+	tokenSecrets, err := r.tokenSecretRefs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	restarts := r.selected().Does(phases.RestartPods, phases.DeletePods)
+	ca, tokens := restarts && r.state.rotates(phases.KubernetesCA), restarts && r.state.rotates(phases.ServiceAccount)
+	var stuck []report.Subject
+	for _, pod := range r.running() {
+		var reason string
+		switch uses := usesOf(pod, tokenSecrets); {
+		case tokens && uses.tokenSecret:
+			reason = "uses a token Secret"
+		case replaced[pod.Node]:
+			reason = "its machine is replaced"
+		case ca && uses.rootCA && notAfter(pod.ScheduledAt, r.state.Marks.RootCA):
+			reason = "read the old CA"
+		case tokens && uses.token && notAfter(pod.ScheduledAt, r.state.Marks.Tokens):
+			reason = "holds an old token"
+		default:
+			continue
+		}
+		plan.Pods = append(plan.Pods, podSubject(pod, reason))
+		if why := unmanaged(pod); why != "" && !replaced[pod.Node] {
+			stuck = append(stuck, podSubject(pod, why))
+		}
+	}
+	return slices.Concat(
+		r.barePodsOn(fleet, func(machine roll.Machine) bool { return goes[machine.ID] }),
+		blocker("let them end, or pass --force-pods", "%s that must be restarted cannot be", words.Count(len(stuck), "pod")).unless(r.options.Overrides.ForcePods).about(stuck),
+	), nil
+}

@@ -1,0 +1,144 @@
+package rotation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"rotator/internal/kube"
+	"rotator/internal/wait"
+	"rotator/pkg/phases"
+)
+
+const pollEvery = 2 * time.Second
+
+// perform runs one step. Each first asks whether its result holds, so any may be repeated.
+func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step) error {
+	graceful := r.state.Strategy == phases.Graceful
+	if step.Action != phases.TerminateMasters && (graceful || step.Action != phases.WriteKeys) {
+		if err := r.awaitAPI(ctx); err != nil {
+			return err
+		}
+	}
+	switch step.Action {
+	case phases.Gate:
+		return r.gate(ctx, phase, step.Trust)
+	case phases.WriteKeys:
+		if graceful && phase.Does(phases.ReplaceMasters) {
+			if err := r.holdDrift(ctx); err != nil {
+				return err
+			}
+		}
+		return r.writeKeys(ctx, step.Trust)
+	case phases.ReplaceMasters, phases.RepairMasters:
+		return r.replaceMasters(ctx, step.Trust)
+	case phases.ReplaceNodes:
+		return r.replaceNodes(ctx, step.Trust)
+	case phases.TerminateMasters:
+		return r.terminateMasters(ctx, step.Trust)
+	case phases.FenceNodes:
+		return r.roller(step.Trust).FenceNodes(ctx)
+	case phases.TerminateNodes:
+		return r.terminateNodes(ctx, step.Trust)
+	case phases.AwaitRootCA:
+		return r.awaitRootCA(ctx)
+	case phases.ReissueTokens:
+		return r.reissueTokens(ctx)
+	case phases.RestartPods:
+		return r.restartPods(ctx, step.Trust)
+	case phases.DeletePods:
+		return r.deletePods(ctx, step.Trust)
+	case phases.RewriteEncrypted:
+		return r.rewriteEncrypted(ctx)
+	case phases.PruneAggregation:
+		return r.pruneAggregation(ctx)
+	case phases.Prove:
+		return r.proveStep(ctx, phase)
+	}
+	return fmt.Errorf("unknown step %q", step.Action)
+}
+
+func (r *Run) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
+	return wait.Loop{Every: pollEvery, Patience: r.patience(), Report: r.edges.Progress.Waiting}.Until(ctx, look)
+}
+
+// awaitAPI fills the cache once. The API may be away while the only master is replaced.
+func (r *Run) awaitAPI(ctx context.Context) error {
+	if r.synced {
+		return nil
+	}
+	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
+		if err := r.sync(ctx); err != nil {
+			return wait.State{
+				For:  fmt.Sprintf("the Kubernetes API (%v)", err),
+				Hint: "check the way to the API, and terminate any master that was launched before the last update and never booted",
+			}, nil
+		}
+		return wait.State{}, nil
+	})
+}
+
+func (r *Run) sync(ctx context.Context) error {
+	err := r.edges.Kube.Sync(ctx)
+	r.synced = r.synced || err == nil
+	return err
+}
+
+// mark notes the API server's time, unless it is noted already, and lets that second pass.
+func (r *Run) mark(ctx context.Context, mark **time.Time) error {
+	if *mark != nil {
+		return nil
+	}
+	now, err := r.edges.Kube.Now(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.journal.save(ctx, func(*checkpoint) { *mark = &now }); err != nil {
+		return err
+	}
+	return wait.Sleep(ctx, clockStep)
+}
+
+func (r *Run) awaitRootCA(ctx context.Context) error {
+	err := r.until(ctx, func(ctx context.Context) (wait.State, error) {
+		lacking, err := r.lackingRootCA(ctx)
+		if len(lacking) == 0 {
+			return wait.State{}, err
+		}
+		r.journal.edit(func(state *checkpoint) { state.Marks.RootCA = nil })
+		return wait.State{
+			For:  "the CA to reach " + lacking[0].Name,
+			Hint: "check that the leading kube-controller-manager runs on a new master",
+		}, nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.mark(ctx, &r.state.Marks.RootCA)
+}
+
+// pruneAggregation edits a ConfigMap to which API servers only ever add CAs.
+func (r *Run) pruneAggregation(ctx context.Context) error {
+	aggregation, err := r.edges.Kube.Aggregation(ctx)
+	if err != nil {
+		return err
+	}
+	pruned := false
+	for name, bundle := range aggregationBundles(&aggregation) {
+		drop, keyset := r.state.swap(name).drop, r.keysets[name]
+		if r.state.rotates(name) && slices.ContainsFunc(keyset.IDsIn(*bundle), func(id string) bool { return slices.Contains(drop, id) }) {
+			*bundle, pruned = keyset.Without(*bundle, drop), true
+		}
+	}
+	if !pruned {
+		return nil
+	}
+	return r.edges.Kube.SetAggregation(ctx, aggregation)
+}
+
+func aggregationBundles(aggregation *kube.Aggregation) map[string]*[]byte {
+	return map[string]*[]byte{phases.KubernetesCA: &aggregation.ClientCAs, phases.AggregatorCA: &aggregation.RequestHeaderCAs}
+}
+
+func hasNodePool(node kube.Node) bool { return node.NodePool != "" }

@@ -1,0 +1,46 @@
+package rotation
+
+import (
+	"strings"
+
+	"rotator/pkg/phases"
+)
+
+// stepTexts describes each action, at one point of trust or at any.
+var stepTexts = map[phases.Step]string{
+	{Action: phases.Gate, Trust: phases.Staged}:               "check that everything trusts the {new} keys",
+	{Action: phases.Gate, Trust: phases.Promoted}:             "check that every master signs with the {new} keys",
+	{Action: phases.Gate, Trust: phases.NodesNarrowed}:        "check that nothing known holds a credential from the {old} keys",
+	{Action: phases.WriteKeys, Trust: phases.Staged}:          "trust the {new} keys beside the {old}, and update the launch templates",
+	{Action: phases.WriteKeys, Trust: phases.Promoted}:        "sign with the {new} keys, and update the launch templates",
+	{Action: phases.WriteKeys, Trust: phases.NodesNarrowed}:   "drop the {old} CA from the nodes' launch templates alone",
+	{Action: phases.WriteKeys, Trust: phases.Regenerated}:     "replace the {old} keys at once, and update the launch templates",
+	{Action: phases.WriteKeys, Trust: phases.Final}:           "drop the {old} keys and tokens, and update the launch templates",
+	{Action: phases.ReplaceNodes, Trust: phases.Final}:        "replace any node that still trusts the {old} CA",
+	{Action: phases.RestartPods, Trust: phases.Staged}:        "restart pods that started before the {new} CA reached them",
+	{Action: phases.RestartPods, Trust: phases.NodesNarrowed}: "restart pods that hold a token from the {old} key",
+
+	{Action: phases.ReplaceMasters}:   "replace masters one by one",
+	{Action: phases.RepairMasters}:    "replace any master that lost the {old} CA too early (normally none)",
+	{Action: phases.ReplaceNodes}:     "replace nodes: a canary, then the rest within the budget",
+	{Action: phases.TerminateMasters}: "terminate all masters, without draining",
+	{Action: phases.FenceNodes}:       "keep new pods off the {old} nodes",
+	{Action: phases.TerminateNodes}:   "terminate nodes in batches, without draining",
+	{Action: phases.AwaitRootCA}:      "wait until every namespace has the {new} CA",
+	{Action: phases.ReissueTokens}:    "reissue token Secrets under the {new} key",
+	{Action: phases.DeletePods}:       "delete pods that hold the {old} CA or one of its tokens",
+	{Action: phases.RewriteEncrypted}: "rewrite encrypted objects under the {new} key",
+	{Action: phases.PruneAggregation}: "prune the {old} CAs from extension-apiserver-authentication",
+	{Action: phases.Prove}:            "prove that the {old} credentials are refused and the {new} accepted",
+}
+
+func (r *Run) describeStep(step phases.Step) string {
+	text, found := stepTexts[step]
+	if !found {
+		text = stepTexts[phases.Step{Action: step.Action}]
+	}
+	if r.state.Rollback != nil {
+		return strings.NewReplacer("{new}", "original", "{old}", "withdrawn").Replace(text)
+	}
+	return strings.NewReplacer("{new}", "new", "{old}", "old").Replace(text)
+}
