@@ -1,0 +1,109 @@
+// Package connect builds a rotation's real edges from the operator's environment.
+package connect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+	"rotator/internal/probe"
+	"rotator/internal/rotation"
+	"rotator/internal/store"
+	awscloud "rotator/pkg/cloud/aws"
+	"rotator/pkg/pki"
+)
+
+const (
+	awsAttempts = 6
+	awsTimeout  = time.Minute
+)
+
+// Target is a cluster as the operator named it.
+type Target struct {
+	Name       string
+	StateStore string
+	Kubeconfig string
+	Context    string
+	KopsPath   string
+}
+
+// Open reads the cluster's specs and connects to nothing else yet.
+// The caller sets the edges' Progress, Apply and Hook.
+func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, error) {
+	fail := func(err error) (rotation.Edges, kube.Endpoint, error) { return rotation.Edges{}, kube.Endpoint{}, err }
+	target, err := target.cleaned()
+	if err != nil {
+		return fail(err)
+	}
+	awsConfig, err := config.LoadDefaultConfig(ctx, config.WithRetryMaxAttempts(awsAttempts), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(awsTimeout)))
+	if err != nil {
+		return fail(exit.Usage.Errorf("reading the AWS configuration: %w", err).WithHint("check AWS_PROFILE and ~/.aws/config"))
+	}
+	objects, err := store.NewS3(awsConfig)
+	if err != nil {
+		return fail(err)
+	}
+	cluster, err := kops.Open(ctx, objects, target.StateStore, target.Name)
+	if err != nil {
+		if exit.HintOf(err) == "" {
+			err = exit.Failed.Errorf("%w", err).WithHint("check --state, and that your AWS credentials are current and may read it")
+		}
+		return fail(err)
+	}
+	endpoint, err := findEndpoint(target, cluster)
+	if err != nil {
+		return fail(err)
+	}
+	client, err := kube.NewClient(ctx, endpoint)
+	if err != nil {
+		return fail(fmt.Errorf("the API's address %s: %w", endpoint.Server, err))
+	}
+
+	awsConfig.Region = cmp.Or(cluster.Spec.Region(), awsConfig.Region)
+	// As in kOps, the role is for the cloud and not for the state store.
+	if role := os.Getenv("KOPS_AWS_ROLE_ARN"); role != "" {
+		awsConfig.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(awsConfig), role))
+	}
+	return rotation.Edges{
+		Cluster: cluster, Store: objects, Cloud: awscloud.New(awsConfig, cluster.Name), Kube: client, NewKey: pki.NewKey,
+		Kops:  kops.Binary{Path: cmp.Or(target.KopsPath, "kops"), Cluster: cluster.Name, StateStore: target.StateStore},
+		Probe: probe.HTTPS{Endpoint: endpoint, InternalName: internalName(cluster)},
+		STS:   webIdentity{sts.NewFromConfig(awsConfig)},
+	}, endpoint, nil
+}
+
+var (
+	stateStoreURL = regexp.MustCompile(`^(?i:s3)://([^/\s]+(?:/[^/]+)*)/*$`)
+	clusterName   = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
+)
+
+func (t Target) cleaned() (Target, error) {
+	typed := strings.TrimSpace(t.StateStore)
+	t.Name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(t.Name)), ".")
+	match := stateStoreURL.FindStringSubmatch(typed)
+	switch {
+	case t.Name == "":
+		return t, exit.Usage.Errorf("no cluster is named").WithHint("pass --name or set KOPS_CLUSTER_NAME")
+	case !clusterName.MatchString(t.Name):
+		return t, exit.Usage.Errorf("%q cannot be a cluster's name", t.Name).WithHint("`kops get clusters` lists the names")
+	case typed == "":
+		return t, exit.Usage.Errorf("no state store is named").WithHint("pass --state s3://BUCKET or set KOPS_STATE_STORE")
+	case match == nil:
+		return t, exit.Usage.Errorf("the state store %q is not an S3 URL", typed).WithHint("it looks like s3://BUCKET or s3://BUCKET/FOLDER; rotator supports no other store")
+	}
+	t.StateStore = "s3://" + match[1]
+	return t, nil
+}

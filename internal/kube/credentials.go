@@ -1,0 +1,124 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"rotator/internal/wait"
+)
+
+const (
+	aggregationConfigMap = "extension-apiserver-authentication"
+	clientCAField        = "client-ca-file"
+	requestHeaderCAField = "requestheader-client-ca-file"
+	lastUsedLabel        = "kubernetes.io/legacy-token-last-used"
+	sampleWait           = 20 * time.Second
+)
+
+var sampleSecret = Ref{metav1.NamespaceSystem, "rotator-signer-probe"}
+
+// RootCAs implements Reader.
+func (c *Client) RootCAs(ctx context.Context) (map[string][]byte, error) {
+	bundles := map[string][]byte{}
+	_, err := each(ctx, c.typed.CoreV1().Namespaces().List, metav1.ListOptions{FieldSelector: "status.phase=Active"}, func(namespace *corev1.Namespace) {
+		bundles[namespace.Name] = nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	_, err = each(ctx, c.typed.CoreV1().ConfigMaps("").List, metav1.ListOptions{FieldSelector: "metadata.name=" + rootCAConfigMap}, func(published *corev1.ConfigMap) {
+		if _, active := bundles[published.Namespace]; active {
+			bundles[published.Namespace] = []byte(published.Data[corev1.ServiceAccountRootCAKey])
+		}
+	})
+	return bundles, err
+}
+
+// TokenSecrets implements Reader.
+func (c *Client) TokenSecrets(ctx context.Context) ([]TokenSecret, error) {
+	var secrets []TokenSecret
+	options := metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)}
+	_, err := each(ctx, c.typed.CoreV1().Secrets("").List, options, func(secret *corev1.Secret) {
+		if trimmed := trimTokenSecret(secret); trimmed.Ref != sampleSecret {
+			secrets = append(secrets, trimmed)
+		}
+	})
+	return secrets, err
+}
+
+// TokenSecret implements Reader.
+func (c *Client) TokenSecret(ctx context.Context, ref Ref) (TokenSecret, bool, error) {
+	secret, err := c.typed.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil || secret.Type != corev1.SecretTypeServiceAccountToken {
+		return TokenSecret{}, false, ignoreGone(err)
+	}
+	return trimTokenSecret(secret), true, nil
+}
+
+func trimTokenSecret(secret *corev1.Secret) TokenSecret {
+	return TokenSecret{
+		Ref: Ref{secret.Namespace, secret.Name}, LastUsed: secret.Labels[lastUsedLabel],
+		Token: string(secret.Data[corev1.ServiceAccountTokenKey]), CA: secret.Data[corev1.ServiceAccountRootCAKey],
+	}
+}
+
+// ReissueToken implements Writer.
+func (c *Client) ReissueToken(ctx context.Context, ref Ref) error {
+	_, err := c.typed.CoreV1().Secrets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, []byte(`{"data":{"token":null}}`), metav1.PatchOptions{})
+	return ignoreGone(err)
+}
+
+// SampleToken implements Writer.
+func (c *Client) SampleToken(ctx context.Context) (string, error) {
+	secrets := c.typed.CoreV1().Secrets(sampleSecret.Namespace)
+	remove := func(ctx context.Context) error {
+		return ignoreGone(secrets.Delete(ctx, sampleSecret.Name, metav1.DeleteOptions{}))
+	}
+	if err := remove(ctx); err != nil { // a killed run may have left one
+		return "", err
+	}
+	_, err := secrets.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: sampleSecret.Name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
+		Type:       corev1.SecretTypeServiceAccountToken,
+	}, metav1.CreateOptions{})
+	var sample TokenSecret
+	for deadline := time.Now().Add(sampleWait); err == nil && sample.Token == ""; {
+		if time.Now().After(deadline) {
+			err = errors.New("kube-controller-manager does not fill token Secrets")
+		} else if err = wait.Sleep(ctx, 100*time.Millisecond); err == nil {
+			sample, _, err = c.TokenSecret(ctx, sampleSecret)
+		}
+	}
+	return sample.Token, errors.Join(err, remove(ctx))
+}
+
+// Aggregation implements Reader.
+func (c *Client) Aggregation(ctx context.Context) (Aggregation, error) {
+	published, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, aggregationConfigMap, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return Aggregation{}, errors.New("no API server has published kube-system/" + aggregationConfigMap)
+	}
+	if err != nil {
+		return Aggregation{}, err
+	}
+	return Aggregation{[]byte(published.Data[clientCAField]), []byte(published.Data[requestHeaderCAField]), published.ResourceVersion}, nil
+}
+
+// SetAggregation implements Writer.
+func (c *Client) SetAggregation(ctx context.Context, aggregation Aggregation) error {
+	patch, err := json.Marshal(map[string]map[string]string{
+		"metadata": {"resourceVersion": aggregation.Version},
+		"data":     {clientCAField: string(aggregation.ClientCAs), requestHeaderCAField: string(aggregation.RequestHeaderCAs)},
+	})
+	if err == nil {
+		_, err = c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, aggregationConfigMap, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+)
+
+// markAnnotation tells rotator's own taints and cordons from the operator's.
+const markAnnotation = "rotator/node"
+
+var (
+	markNames = map[NodeMark]string{Avoided: "avoided", Retiring: "retiring", Fenced: "fenced"}
+	// kOps' own taint, which its add-ons tolerate.
+	avoidTaint = corev1.Taint{Key: "kops.k8s.io/scheduled-for-update", Effect: corev1.TaintEffectPreferNoSchedule}
+	fenceTaint = corev1.Taint{Key: "rotator/fenced", Effect: corev1.TaintEffectNoSchedule}
+)
+
+func markOf(node *corev1.Node) NodeMark {
+	for mark, name := range markNames {
+		if node.Annotations[markAnnotation] == name {
+			return mark
+		}
+	}
+	return Unmarked
+}
+
+// MarkNode implements Writer. A Node that is retiring stays so.
+func (c *Client) MarkNode(ctx context.Context, name string, mark NodeMark) error {
+	nodes := c.typed.CoreV1().Nodes()
+	return ignoreGone(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil || markOf(node) == Retiring {
+			return err
+		}
+		applyMark(node, mark)
+		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
+		return err
+	}))
+}
+
+func applyMark(node *corev1.Node, mark NodeMark) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.MatchTaint(&avoidTaint) || taint.MatchTaint(&fenceTaint)
+	})
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, markAnnotation, markNames[mark])
+	switch mark {
+	case Unmarked:
+		delete(node.Annotations, markAnnotation)
+	case Avoided:
+		node.Spec.Taints = append(node.Spec.Taints, avoidTaint)
+	case Fenced:
+		node.Spec.Taints = append(node.Spec.Taints, fenceTaint)
+	case Retiring:
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
+	}
+}
+
+// DeleteNode implements Writer.
+func (c *Client) DeleteNode(ctx context.Context, name string) error {
+	return ignoreGone(c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
+// HeldNodes implements Reader.
+func (c *Client) HeldNodes(ctx context.Context) ([]string, error) {
+	var tight []*policyv1.PodDisruptionBudget
+	_, err := each(ctx, c.typed.PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
+		if budget.Status.DisruptionsAllowed == 0 && budget.Status.ExpectedPods > 0 && budget.Spec.Selector != nil {
+			tight = append(tight, budget)
+		}
+	})
+	var names []string
+	for _, budget := range tight {
+		selector, invalid := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && invalid == nil {
+			_, err = each(ctx, c.typed.CoreV1().Pods(budget.Namespace).List, metav1.ListOptions{LabelSelector: selector.String()}, func(pod *corev1.Pod) {
+				names = append(names, pod.Spec.NodeName)
+			})
+		}
+	}
+	return names, err
+}
+
+// CriticalNodes implements Reader.
+func (c *Client) CriticalNodes(ctx context.Context) ([]string, error) {
+	services := map[Ref]bool{{metav1.NamespaceSystem, "kube-dns"}: true}
+	err := c.webhooks(ctx, func(hook webhook) {
+		if service := hook.client.Service; service != nil && (hook.policy == nil || *hook.policy == admissionv1.Fail) {
+			services[Ref{service.Namespace, service.Name}] = true
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	_, err = each(ctx, c.typed.DiscoveryV1().EndpointSlices("").List, metav1.ListOptions{}, func(slice *discoveryv1.EndpointSlice) {
+		for _, endpoint := range slice.Endpoints {
+			if endpoint.NodeName != nil && services[Ref{slice.Namespace, slice.Labels[discoveryv1.LabelServiceName]}] {
+				names = append(names, *endpoint.NodeName)
+			}
+		}
+	})
+	return names, err
+}
