@@ -59,8 +59,8 @@ func NewRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newVersion())
-	root.AddCommand(workloads.NewConsumers(nil), workloads.NewController(), workloads.NewSync())
+	root.AddCommand(newInspect(), newRotate(), newStatus(), newVerify(), newRollback(), newKubeconfig())
+	root.AddCommand(workloads.NewConsumers(&holders{}), workloads.NewController(), workloads.NewSync(), newVersion())
 	return polished(root)
 }
 

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"rotator/internal/report"
+	"rotator/internal/rotation"
+)
+
+func newStatus() *cobra.Command {
+	return reading(rotation.Status, &cobra.Command{
+		Use:   "status",
+		Short: "Show where the latest rotation stands, or its audit record",
+		Long: `Show the phases, keys, runs and machines of the latest rotation. Once that has
+finished, this is its audit record, with the proof. It changes nothing.`,
+		Example: `  rotator status
+
+  # Keep the audit record
+  rotator status -o markdown > rotation.md
+
+  # In a script
+  rotator status -o json | jq -r .state`,
+	})
+}
+
+func newVerify() *cobra.Command {
+	return reading(rotation.Verify, &cobra.Command{
+		Use:   "verify",
+		Short: "Prove that the old credentials are refused",
+		Long: `Try each old credential of the latest rotation against each verifier, on new
+connections, with the new credential beside it as the control. It exits with 3
+if an old one still works. A check that cannot be made is shown as unproven.`,
+		Example: `  rotator verify
+
+  # The checks that could not be made
+  rotator verify -o json | jq '.checks[] | select(.old == "unproven")'`,
+	})
+}
+
+// reading makes a command print the document that read returns.
+func reading[D report.Document](read func(context.Context, rotation.Edges) (D, error), command *cobra.Command) *cobra.Command {
+	f := addClusterFlags(command)
+	f.addOutputFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx := command.Context()
+		return f.printResult(ctx, command, func(s session) (report.Document, error) { return read(ctx, s.edges) })
+	}
+	return command
+}

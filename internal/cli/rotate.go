@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"rotator/internal/rotation"
+	"rotator/pkg/phases"
+)
+
+func newRotate() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate",
+		Short: "Plan, start or resume a rotation",
+		Long: `Replace the cluster's credentials, and the machines and pods that hold them.
+
+Without --yes it prints the plan and changes nothing. With --yes it starts the
+rotation, or resumes an unfinished one from any machine. It is safe to stop at
+any point and to run again.
+
+The graceful strategy keeps everyone authenticated, through the phases stage,
+promote, reissue, distrust and verify. The emergency strategy kills the old
+keys at once and accepts an outage, through regenerate, masters, nodes, pods
+and verify.`,
+		Example: `  # See what would happen
+  rotator rotate --name prod.example.com --state s3://example-state
+
+  # Rotate everything
+  rotator rotate --id 2027-spring --yes
+
+  # Add the new keys today, and go on another day
+  rotator rotate --id 2027-spring --until stage --yes
+
+  # Replace one key
+  rotator rotate --id sa-key --only service-account --yes
+
+  # A key has leaked
+  rotator rotate --id leak --strategy emergency --yes`,
+	}
+	f := &runFlags{}
+	inSection(command, "What to rotate", func() {
+		flags, options := command.Flags(), &f.options
+		flags.Var(word(&options.ID, "name"), "id", "a name for this rotation: the same one resumes or does nothing, a new one starts the next")
+		choiceFlag(command, &options.Strategy, "strategy", "", "strategy", []phases.Strategy{phases.Graceful, phases.Emergency},
+			"graceful or emergency (default: as begun, or graceful)")
+		flags.Var(names(&options.Only), "only", "rotate just these credentials, as 'rotator inspect' names them")
+		flags.Var(names(&options.Except), "except", "rotate all credentials but these")
+		flags.Var(keypairs(&options.OwnKeys), "keypair", "use your own CA for a keyset, from two PEM files; may be repeated")
+		flags.Var(parsed(&options.NodeRolls, "2|3", parseNodeRolls), "node-rolls", "how often each node is replaced; 3 is kOps' own order (default 2)")
+		flags.BoolVar(&options.Escalate, "escalate", false, "turn an unfinished rotation into an emergency one, with fresh keys")
+	})
+	completeWith(command, "only", usualCredentials())
+	completeWith(command, "except", usualCredentials())
+	f.attach(command, slices.Concat(phases.Graceful.Names()[:4], phases.Emergency.Names()))
+	return command
+}
+
+func newRollback() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rollback",
+		Short: "Return to the keys from before a graceful rotation",
+		Long: `Undo the latest graceful rotation, from any point, by running its phases with
+the old and new keys swapped. An emergency rotation cannot be undone.
+
+Without --yes it prints the plan and changes nothing. Like a rotation, it is
+safe to stop and to run again.`,
+		Example: `  # See what would be undone
+  rotator rollback
+
+  # Undo it
+  rotator rollback --yes`,
+	}
+	f := &runFlags{options: rotation.Options{Rollback: true}}
+	inSection(command, "What to undo", func() {
+		command.Flags().Var(word(&f.options.ID, "name"), "id", "refuse unless the latest rotation has this name")
+	})
+	f.attach(command, phases.Graceful.Names())
+	return command
+}
+
+// usualCredentials is for completion, which must not wait for a cluster.
+func usualCredentials() []string {
+	return phases.Cluster{HasTokens: true, HasEncryptionKey: true, Keysets: []string{
+		phases.KubernetesCA, phases.ServiceAccount, phases.AggregatorCA, "etcd-clients-ca", "etcd-clients-ca-cilium",
+		"etcd-manager-ca-main", "etcd-manager-ca-events", "etcd-peers-ca-main", "etcd-peers-ca-events",
+	}}.Credentials()
+}

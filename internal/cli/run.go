@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"rotator/internal/exit"
+	"rotator/internal/report"
+	"rotator/internal/rotation"
+	"rotator/internal/text"
+	"rotator/pkg/phases"
+)
+
+// runFlags are those that rotate and rollback share.
+type runFlags struct {
+	*clusterFlags
+	options      rotation.Options
+	yes, dryRun  bool
+	timeout      time.Duration
+	applyCommand string
+	hook         string
+}
+
+func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
+	flags, options := command.Flags(), &f.options
+	inSection(command, "Running", func() {
+		flags.BoolVarP(&f.yes, "yes", "y", false, "make the changes")
+		flags.BoolVar(&f.dryRun, "dry-run", false, "print the plan and change nothing, as without --yes")
+		flags.Var(word(&options.Phase, "phase"), "phase", "run this phase alone; those before it must be done")
+		flags.Var(word(&options.Until, "phase"), "until", "stop after this phase")
+		flags.Var(word(&options.PlanID, "id"), "plan-id", "refuse unless the plan is the one that a dry run printed with this ID")
+		flags.Var(parsed(&f.timeout, "duration", parseLimit), "timeout", "pause after this long, with exit code 5 (default: never)")
+		flags.BoolVar(&options.TakeOver, "take-over", false, "end the lease of another run, which then stops")
+		flags.Var(word(&f.hook, "command"), "hook", "a shell command to run after each phase and after token Secrets are reissued; ROTATOR_* variables describe the event")
+		flags.Var(word(&f.applyCommand, "command"), "apply-command", "a shell command to run in place of 'kops update cluster --yes', as for Terraform")
+		flags.Var(parsed(&options.STSRole, "arn", parseRole), "sts-role", "an IAM role with which to prove that STS accepts the new service-account key")
+		flags.Var(parsed(&options.STSServiceAccount, "ns/name", parseServiceAccount), "sts-service-account", "a service account that this role trusts (default default/default)")
+	})
+	inSection(command, "Pace", func() {
+		flags.Var(optional(&options.MasterInterval, "duration", parseDuration), "master-interval", "the least time between two masters (default 0; emergency 10s)")
+		flags.Var(optional(&options.NodeInterval, "duration", parseDuration), "node-interval", "the least time between two nodes or batches (default 0; emergency 2m)")
+		flags.Var(optional(&options.MaxSurge, "n|n%", parseBudget), "max-surge", "how many extra nodes may run (default 20%)")
+		flags.Var(optional(&options.MaxUnavailable, "n|n%", parseBudget), "max-unavailable", "how many nodes may be missing (default 0; emergency 10%)")
+		flags.Var(parsed(&options.WaitTimeout, "duration", parseLimit), "wait-timeout", "stop when nothing has advanced for this long (default 15m)")
+		flags.Var(parsed(&options.BootTime, "duration", parseLimit), "boot-time", "how long a machine takes to join, for the estimate alone (default 3m)")
+	})
+	inSection(command, "Overrides, each for one run", func() {
+		overrides := &options.Overrides
+		flags.BoolVar(&overrides.ApplyPendingChanges, "apply-pending-changes", false, "apply edits to the kOps specs along with the keys")
+		flags.BoolVar(&overrides.ForcePods, "force-pods", false, "evict bare pods and running Jobs, which are then lost")
+		flags.BoolVar(&overrides.AbandonNodes, "abandon-nodes", false, "lock out Nodes that belong to no group or NodePool")
+		flags.BoolVar(&overrides.AbandonCopies, "abandon-copies", false, "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")
+		flags.BoolVar(&overrides.RevokeExternalTokens, "revoke-external-tokens", false, "revoke token Secrets that seem to be used from outside the cluster")
+		flags.BoolVar(&overrides.AllowUnprovenServers, "allow-unproven-servers", false, "go on although an API server could not be probed")
+	})
+	f.clusterFlags = addClusterFlags(command)
+	f.addOutputFlag(command)
+	inSection(command, "Cluster", func() {
+		f.target.KopsPath = "kops"
+		flags.Var(parsed(&f.target.KopsPath, "path", parsePath), "kops", "the kops binary, of the version that last updated the cluster (default: kops on PATH)")
+	})
+	completeWith(command, "phase", phaseNames)
+	completeWith(command, "until", phaseNames)
+	command.RunE = func(command *cobra.Command, _ []string) error { return f.run(command) }
+}
+
+func (f *runFlags) contradiction() error {
+	switch {
+	case f.yes && f.dryRun:
+		return exit.Usage.Errorf("--yes and --dry-run contradict each other").WithHint("leave --yes out to see the plan")
+	case f.options.Phase != "" && f.options.Until != "":
+		return exit.Usage.Errorf("--phase and --until contradict each other").WithHint("--phase runs one phase, and --until all phases up to one")
+	case f.options.STSRole == "" && f.options.STSServiceAccount.Name != "":
+		return exit.Usage.Errorf("--sts-service-account does nothing without --sts-role").WithHint("name the role that trusts it")
+	}
+	return nil
+}
+
+func (f *runFlags) run(command *cobra.Command) error {
+	if err := f.contradiction(); err != nil {
+		return err
+	}
+	f.options.Who, f.options.Version = who(), version()
+	ctx, stop := outliveTerminal(command.Context())
+	defer stop()
+	if f.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, f.timeout,
+			exit.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint("run the same command again to go on"))
+		defer cancel()
+	}
+
+	err := f.printResult(ctx, command, func(s session) (report.Document, error) {
+		if f.applyCommand != "" {
+			s.edges.Apply = s.applyWith(f.applyCommand)
+		}
+		if f.hook != "" {
+			s.edges.Hook = s.hookWith(f.hook)
+		}
+		run, err := rotation.Prepare(ctx, s.edges, f.options)
+		if err != nil {
+			return nil, err
+		}
+		if !f.yes {
+			return run.Preview(ctx)
+		}
+		defer context.AfterFunc(ctx, func() {
+			time.Sleep(time.Second) // most stops need no explanation
+			s.display.Warn("stopping; an update of the cluster that has begun runs to its end first")
+		})()
+		return run.Execute(ctx)
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// outliveTerminal keeps a closed pipe or a lost connection from killing rotator, and
+// with it an update. Ctrl-C ends a `| tee` first, and the next line would do just that.
+func outliveTerminal(parent context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	hangUp := make(chan os.Signal, 1)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(hangUp, syscall.SIGHUP)
+	}
+	go func() {
+		select {
+		case <-hangUp:
+			cancel(exit.Terminated.Errorf("stopped because the terminal went away").WithHint("run the same command again to go on"))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}

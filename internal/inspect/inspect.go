@@ -1,0 +1,191 @@
+// Package inspect lists a cluster's credentials with their age and expiry. It changes nothing.
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"rotator/internal/kops"
+	"rotator/internal/probe"
+	"rotator/internal/report"
+	"rotator/internal/rotation"
+	"rotator/internal/store"
+	"rotator/pkg/cloud"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+// The states of a credential.
+const (
+	signing    = "signing"
+	trusted    = "trusted"
+	distrusted = "distrusted"
+	inUse      = "in-use"
+)
+
+// Cluster inspects a cluster, which need not have a working API. If a limit
+// was passed it returns the inspection and an error.
+func Cluster(ctx context.Context, edges rotation.Edges, limits Limits) (report.Inspection, error) {
+	notRotated, err := rotation.NotRotated(ctx, edges)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	keys, ca, err := keysets(ctx, edges.Cluster, notRotated)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	secrets, err := secrets(ctx, edges.Cluster)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	inventory, err := edges.Cloud.Inventory(ctx)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	machines, masters := machinesOf(edges.Cluster, inventory)
+
+	inspection := report.Inspection{
+		Header:      report.Header{Version: report.Version, Kind: "inspection", Cluster: edges.Cluster.Name},
+		Credentials: slices.Concat(keys, secrets, leafCerts(machines)),
+		Servers:     servers(ctx, edges.Probe, ca, masters),
+		NotRotated:  notRotated,
+		At:          time.Now().UTC().Truncate(time.Second),
+	}
+	if ctx.Err() != nil {
+		return report.Inspection{}, context.Cause(ctx)
+	}
+	inspection.Findings, err = limits.judge(inspection)
+	return inspection, err
+}
+
+// keysets describes every key in the store, and returns kubernetes-ca as well.
+func keysets(ctx context.Context, cluster *kops.Cluster, notRotated []report.Subject) (keys []report.Inspected, ca pki.Keyset, err error) {
+	names, err := cluster.KeysetNames(ctx)
+	if err != nil {
+		return nil, ca, err
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		rotatable := phases.IsKeyset(name) && !slices.ContainsFunc(notRotated, func(s report.Subject) bool { return s.Name == name })
+		stored, err := cluster.Keyset(ctx, name)
+		if err != nil && rotatable {
+			return nil, ca, err
+		}
+		if name == phases.KubernetesCA {
+			ca = stored.Keyset
+		}
+		keys = append(keys, describeKeys(stored.Keyset, rotatable)...)
+	}
+	return keys, ca, nil
+}
+
+func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
+	var described []report.Inspected
+	for _, key := range keyset.Keys {
+		entry := report.Inspected{Name: keyset.Name, KeyID: key.ID, State: trusted, Rotatable: rotatable}
+		switch {
+		case !key.Trusted():
+			entry.State = distrusted
+		case key.ID == keyset.PrimaryID:
+			entry.State = signing
+		}
+		if certificate := key.Certificate; certificate == nil {
+			entry.Note = "key " + key.ID + " has no certificate"
+		} else {
+			entry.CreatedAt, entry.ExpiresAt, entry.Signer = certificate.NotBefore, certificate.NotAfter, report.SelfSigned
+			if !bytes.Equal(certificate.RawIssuer, certificate.RawSubject) {
+				entry.Signer = cmp.Or(certificate.Issuer.CommonName, certificate.Issuer.String())
+			}
+		}
+		described = append(described, entry)
+	}
+	order := []string{signing, trusted, distrusted}
+	slices.SortStableFunc(described, func(a, b report.Inspected) int {
+		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), b.CreatedAt.Compare(a.CreatedAt))
+	})
+	return described
+}
+
+// secrets have no date of their own, so the oldest file's stands in.
+func secrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspected, error) {
+	var described []report.Inspected
+	for _, credential := range []struct {
+		name  string
+		files []string
+	}{
+		{phases.Tokens, kops.StaticTokens},
+		{phases.EncryptionKey, []string{kops.EncryptionSecret}},
+	} {
+		var written []time.Time
+		for _, file := range credential.files {
+			object, err := cluster.Secret(ctx, file)
+			switch {
+			case errors.Is(err, store.ErrNotFound):
+			case err != nil:
+				return nil, err
+			case file != kops.EncryptionSecret || cluster.Spec.EncryptionConfig && holdsKeys(object.Data):
+				written = append(written, object.ModifiedAt)
+			}
+		}
+		if len(written) > 0 {
+			described = append(described, report.Inspected{
+				Name: credential.name, State: inUse, Rotatable: true, CreatedAt: slices.MinFunc(written, time.Time.Compare),
+				Note: "its age is the time since it was last written to the store",
+			})
+		}
+	}
+	return described, nil
+}
+
+// holdsKeys is false for a configuration that leaves its keys to KMS.
+func holdsKeys(encryptionConfig []byte) bool {
+	resources, err := kops.EncryptedResources(encryptionConfig)
+	return err != nil || len(resources) > 0
+}
+
+func machinesOf(cluster *kops.Cluster, inventory cloud.Inventory) (machines, masters []cloud.Instance) {
+	for _, instance := range inventory.Instances {
+		group, known := cluster.Group(instance.InstanceGroup)
+		if !known || group.Role == kops.Bastion || instance.State != cloud.Running {
+			continue
+		}
+		machines = append(machines, instance)
+		if group.Role.IsMaster() {
+			masters = append(masters, instance)
+		}
+	}
+	return machines, masters
+}
+
+func leafCerts(machines []cloud.Instance) []report.Inspected {
+	if len(machines) == 0 {
+		return nil
+	}
+	oldest := slices.MinFunc(machines, func(a, b cloud.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
+	return []report.Inspected{{
+		Name: phases.LeafCerts, State: inUse, Rotatable: true, Signer: "the CAs", CreatedAt: oldest.LaunchedAt,
+		Note: "its age is that of the oldest machine, " + oldest.ID,
+	}}
+}
+
+func servers(ctx context.Context, transport probe.Transport, ca pki.Keyset, masters []cloud.Instance) []report.Server {
+	// A server that still presents a distrusted CA's certificate is worth seeing.
+	roots := slices.DeleteFunc(slices.Clone(ca.Keys), func(key pki.Key) bool { return key.Certificate == nil })
+	var described []report.Server
+	for _, server := range (&probe.Prober{Transport: transport, Roots: roots}).Servers(ctx, masters) {
+		entry := report.Server{Name: server.Name}
+		if server.Err != nil {
+			entry.Error = server.Err.Error()
+		}
+		if certificate := server.Certificate; certificate != nil {
+			signer, _ := ca.Issuer(certificate)
+			entry.SignerID, entry.CreatedAt, entry.ExpiresAt = signer.ID, certificate.NotBefore, certificate.NotAfter
+		}
+		described = append(described, entry)
+	}
+	return described
+}
