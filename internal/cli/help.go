@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -52,7 +53,7 @@ func init() {
 
 // polished gives every command the same help, and the same answers to mistakes.
 func polished(root *cobra.Command) *cobra.Command {
-	root.SetUsageFunc(printUsage)
+	root.SetHelpFunc(printHelp)
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetGlobalNormalizationFunc(normalizeFlag)
@@ -131,9 +132,22 @@ func describe(flag *pflag.Flag) flagHelp {
 	return flagHelp{syntax, usage}
 }
 
+// printHelp wraps again any paragraph that is too wide, unless it is indented.
+func printHelp(command *cobra.Command, _ []string) {
+	w := command.OutOrStdout()
+	width := text.ScreenOf(w).Width
+	for paragraph := range strings.SplitSeq(cmp.Or(command.Long, command.Short), "\n\n") {
+		tooWide := slices.ContainsFunc(strings.Split(paragraph, "\n"), func(line string) bool { return text.Width(line) > width })
+		if tooWide && !strings.Contains(paragraph, "\n ") {
+			paragraph = strings.Join(text.Wrap(paragraph, width), "\n")
+		}
+		fmt.Fprint(w, paragraph, "\n\n")
+	}
+	printUsage(w, command)
+}
+
 // printUsage replaces cobra's, which neither groups flags nor wraps them.
-func printUsage(command *cobra.Command) error {
-	w := command.OutOrStderr()
+func printUsage(w io.Writer, command *cobra.Command) {
 	width := min(text.ScreenOf(w).Width, widestHelp)
 	entry := func(name string, column int, description string) {
 		if name = "  " + name + "  "; len(name) > column {
@@ -151,7 +165,7 @@ func printUsage(command *cobra.Command) error {
 			}
 		}
 	} else {
-		fmt.Fprintf(w, "Usage:\n  %s\n", command.UseLine())
+		fmt.Fprintf(w, "Usage:\n%s\n", strings.Join(text.Hang("  ", command.UseLine(), width), "\n"))
 	}
 	if command.HasExample() {
 		fmt.Fprintf(w, "\nExamples:\n%s\n", command.Example)
@@ -165,5 +179,4 @@ func printUsage(command *cobra.Command) error {
 	if command.HasAvailableSubCommands() {
 		fmt.Fprintf(w, "\n`%s COMMAND --help` describes a command.\n", command.CommandPath())
 	}
-	return nil
 }

@@ -113,7 +113,11 @@ func (f *runFlags) run(command *cobra.Command) error {
 			time.Sleep(time.Second) // most stops need no explanation
 			s.display.Warn("stopping; an update of the cluster that has begun runs to its end first")
 		})()
-		return run.Execute(ctx)
+		status, err := run.Execute(ctx)
+		if f.output == report.Table {
+			return status.Brief(), err
+		}
+		return status, err
 	})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

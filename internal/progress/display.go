@@ -122,13 +122,16 @@ func (d *Display) change(edit func()) {
 // Begin implements Reporter.
 func (d *Display) Begin(phases []string, done int, estimate time.Duration) {
 	d.change(func() {
+		again := d.now.phases != nil
 		d.now.phases, d.now.phasesDone = phases, done
 		message := fmt.Sprintf("phases: %s (%d done)", strings.Join(phases, ", "), done)
 		if estimate > 0 {
 			d.now.estimatedEnd = time.Now().Add(estimate)
 			message += "; this run should take about " + text.Span(estimate)
 		}
-		d.view.record(event{began, message}, d.now)
+		if !again {
+			d.view.record(event{began, message}, d.now)
+		}
 	})
 }
 

@@ -92,7 +92,7 @@ func TestJSONLogHasAnObjectOnEveryLine(t *testing.T) {
 	})
 }
 
-var erase = regexp.MustCompile(`^\r\x1b\[(\d+)A\x1b\[J`)
+var erase = regexp.MustCompile(`^\r\x1b\[(\d+)A \x1b\[J\r`)
 
 // terminal keeps the lines that a terminal would show.
 type terminal struct{ lines []string }

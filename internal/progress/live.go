@@ -63,7 +63,8 @@ func (l *live) draw(above, panel []string) {
 	}
 	var frame strings.Builder
 	if len(l.drawn) > 0 {
-		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", len(l.drawn))
+		// The space matters: tmux copies a screen that is erased from its corner into the scrollback.
+		fmt.Fprintf(&frame, "\r\x1b[%dA \x1b[J\r", len(l.drawn))
 	}
 	for _, line := range append(above, panel...) {
 		frame.WriteString(line + "\n")

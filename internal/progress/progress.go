@@ -6,6 +6,7 @@ import "time"
 // Reporter receives a run's progress. It is safe for concurrent use.
 type Reporter interface {
 	// Begin names all phases, how many are done already, and the time that this run should take.
+	// A later call renews the estimate.
 	Begin(phases []string, done int, estimate time.Duration)
 	// Phase starts a phase, which ends the one before it.
 	Phase(name string)

@@ -24,8 +24,8 @@ func (d Plan) layOut(p page) {
 	}
 	credentialSection(p, d.Credentials)
 	tableSection(p, "Phases", d.phaseTable())
-	tableSection(p, fmt.Sprintf("Machines to replace (%d)", len(d.Machines)), groupedTable("group", "machines", d.Machines))
-	tableSection(p, fmt.Sprintf("Pods to restart (%d)", len(d.Pods)), groupedTable("workload", "pods", d.Pods))
+	tableSection(p, fmt.Sprintf("Machines to replace (%d)", len(d.Machines)), machineTable(d.Machines))
+	tableSection(p, fmt.Sprintf("Pods to restart (%d)", len(d.Pods)), podTable(d.Pods))
 	notRotatedSection(p, d.NotRotated)
 	listSection(p, "Notes", d.Notes)
 	listSection(p, "Expected outages", d.Outages)
@@ -111,12 +111,26 @@ func credentialSection(p page, credentials []Credential) {
 	}
 }
 
-// groupedTable gives a row to each group and reason, so that a thousand machines take a few lines.
-func groupedTable(group, noun string, subjects []Subject) table {
-	t := table{columns: []string{group, "count", noun + " and why"}}
-	for _, alike := range groupBy(subjects, func(s Subject) Subject { return Subject{Group: s.Group, Reason: s.Reason} }) {
+// machineTable gives a row to each group and reason, so that a thousand machines take a few lines.
+func machineTable(machines []Subject) table {
+	t := table{columns: []string{"group", "count", "machines and why"}}
+	for _, alike := range groupBy(machines, func(s Subject) Subject { return Subject{Group: s.Group, Reason: s.Reason} }) {
 		names := words.Some(words.Map(alike, func(s Subject) string { return s.Name }))
 		t.add(cmp.Or(alike[0].Group, "(none)"), strconv.Itoa(len(alike)), joined(": ", names, alike[0].Reason))
+	}
+	return t
+}
+
+// podTable gives a row to each workload. Rare reasons come first, so that the end of a long list hides none.
+func podTable(pods []Subject) table {
+	t := table{columns: []string{"why", "pods", "workload"}}
+	reasons := groupBy(pods, func(s Subject) string { return s.Reason })
+	slices.SortStableFunc(reasons, func(a, b []Subject) int { return len(a) - len(b) })
+	for _, ofReason := range reasons {
+		owner := func(s Subject) string { return cmp.Or(s.Group, "Pod "+s.Name) }
+		for _, alike := range groupBy(ofReason, owner) {
+			t.add(alike[0].Reason, strconv.Itoa(len(alike)), owner(alike[0]))
+		}
 	}
 	return t
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"rotator/internal/text"
@@ -13,29 +14,46 @@ func (d Proof) layOut(p page) {
 	proofTable(p, d.Checks)
 }
 
-// proofTable gives one row to verifiers of a kind that answered alike.
+// proofTable gives one row to verifiers of a kind that answered alike, and says each detail once.
 func proofTable(p page, checks []Check) {
 	if len(checks) == 0 {
 		p.paragraph(text.Caution, "There was nothing to check.")
 		return
 	}
-	t := table{columns: []string{"credential", "old", "new", "verifier"}}
+	t := table{columns: []string{"credential", "old", "new", "verifier"}, whole: true}
+	var details []string
 	for _, ofCredential := range groupBy(checks, func(c Check) string { return c.Credential }) {
-		severalKeys := len(groupBy(ofCredential, func(c Check) string { return c.OldKey })) > 1
 		for _, alike := range groupBy(ofCredential, func(c Check) Check {
-			c.Verifier, _, _ = strings.Cut(c.Verifier, " ")
-			c.Detail = when(c.passed(), c.Detail)
-			return c
+			kind, _, _ := strings.Cut(c.Verifier, " ")
+			return Check{Verifier: kind, Old: c.Old, New: c.New}
 		}) {
-			check := alike[0]
-			verifiers := words.Some(words.Map(alike, func(c Check) string { return c.Verifier }))
-			t.add(check.Credential, shout(check.Old, Accepted), shout(check.New, Refused),
-				verifiers+when(severalKeys && check.OldKey != "", " (key "+check.OldKey+")")+when(check.Detail != "", ": "+check.Detail))
+			verifiers := words.Some(distinct(alike, func(c Check) string { return c.Verifier }))
+			if keys := distinct(alike, oldKey); len(distinct(ofCredential, oldKey)) > 1 && len(keys) > 0 {
+				verifiers += ", for " + words.Some(keys)
+			}
+			if said := distinct(alike, func(c Check) string { return c.Detail }); len(said) > 0 {
+				detail := words.Some(said)
+				if !slices.Contains(details, detail) {
+					details = append(details, detail)
+				}
+				verifiers += fmt.Sprintf(" (%d)", slices.Index(details, detail)+1)
+			}
+			t.add(alike[0].Credential, shout(alike[0].Old, Accepted), shout(alike[0].New, Refused), verifiers)
 		}
 	}
-	t.whole = true
 	p.table(t)
+	for i, detail := range details {
+		p.paragraph(text.Normal, fmt.Sprintf("(%d) %s", i+1, detail))
+	}
 	p.paragraph(verdict(checks))
+}
+
+func oldKey(c Check) string { return c.OldKey }
+
+// distinct lists the values of a field that are not empty, each once.
+func distinct(checks []Check, field func(Check) string) []string {
+	values := words.Map(groupBy(checks, field), func(alike []Check) string { return field(alike[0]) })
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
 }
 
 func (c Check) passed() bool { return c.Old == Refused && c.New == Accepted }

@@ -65,7 +65,7 @@ func TestOneAcceptedAmongAThousandStandsOut(t *testing.T) {
 	proof.Checks[777].Old = Accepted
 	for _, format := range []Format{Table, Markdown} {
 		output := strings.Join(strings.Fields(printed(t, format, proof)), " ")
-		for _, want := range []string{"ACCEPTED", proof.Checks[777].Verifier, "999 of 1001 checks passed", "In 1 an old credential STILL WORKS", "1 could not be made"} {
+		for _, want := range []string{"ACCEPTED", proof.Checks[777].Verifier, "(1) none is published", "999 of 1001 checks passed", "In 1 an old credential STILL WORKS", "1 could not be made"} {
 			if !strings.Contains(output, want) {
 				t.Errorf("no %q in %s", want, output)
 			}

@@ -19,18 +19,7 @@ func (d Status) layOut(p page) {
 		p.paragraph(text.Normal, "`rotator inspect` lists its credentials, and `rotator rotate` shows a plan.")
 		return
 	}
-	p.title(fmt.Sprintf("Rotation of %s: %s", d.Cluster, d.State))
-	p.facts([]fact{
-		{"Rotation", d.RotationID},
-		{"Plan ID", d.PlanID},
-		{"Strategy", joined(", ", d.Strategy, when(d.Escalated, "escalated from graceful"), when(d.Rollback, "in reverse (a rollback)"))},
-		{"Started", moment(d.StartedAt)},
-		{"Finished", moment(d.FinishedAt)},
-		{"Run now by", d.LeaseHolder},
-		{"Phases", strings.Join(words.Map(d.Phases, func(phase Phase) string { return phase.Name + " (" + phase.State + ")" }), ", ")},
-		{"Restarted", when(d.Pods > 0, words.Count(d.Pods, "pod"))},
-		{"Reissued", when(len(d.Tokens) > 0, words.Count(len(d.Tokens), "token Secret")+": "+words.Some(d.Tokens))},
-	})
+	d.summarize(p)
 	credentialSection(p, d.Credentials)
 	if spans := d.spans(); len(spans) > 0 {
 		p.heading("Timeline")
@@ -61,6 +50,43 @@ func (d Status) layOut(p page) {
 	p.paragraph(text.Strong, d.conclusion())
 }
 
+// Brief is for the end of a run, whose progress is still on the screen. Only a finished rotation is shown in full.
+func (d Status) Brief() Document {
+	if d.over() || d.State == NeverRotated {
+		return d
+	}
+	return briefStatus{d}
+}
+
+type briefStatus struct{ Status }
+
+func (d briefStatus) layOut(p page) {
+	d.summarize(p)
+	p.paragraph(text.Strong, d.conclusion())
+}
+
+func (d Status) summarize(p page) {
+	p.title(fmt.Sprintf("Rotation of %s: %s", d.Cluster, d.State))
+	p.facts([]fact{
+		{"Rotation", d.RotationID},
+		{"Plan ID", d.PlanID},
+		{"Strategy", joined(", ", d.Strategy, when(d.Escalated, "escalated from graceful"), when(d.Rollback, "in reverse (a rollback)"))},
+		{"Started", moment(d.StartedAt)},
+		{"Finished", moment(d.FinishedAt)},
+		{"Run now by", d.LeaseHolder},
+		{"Done", d.phasesThatAre("done")},
+		{"Begun", d.phasesThatAre("started")},
+		{"To come", d.phasesThatAre("pending")},
+		{"Replaced", when(len(d.Replaced) > 0, words.Count(len(d.Replaced), "machine"))},
+		{"Restarted", when(d.Pods > 0, words.Count(d.Pods, "pod"))},
+		{"Reissued", when(len(d.Tokens) > 0, words.Count(len(d.Tokens), "token Secret")+": "+words.Some(d.Tokens))},
+	})
+}
+
+func (d Status) phasesThatAre(state string) string {
+	return joined(", ", words.Map(d.Phases, func(phase Phase) string { return when(phase.State == state, phase.Name) })...)
+}
+
 func (d Status) over() bool { return d.State == Finished || d.State == RolledBack }
 
 func (d Status) conclusion() string {
@@ -69,7 +95,7 @@ func (d Status) conclusion() string {
 	case d.State == Running:
 		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
 	case !d.over():
-		return fmt.Sprintf("Not finished%s. `rotator %s --yes` goes on.", when(d.NextPhase != "", ": the next phase is "+d.NextPhase), command)
+		return fmt.Sprintf("Not finished. `rotator %s --yes` goes on%s.", command, when(d.NextPhase != "", " with "+d.NextPhase))
 	}
 	ended := cmp.Or(when(d.State == RolledBack, "Rolled back."), "Finished.")
 	if slices.ContainsFunc(d.Credentials, func(c Credential) bool { return c.Name == "kubernetes-ca" }) {
