@@ -95,7 +95,14 @@ func (l *lab) openAdminDoor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.serve(ctx, listener, &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &l.masters, FlushInterval: -1})
+	l.serve(ctx, listener, &httputil.ReverseProxy{
+		Rewrite:       func(*httputil.ProxyRequest) {},
+		Transport:     &l.masters,
+		FlushInterval: -1,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+		},
+	})
 
 	l.admin, err = kubernetes.NewForConfig(&rest.Config{
 		Host:          "https://" + APIName,
