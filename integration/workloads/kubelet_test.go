@@ -22,7 +22,7 @@ printf '#!/bin/sh\necho "post $(cat /db/a)" >&2; echo\n' > /tmp/www/cgi-bin/relo
 chmod +x /tmp/www/cgi-bin/reload
 httpd -f -p 127.0.0.1:8080 -h /tmp/www &
 trap 'echo "signal $(cat /db/a)"' HUP
-echo $$ > /shared/pid
+echo $$$$ > /shared/pid # Kubernetes halves the dollars
 while true; do
   for notice in /shared/changed-*; do
     if [ -f $notice ]; then echo "file $(cat /db/a)"; rm $notice; fi
