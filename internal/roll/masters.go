@@ -81,6 +81,27 @@ func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error)
 	return lookAgain, r.terminate(ctx, []Machine{d.machine})
 }
 
+// ReapOnlyMaster is for when the API has long been away. It ends the only master if that can no
+// longer boot and no balancer vouches for it. Among several, one might be needed for the quorum.
+func (r *Roller) ReapOnlyMaster(ctx context.Context) error {
+	if err := r.survey(ctx); err != nil {
+		return err
+	}
+	members := r.machines(func(machine Machine) bool { return machine.Role == kops.ControlPlane && machine.Alive() })
+	if len(members) != 1 || !members[0].Unbootable || slices.ContainsFunc(r.fleet.Groups, func(group Group) bool {
+		return group.Role == kops.ControlPlane && (group.Name != members[0].Group || group.Desired > 1)
+	}) {
+		return nil
+	}
+	for _, balancer := range r.balancersOf(members[0]) {
+		if targets, err := r.targetsOf(ctx, balancer); err != nil || targets[members[0].ID] == cloud.Healthy {
+			return err
+		}
+	}
+	members[0].Stale = "it can no longer boot"
+	return r.guardAndTerminate(ctx, members)
+}
+
 // nextMaster prefers one that is out of service already, then the control plane.
 func nextMaster(due []Machine, problems map[string]string) Machine {
 	for _, prefers := range []func(Machine) bool{

@@ -84,6 +84,14 @@ func (r *Run) narrows(trust phases.Trust) bool {
 	return trust == phases.NodesNarrowed && r.state.NodeRolls == 2
 }
 
+// trustOfNext is the point of trust by which a node that has yet to boot is judged.
+func (r *Run) trustOfNext(trust phases.Trust) phases.Trust {
+	if r.narrows(trust) {
+		return phases.Final
+	}
+	return trust
+}
+
 func (r *Run) update(ctx context.Context, trust phases.Trust, off []drift) error {
 	if err := r.checkSpecs(ctx); err != nil {
 		return err

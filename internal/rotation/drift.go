@@ -71,8 +71,8 @@ func (r *Run) drift(ctx context.Context, trust phases.Trust) ([]drift, error) {
 
 // mismatch compares a configuration with exactly what a point of trust prescribes.
 func (r *Run) mismatch(held profile, role kops.Role, trust phases.Trust) string {
-	if role == kops.Node && r.narrows(trust) {
-		trust = phases.Final
+	if role == kops.Node {
+		trust = r.trustOfNext(trust)
 	}
 	for _, name := range r.state.keysetNames() {
 		holding, holds := held[name]

@@ -55,6 +55,10 @@ func (r *Run) insist(ctx context.Context, phase phases.Phase, check func(context
 }
 
 func (r *Run) repeatPhaseBefore(ctx context.Context, phase phases.Phase) error {
+	// Every gate asks about masters, and pods restarted beside a stale one could get its tokens.
+	if err := r.replaceMasters(ctx, r.state.Trust); err != nil {
+		return err
+	}
 	// A phase with no steps but its gate has nothing to repeat.
 	for i := slices.IndexFunc(r.Plan, func(other phases.Phase) bool { return other.Name == phase.Name }) - 1; i >= 0; i-- {
 		steps := slices.DeleteFunc(slices.Clone(r.Plan[i].Steps), func(step phases.Step) bool { return step.Action == phases.Gate })
@@ -67,8 +71,7 @@ func (r *Run) repeatPhaseBefore(ctx context.Context, phase phases.Phase) error {
 			break
 		}
 	}
-	// Masters are asked about at every gate, whichever phase last replaced them.
-	return r.roller(r.state.Trust).Masters(ctx)
+	return nil
 }
 
 // evidence lists all that stands against the cluster being at a point of trust.

@@ -60,7 +60,11 @@ func (r *Run) resolve(ctx context.Context) error {
 		r.refusal = exit.Refused.Errorf("the plan is now %s, not the reviewed %s: its cluster, strategy, credentials or starting keys differ", r.state.PlanID, options.PlanID).
 			WithHint("review a new dry run and pass its plan ID")
 	}
-	r.state.NodeRolls = cmp.Or(options.NodeRolls, r.state.NodeRolls)
+	// Only the first run can tell whether updating node groups alone is harmless.
+	if options.NodeRolls == 2 && r.state.NodeRolls == 3 {
+		r.notes = append(r.notes, "A rotation that began with three node rolls keeps them.")
+	}
+	r.state.NodeRolls = max(options.NodeRolls, r.state.NodeRolls)
 	return r.replan()
 }
 
@@ -178,7 +182,6 @@ func (r *Run) rollBack(now time.Time) error {
 	}
 	reached := state.Trust
 	r.kind, state.Rollback = turning, &rollback{Promoted: reached != "" && reached != phases.Staged}
-	state.Credentials = slices.DeleteFunc(state.Credentials, func(name string) bool { return name == phases.LeafCerts && len(state.Credentials) > 1 })
 	state.PlanID = digest(state.PlanID, "rollback")
 	state.restart(now)
 	// No pod is stale for a change that it never saw.

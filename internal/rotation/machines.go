@@ -3,6 +3,7 @@ package rotation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,13 +54,22 @@ func (t rollTo) Ending(ctx context.Context, machines []roll.Machine) error {
 	return t.journal.save(ctx, func(state *checkpoint) {
 		state.record(machines)
 		// Until that master is gone it may sign tokens, and encrypt, with the old keys.
-		if t.trust == phases.Promoted && slices.ContainsFunc(machines, func(machine roll.Machine) bool { return machine.Role.IsMaster() }) {
+		if promoting(t.trust) && slices.ContainsFunc(machines, func(machine roll.Machine) bool { return machine.Role.IsMaster() }) {
 			state.Marks.Tokens, state.Marks.Rewritten = nil, false
 		}
 	})
 }
 
+// promoting is true from the new keys' first signature until the old are distrusted.
+func promoting(trust phases.Trust) bool {
+	return trust == phases.Promoted || trust == phases.NodesNarrowed
+}
+
 func (t rollTo) Ended(machines []roll.Machine) {
+	for _, machine := range machines {
+		// Karpenter has yet to drain its own.
+		t.ended[machine.ID] = machine.Group != ""
+	}
 	t.journal.edit(func(state *checkpoint) { state.record(machines) })
 }
 
@@ -93,7 +103,7 @@ func (r *Run) replaceMasters(ctx context.Context, trust phases.Trust) error {
 	if err := r.releaseDrift(ctx); err != nil {
 		return err
 	}
-	if trust == phases.Promoted && r.state.rotates(phases.ServiceAccount) {
+	if promoting(trust) && r.state.rotates(phases.ServiceAccount) {
 		return r.mark(ctx, &r.state.Marks.Tokens)
 	}
 	return nil
@@ -108,10 +118,11 @@ func (r *Run) replaceNodes(ctx context.Context, trust phases.Trust) error {
 	if err := refusal("replace nodes", r.barePodsOn(fleet, due)); err != nil {
 		return err
 	}
-	if err := r.roller(trust).Nodes(ctx); err != nil || !usesKarpenter(fleet) {
+	if err := r.roller(trust).Nodes(ctx); err != nil {
 		return err
 	}
-	if err := r.awaitNodePools(ctx, trust); err != nil {
+	// Even a NodePool with no node must be right for its next.
+	if err := r.awaitNodePools(ctx, trust); err != nil || !usesKarpenter(fleet) {
 		return err
 	}
 	return r.roller(trust).NodeClaims(ctx)
@@ -141,18 +152,40 @@ func usesKarpenter(fleet roll.Fleet) bool {
 
 // awaitNodePools waits for kOps' add-on to hand Karpenter the new user data.
 func (r *Run) awaitNodePools(ctx context.Context, trust phases.Trust) error {
+	updated := false
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pools, err := r.edges.Kube.NodePoolUserData(ctx)
 		for _, name := range slices.Sorted(maps.Keys(pools)) {
-			if boot, unknown := kops.ParseUserData(pools[name]); unknown == nil && r.staleness(boot, kops.Node, trust) != "" {
-				return wait.State{
-					For:  fmt.Sprintf("the EC2NodeClass of NodePool %s to get the new user data", name),
-					Hint: "copy the group's new nodeup script from the state store into it",
-				}, nil
+			boot, unknown := kops.ParseUserData(pools[name])
+			config, applied := r.configs[boot.InstanceGroup]
+			if unknown != nil || r.staleness(boot, kops.Node, r.trustOfNext(trust)) == "" && (!applied || boot.ConfigHash == config.Hash) {
+				continue
 			}
+			// An update that died halfway may have left out just this, and no template shows it.
+			if !updated {
+				err = r.updateNodePool(ctx, trust, name)
+				updated = err == nil
+			}
+			return wait.State{
+				For:  fmt.Sprintf("the EC2NodeClass of NodePool %s to get the new user data", name),
+				Hint: "copy the group's new nodeup script from the state store into it",
+			}, err
 		}
 		return wait.State{}, err
 	})
+}
+
+func (r *Run) updateNodePool(ctx context.Context, trust phases.Trust, name string) error {
+	groups, err := r.edges.Cloud.Groups(ctx)
+	if err != nil {
+		return err
+	}
+	// A pause for Terraform would come again and again while the add-on merely lags.
+	if r.edges.Apply == nil && slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.Pinned }) {
+		return nil
+	}
+	err = r.update(ctx, trust, []drift{{text: "the NodePool " + name + " has outdated user data", role: kops.Node}})
+	return errors.Join(err, r.converge(ctx))
 }
 
 // holdDrift keeps Karpenter from replacing nodes while new ones may be unable to join.

@@ -45,7 +45,9 @@ func (r *Run) tokenSecretRefs(ctx context.Context) (map[kube.Ref]bool, error) {
 func (r *Run) running() []kube.Pod {
 	ready := map[string]bool{}
 	for _, node := range r.edges.Kube.Nodes() {
-		ready[node.Name] = node.Ready
+		if !r.ended[node.InstanceID] {
+			ready[node.Name] = node.Ready
+		}
 	}
 	return slices.DeleteFunc(r.edges.Kube.Pods(), func(pod kube.Pod) bool {
 		nodeReady, nodeExists := ready[pod.Node]
@@ -122,9 +124,9 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	if len(pods) == 0 {
 		return nil
 	}
-	stranded := map[string]bool{}
+	stranded, cluster := map[string]bool{}, withoutNodes{r.edges.Kube, map[string]bool{}}
 	for _, node := range r.edges.Kube.Nodes() {
-		stranded[node.Name] = !node.Ready
+		stranded[node.Name], cluster.gone[node.Name] = !node.Ready, r.ended[node.InstanceID]
 	}
 	var reachable []kube.Pod
 	for _, pod := range pods {
@@ -136,7 +138,7 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	}
 	restarted := 0
 	defer func() { r.countPods(restarted) }()
-	return restart.Pods(ctx, r.edges.Kube, reachable, restart.Options{
+	return restart.Pods(ctx, cluster, reachable, restart.Options{
 		Patience: r.patience(),
 		Waiting:  r.edges.Progress.Waiting,
 		Count: func(done, total int) {
@@ -144,6 +146,16 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 			r.edges.Progress.Count("pods", done, total)
 		},
 	})
+}
+
+// withoutNodes hides the pods of machines that are gone, which would count as ready.
+type withoutNodes struct {
+	kube.Cluster
+	gone map[string]bool
+}
+
+func (c withoutNodes) PodsOf(workload kube.Workload) []kube.Pod {
+	return slices.DeleteFunc(c.Cluster.PodsOf(workload), func(pod kube.Pod) bool { return c.gone[pod.Node] })
 }
 
 func (r *Run) countPods(count int) {

@@ -46,13 +46,16 @@ func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
 	} else {
 		findings = append(findings, r.checkGroups(fleet)...)
 	}
+	nodeRolls := r.state.NodeRolls
 	findings = append(findings, r.checkKops(ctx, fleet)...)
 	if err == nil && r.kind == starting && r.state.Strategy == phases.Graceful && r.identity().Signer.CanSign() {
 		findings = append(findings, r.checkHealth(ctx, fleet)...)
 		findings = append(findings, r.checkHandRotation(ctx, fleet)...)
 	}
-	if err := r.replan(); err != nil { // the number of node rolls may have changed
-		findings = append(findings, failure("planning", err))
+	if r.state.NodeRolls != nodeRolls && r.Plan.Does(phases.RepairMasters) {
+		if err := r.replan(); err != nil {
+			findings = append(findings, failure("planning", err))
+		}
 	}
 	return append(findings, r.checkExpiry(fleet)...), fleet
 }

@@ -35,6 +35,7 @@ type Run struct {
 	configs    map[string]kops.NodeupConfig // by instance group
 	templates  map[cloud.Template]kops.Boot
 	userData   map[string]kops.Boot // of instances that no group launched
+	ended      map[string]bool      // instances, whose Nodes and pods stay ready for a while
 	archive    *archive
 	prober     *probe.Prober
 	synced     bool
@@ -70,7 +71,7 @@ func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
 	r := &Run{
 		edges: edges, options: options, prober: &probe.Prober{Transport: edges.Probe},
 		keysets: map[string]pki.Keyset{}, configs: map[string]kops.NodeupConfig{},
-		templates: map[cloud.Template]kops.Boot{}, userData: map[string]kops.Boot{},
+		templates: map[cloud.Template]kops.Boot{}, userData: map[string]kops.Boot{}, ended: map[string]bool{},
 	}
 	var err error
 	if r.stored, err = readCheckpoint(ctx, edges); err != nil {

@@ -11,7 +11,10 @@ import (
 	"rotator/pkg/phases"
 )
 
-const pollEvery = 2 * time.Second
+const (
+	pollEvery   = 2 * time.Second
+	reviveEvery = 2 * time.Minute
+)
 
 // perform runs one step. Each first asks whether its result holds, so any may be repeated.
 func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step) error {
@@ -68,15 +71,32 @@ func (r *Run) awaitAPI(ctx context.Context) error {
 	if r.synced {
 		return nil
 	}
+	revived := time.Now()
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		if err := r.sync(ctx); err != nil {
-			return wait.State{
-				For:  fmt.Sprintf("the Kubernetes API (%v)", err),
-				Hint: "check the way to the API, and terminate any master that was launched before the last update and never booted",
-			}, nil
+		away := r.sync(ctx)
+		if away == nil {
+			return wait.State{}, nil
 		}
-		return wait.State{}, nil
+		var err error
+		if time.Since(revived) > reviveEvery && r.state.Strategy == phases.Graceful {
+			revived, err = time.Now(), r.revive(ctx)
+		}
+		return wait.State{
+			For:  fmt.Sprintf("the Kubernetes API (%v)", away),
+			Hint: "check the way to the API, and terminate any master that was launched before the last update and never booted",
+		}, err
 	})
+}
+
+// revive helps a cluster whose only master died while an update was half done.
+func (r *Run) revive(ctx context.Context) error {
+	// A rollback's first step needs the API, which needs whole templates.
+	if r.state.Rollback != nil && r.state.Trust == "" {
+		if err := r.writeKeys(ctx, phases.Staged); err != nil {
+			return err
+		}
+	}
+	return r.roller(r.state.Trust).ReapOnlyMaster(ctx)
 }
 
 func (r *Run) sync(ctx context.Context) error {

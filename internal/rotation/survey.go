@@ -153,6 +153,8 @@ func (r *Run) survey(ctx context.Context, trust phases.Trust) (roll.Fleet, error
 		}
 	}
 	judge := judge{r, trust, map[verdictKey]string{}}
+	reachesMasters, reachesNodes := trust != "" && r.reaches(kops.ControlPlane), trust != "" && r.reaches(kops.Node)
+	fleet.Machines = make([]roll.Machine, 0, len(inventory.Instances))
 	for _, instance := range inventory.Instances {
 		machine := roll.Machine{Instance: instance, Role: groups[instance.Group].Role}
 		if instance.Group == "" && r.isKarpenters(instance) {
@@ -161,7 +163,9 @@ func (r *Run) survey(ctx context.Context, trust phases.Trust) (roll.Fleet, error
 		if machine.Role == "" {
 			continue
 		}
-		if trust != "" && machine.Alive() && r.reaches(machine.Role) {
+		if !machine.Alive() {
+			r.ended[machine.ID] = true
+		} else if machine.Role.IsMaster() && reachesMasters || machine.Role == kops.Node && reachesNodes {
 			if err := judge.machine(ctx, &machine); err != nil {
 				return roll.Fleet{}, err
 			}
@@ -186,6 +190,7 @@ type judge struct {
 
 type verdictKey struct {
 	role     kops.Role
+	trust    phases.Trust
 	template cloud.Template
 	instance string // for a machine that no group launched
 }
@@ -195,7 +200,11 @@ func (j judge) machine(ctx context.Context, machine *roll.Machine) error {
 	if err != nil {
 		return fmt.Errorf("reading the user data of %s: %w", machine.ID, err)
 	}
-	key := verdictKey{role: machine.Role, template: machine.Template}
+	key := verdictKey{role: machine.Role, trust: j.trust, template: machine.Template}
+	// A warm instance that still trusts the old CA would enter service only to be replaced again.
+	if machine.State == cloud.Warm {
+		key.trust = j.trustOfNext(j.trust)
+	}
 	if _, own := j.userData[machine.ID]; own {
 		key.instance = machine.ID
 	}
@@ -207,7 +216,7 @@ func (j judge) machine(ctx context.Context, machine *roll.Machine) error {
 				return err
 			}
 		}
-		verdict = j.staleness(boot, machine.Role, j.trust)
+		verdict = j.staleness(boot, machine.Role, key.trust)
 		j.verdicts[key] = verdict
 	}
 	if after := j.launchedAfter(machine.Role); verdict == "" && !after.IsZero() && machine.LaunchedAt.Before(after.Add(time.Second)) {
