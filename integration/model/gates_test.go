@@ -1,0 +1,369 @@
+package model
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/pem"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+	"rotator/internal/rotation"
+	"rotator/pkg/phases"
+)
+
+func (c *cluster) wantSigner(name credential, want keys) {
+	c.t.Helper()
+	var set keyset
+	if c.with(func() { set = c.keyset(name) }); set.signs != want {
+		c.t.Fatalf("%v signs with %v, want %v", name, set.signs, want)
+	}
+}
+
+func (c *cluster) wantOldStillTrusted(name credential) {
+	c.t.Helper()
+	var set keyset
+	if c.with(func() { set = c.keyset(name) }); !set.trusts.has(original) {
+		c.t.Fatalf("the old %v was distrusted", name)
+	}
+}
+
+func TestUnprovenServerClosesTheGate(t *testing.T) {
+	// It answers /readyz, so the roll goes on, but none of the gate's questions.
+	mute := func(i *invocation) {
+		i.refuse = func(made call) error {
+			if made.service == probes && made.verb == "/api" && i.world.machineNamed(made.subject).group == 0 {
+				return errUnreachable
+			}
+			return nil
+		}
+	}
+	for _, override := range []bool{false, true} {
+		simulate(t, smallCluster(), graceful, func(c *cluster) {
+			c.wantStop(c.rotate(mute), exit.Refused, "1 API server could not be probed", "--allow-unproven-servers")
+			c.wantSigner(kubernetesCA, original)
+			if c.options.Overrides.AllowUnprovenServers = override; override {
+				c.wantSaid(c.finish(mute), "could not be probed")
+			} else {
+				c.finish()
+			}
+		})
+	}
+}
+
+func TestReachThroughTheBalancerAlone(t *testing.T) {
+	s := smallCluster()
+	s.balancerOnly = true
+	bothStrategies(t, s, func(c *cluster) {
+		servers := map[string]bool{}
+		for _, check := range c.finish().status.Proof {
+			if strings.HasPrefix(check.Verifier, "API server") {
+				servers[check.Verifier] = true
+			}
+			if strings.Contains(check.Verifier, "kubelet") && (check.Old != "unproven" || check.New != "unproven") {
+				t.Errorf("a kubelet out of reach is reported as %+v", check)
+			}
+		}
+		if len(servers) != s.masters {
+			t.Errorf("the proof names %v", servers)
+		}
+	})
+}
+
+func TestJWKSThatIsNotPublished(t *testing.T) {
+	simulate(t, smallCluster(), only("service-account"), func(c *cluster) {
+		c.wantStop(c.rotate(func(i *invocation) {
+			i.edges.Apply = func(context.Context) error {
+				c.with(func() {
+					for _, change := range c.plan(nil)[1:] {
+						change.apply(c.world)
+					}
+				})
+				return nil
+			}
+		}), exit.Refused, "JWKS")
+		c.wantSigner(serviceAccount, original)
+		c.finish()
+	})
+}
+
+func slowSTS() (shape, rotation.Options) {
+	s, options := smallCluster(), only("service-account")
+	s.stsRefresh, options.STSRole = time.Hour, stsRole
+	return s, options
+}
+
+func TestSTSWithACachedJWKS(t *testing.T) {
+	s, options := slowSTS()
+	simulate(t, s, options, func(c *cluster) {
+		c.wantStop(c.rotate(), exit.Refused, "STS does not accept")
+		c.wantSigner(serviceAccount, original)
+		time.Sleep(time.Hour)
+		c.wantSaid(c.finish(), "STS accepts the new key")
+	})
+	simulate(t, s, only("service-account"), func(c *cluster) { c.wantSaid(c.finish(), "unproven: that STS") })
+}
+
+func TestUnknownNode(t *testing.T) {
+	t.Run("rejoined", func(t *testing.T) {
+		simulate(t, smallCluster(), graceful, func(c *cluster) {
+			var stranger *machine
+			c.with(func() { stranger = c.joinByHand() })
+			for range 2 { // once to trust the new CA, once to use it
+				c.wantStop(c.rotate(), exit.Refused, stranger.node.Name, "--abandon-nodes")
+				c.with(func() {
+					if !stranger.connected {
+						t.Error("it was locked out")
+					}
+					c.terminate(stranger)
+					stranger = c.joinByHand()
+				})
+				c.settle()
+			}
+			if c.finish(); !stranger.connected {
+				t.Error("it was locked out")
+			}
+		})
+	})
+	t.Run("abandoned", func(t *testing.T) {
+		s := smallCluster()
+		s.workloads = s.workloads[1:] // no DaemonSet, whose pod would be abandoned with it
+		simulate(t, s, rotation.Options{Overrides: rotation.Overrides{AbandonNodes: true}}, func(c *cluster) {
+			var stranger *machine
+			c.with(func() { stranger = c.joinByHand() })
+			c.wantSaid(c.finish(), stranger.node.Name)
+		})
+	})
+}
+
+func withPod(kind string, runsFor time.Duration) shape {
+	s := smallCluster()
+	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(kind, "shop", "import"), replicas: 1, readsCA: true, token: true, runsFor: runsFor})
+	return s
+}
+
+func TestUnmanagedPods(t *testing.T) {
+	for name, test := range map[string]struct {
+		kind    string
+		options rotation.Options
+	}{
+		"a bare pod on a node that must go": {kube.Bare, graceful},
+		"a bare pod with an old token":      {kube.Bare, only("service-account")},
+		"a Job with an old token":           {kube.Job, only("service-account")},
+	} {
+		for _, force := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				simulate(t, withPod(test.kind, 2*time.Hour), test.options, func(c *cluster) {
+					c.wantStop(c.rotate(), exit.Refused, "shop/import-0", "--force-pods")
+					c.wantOldStillTrusted(serviceAccount)
+					if c.options.Overrides.ForcePods = force; !force {
+						time.Sleep(2 * time.Hour)
+					}
+					if c.finish(); c.workloadNamed("import").evicted > 0 != force {
+						t.Errorf("with --force-pods=%t it was evicted %d times", force, c.workloadNamed("import").evicted)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestCopiesOfOldCredentials(t *testing.T) {
+	ca := keyOf(kubernetesCA, original)
+	for name, test := range map[string]struct {
+		value  kube.Value
+		signer keys // when the gate says no
+	}{
+		"the CA in a ConfigMap": {kube.Value{Kind: "ConfigMap", Data: ca.certificatePEM}, original},
+		"a kubeconfig":          {kube.Value{Kind: "Secret", Data: []byte("certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca.certificatePEM))}, original},
+		"a webhook's bundle":    {kube.Value{Kind: "ValidatingWebhookConfiguration", Data: ca.certificatePEM, CABundle: true}, original << 1},
+		"a certificate":         {kube.Value{Kind: "Secret", Data: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.leaf(0).Raw})}, original << 1},
+		"a token":               {kube.Value{Kind: "Secret", Data: []byte("token: " + keyOf(serviceAccount, original).token("ci:deployer"))}, original << 1},
+		"a static token":        {kube.Value{Kind: "Secret", Data: []byte(firstStaticToken(0))}, original << 1},
+	} {
+		for _, abandon := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				simulate(t, smallCluster(), graceful, func(c *cluster) {
+					test.value.Ref, test.value.Field = kube.Ref{Namespace: "shop", Name: "pasted"}, "data"
+					c.with(func() { c.copies = []kube.Value{test.value} })
+					c.wantStop(c.rotate(), exit.Refused, "shop/pasted", "--abandon-copies")
+					c.wantSigner(kubernetesCA, test.signer)
+					c.wantOldStillTrusted(kubernetesCA)
+					if c.options.Overrides.AbandonCopies = abandon; !abandon {
+						c.with(func() { c.copies = nil })
+					}
+					c.finish()
+				})
+			})
+		}
+	}
+}
+
+func TestTokenSecretUsedFromOutside(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		c.with(func() { c.addSecret(kube.Ref{Namespace: "default", Name: "deployer"}).lastUsed = "1999-12-31" })
+		c.wantStop(c.rotate(), exit.Refused, "default/deployer", "--revoke-external-tokens")
+		if len(c.writes("kubernetes ReissueToken deployer")) > 0 {
+			t.Fatal("it was revoked without consent")
+		}
+		c.options.Overrides.RevokeExternalTokens = true
+		if status := c.finish().status; !slices.Contains(status.Tokens, "default/deployer") {
+			t.Errorf("the record lists %v", status.Tokens)
+		}
+	})
+}
+
+func TestPendingChanges(t *testing.T) {
+	bothStrategies(t, smallCluster(), func(c *cluster) {
+		c.with(func() { c.pendingEdit = true })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited") })
+		if c.options.Overrides.ApplyPendingChanges = true; !c.goal.emergency {
+			c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited")
+			c.with(c.updateNow)
+		}
+		c.finish()
+	})
+}
+
+func TestSpecEditedDuringTheRotation(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		c.onWrite("ec2 Terminate", 1, func() {
+			c.pendingEdit = true
+			c.put(configBase+"/instancegroup/nodes", document("InstanceGroup", "nodes", "role: Node, machineType: m5.large"))
+		})
+		for range 2 { // in the run, then in the next one's preflight
+			if c.wantStop(c.rotate(), exit.Refused, "--apply-pending-changes"); !c.pendingEdit {
+				t.Fatal("the edit was applied unasked")
+			}
+		}
+		c.options.Overrides.ApplyPendingChanges = true
+		c.finish()
+	})
+}
+
+func withoutGate(names ...phases.Name) func(*invocation) {
+	return func(i *invocation) {
+		i.editPlan = func(plan phases.Plan) phases.Plan {
+			for n, phase := range plan {
+				if slices.Contains(names, phase.Name) {
+					plan[n].Steps = slices.DeleteFunc(phase.Steps, func(step phases.Step) bool { return step.Action == phases.Gate })
+				}
+			}
+			return plan
+		}
+	}
+}
+
+// wantViolation takes the violations away, so that the test passes because there were some.
+func (c *cluster) wantViolation(words string) {
+	c.t.Helper()
+	var violations []string
+	c.with(func() { violations, c.violations, c.rules = c.violations, nil, rules{} })
+	if !slices.ContainsFunc(violations, func(text string) bool { return strings.Contains(text, words) }) {
+		c.t.Fatalf("the world did not object to %q, but to %q", words, violations)
+	}
+}
+
+// bootMasterWithOldKey is someone promoting the old key again, and one master booting with it.
+func (c *cluster) bootMasterWithOldKey(name credential) {
+	c.with(func() {
+		set := c.keyset(name)
+		set.signs = original
+		c.writeKeyset(name, set)
+		c.updateNow()
+	})
+	c.replaceByHand(func(m *machine) bool { return m.group == 2 })
+}
+
+func TestMasterFallsBackBetweenPhases(t *testing.T) {
+	for _, phase := range []phases.Name{phases.Promote, phases.Reissue} {
+		t.Run("after "+string(phase), func(t *testing.T) {
+			simulate(t, smallCluster(), graceful, func(c *cluster) {
+				c.rotateUntil(phase)
+				c.bootMasterWithOldKey(serviceAccount)
+				c.with(func() {
+					c.deploy(workloadShape{Workload: workloadOf(deployment, "shop", "late"), replicas: 12, token: true})
+					c.addSecret(kube.Ref{Namespace: "shop", Name: "late-token"}).token = original
+				})
+				c.goal = c.goal.anyRolls()
+				c.finish()
+			})
+		})
+	}
+}
+
+// Each gate is tried with the disturbance that it exists for, once in place and once removed.
+func TestRemovingAGateBreaksTheInvariant(t *testing.T) {
+	stsShape, stsOptions := slowSTS()
+	for phase, test := range map[phases.Name]struct {
+		shape     shape
+		options   rotation.Options
+		disturb   func(c *cluster)
+		violation string
+	}{
+		phases.Promote: {stsShape, stsOptions, func(*cluster) {}, "STS refuses"},
+		phases.Reissue: {smallCluster(), only("kubernetes-ca"), func(c *cluster) {
+			c.rotateUntil(phases.Promote)
+			c.bootMasterWithOldKey(kubernetesCA)
+		}, "the next machine of nodes refuses"},
+		phases.Distrust: {withPod(kube.Job, 0), only("service-account"), func(*cluster) {}, "which the pod shop/import-0 presents"},
+	} {
+		t.Run(string(phase), func(t *testing.T) {
+			simulate(t, test.shape, test.options, func(c *cluster) {
+				test.disturb(c)
+				c.rotate()
+			})
+			simulate(t, test.shape, test.options, func(c *cluster) {
+				test.disturb(c)
+				c.rotate(withoutGate(phase))
+				c.wantViolation(test.violation)
+			})
+		})
+	}
+}
+
+func TestReorderingPhasesFails(t *testing.T) {
+	for first, name := range phases.Graceful.Names()[:3] {
+		t.Run(string(name)+" too late", func(t *testing.T) {
+			simulate(t, smallCluster(), graceful, func(c *cluster) {
+				r := c.rotate(func(i *invocation) {
+					withoutGate(phases.Graceful.Names()...)(i)
+					ungated := i.editPlan
+					i.editPlan = func(plan phases.Plan) phases.Plan {
+						plan[first], plan[first+1] = plan[first+1], plan[first]
+						return ungated(plan)
+					}
+				})
+				if name == phases.Promote {
+					// No token is revoked while the leader signs with the old key, so this only gets stuck.
+					c.wantStop(r, exit.Failed, "kube-controller-manager")
+				} else {
+					c.wantViolation("refuses")
+				}
+			})
+		})
+	}
+}
+
+// A step that a rotation could do without would be a step to remove.
+func TestEveryMasterRollIsNeeded(t *testing.T) {
+	for _, name := range []phases.Name{phases.Stage, phases.Promote} {
+		simulate(t, smallCluster(), only("etcd-clients-ca"), func(c *cluster) {
+			c.rotate(func(i *invocation) {
+				i.editPlan = func(plan phases.Plan) phases.Plan {
+					for n, phase := range plan {
+						plan[n].Steps = slices.DeleteFunc(phase.Steps, func(step phases.Step) bool {
+							return step.Action == phases.Gate || phase.Name == name && step.Action == phases.ReplaceMasters
+						})
+					}
+					return plan
+				}
+			})
+			c.wantViolation(string(kops.ControlPlane))
+		})
+	}
+}

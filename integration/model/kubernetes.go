@@ -1,0 +1,326 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"rotator/internal/kube"
+)
+
+var errNoAPIServer = errors.New("no API server answers and accepts this certificate")
+
+// client is a process's kube.Cluster.
+type client struct {
+	*process
+	*kube.Index
+}
+
+// tell passes a change to every cache that follows the API.
+func (w *world) tell(change func(*kube.Index)) {
+	for _, p := range w.processes {
+		if p.watching && p.reachesAPI {
+			change(&p.cache)
+		}
+	}
+}
+
+// reconnect lists again once an API server answers that the process trusts and that accepts it.
+func (p *process) reconnect() {
+	reached := p.reachesAPI
+	p.reachesAPI = slices.ContainsFunc(p.world.masters, func(id int) bool {
+		return p.identity.agrees(&p.world.machines[id].credentials, kubernetesCA)
+	})
+	if p.watching && p.reachesAPI && !reached {
+		p.list()
+	}
+}
+
+func (p *process) list() {
+	var nodes []kube.Node
+	var pods []kube.Pod
+	for _, m := range p.world.machines {
+		if m.node.Name != "" {
+			nodes = append(nodes, m.node)
+		}
+	}
+	for _, pod := range p.world.pods {
+		if pod != nil {
+			pods = append(pods, pod.Pod)
+		}
+	}
+	p.cache.ReplaceNodes(nodes)
+	p.cache.ReplacePods(pods)
+}
+
+func (c client) UseIdentity(identity kube.Identity) {
+	c.world.with(func() {
+		c.identity[kubernetesCA] = holding{trusts: rootsOf(identity.Roots)}
+		if identity.Signer.CanSign() {
+			c.identity[kubernetesCA].signs = pool().bySubject[kubernetesCA][string(identity.Signer.Certificate.RawSubject)]
+		}
+		c.reconnect()
+	})
+}
+
+func (c client) request(ctx context.Context, verb, subject string, effect effect, handle func(*world) error) error {
+	return c.do(ctx, call{kubernetes, verb, subject, effect}, func(w *world) error {
+		if !c.reachesAPI {
+			return errNoAPIServer
+		}
+		return handle(w)
+	})
+}
+
+func ask[T any](ctx context.Context, c client, verb string, read func(*world) T) (answer T, err error) {
+	err = c.request(ctx, verb, "", reads, func(w *world) error {
+		answer = read(w)
+		return nil
+	})
+	return unless(err, answer)
+}
+
+func (c client) change(ctx context.Context, verb, subject string, write func(*world)) error {
+	return c.request(ctx, verb, subject, writes, func(w *world) error {
+		write(w)
+		return nil
+	})
+}
+
+func (c client) Sync(ctx context.Context) error {
+	return c.request(ctx, "Sync", "", reads, func(*world) error {
+		c.watching = true
+		c.list()
+		return nil
+	})
+}
+
+func (c client) Now(ctx context.Context) (time.Time, error) {
+	return ask(ctx, c, "Now", (*world).apiTime)
+}
+
+func (c client) LivePodsOn(ctx context.Context, node string) ([]kube.Pod, error) {
+	return ask(ctx, c, "LivePodsOn", func(w *world) (pods []kube.Pod) {
+		for _, id := range w.machineNamed(node).pods {
+			pods = append(pods, w.pods[id].Pod)
+		}
+		return pods
+	})
+}
+
+func (w *world) podOf(seen kube.Pod) *pod { return w.pods[must(strconv.Atoi(seen.UID))] }
+
+func (c client) CanEvict(ctx context.Context, seen kube.Pod) error {
+	return c.request(ctx, "CanEvict", seen.Name, reads, func(w *world) error {
+		if p := w.podOf(seen); p != nil && !w.budgetAllows(p) {
+			return kube.ErrBudget
+		}
+		return nil
+	})
+}
+
+func (w *world) nodesWith(matches func(*pod) bool) (names []string) {
+	for _, m := range w.machines {
+		if slices.ContainsFunc(m.pods, func(id int) bool { return matches(w.pods[id]) }) {
+			names = append(names, m.node.Name)
+		}
+	}
+	return names
+}
+
+func (c client) HeldNodes(ctx context.Context) ([]string, error) {
+	return ask(ctx, c, "HeldNodes", func(w *world) []string { return w.nodesWith(func(p *pod) bool { return !w.budgetAllows(p) }) })
+}
+
+func (c client) CriticalNodes(ctx context.Context) ([]string, error) {
+	return ask(ctx, c, "CriticalNodes", func(w *world) []string {
+		return w.nodesWith(func(p *pod) bool { return w.workloads[p.workload].critical })
+	})
+}
+
+func (c client) RootCAs(ctx context.Context) (map[string][]byte, error) {
+	return ask(ctx, c, "RootCAs", func(w *world) map[string][]byte {
+		bundles := map[string][]byte{}
+		for i, namespace := range namespaces {
+			bundles[namespace] = bundle(kubernetesCA, w.rootCAs[i])
+		}
+		return bundles
+	})
+}
+
+func (s *tokenSecret) object() kube.TokenSecret {
+	object := kube.TokenSecret{Ref: s.Ref, CA: bundle(kubernetesCA, s.rootCAs), LastUsed: s.lastUsed}
+	if s.token != 0 {
+		object.Token = keyOf(serviceAccount, s.token).token(s.Namespace + ":" + s.Name)
+	}
+	return object
+}
+
+func (c client) TokenSecrets(ctx context.Context) ([]kube.TokenSecret, error) {
+	return ask(ctx, c, "TokenSecrets", func(w *world) (secrets []kube.TokenSecret) {
+		for _, secret := range w.secrets {
+			secrets = append(secrets, secret.object())
+		}
+		return secrets
+	})
+}
+
+func (c client) TokenSecret(ctx context.Context, ref kube.Ref) (kube.TokenSecret, bool, error) {
+	object, err := ask(ctx, c, "TokenSecret", func(w *world) (object kube.TokenSecret) {
+		if secret := w.secret(ref); secret != nil {
+			object = secret.object()
+		}
+		return object
+	})
+	return object, object.Name != "", err
+}
+
+func (c client) Aggregation(ctx context.Context) (kube.Aggregation, error) {
+	return ask(ctx, c, "Aggregation", func(w *world) kube.Aggregation {
+		return kube.Aggregation{
+			ClientCAs: bundle(kubernetesCA, w.aggregation.clients), RequestHeaderCAs: bundle(aggregatorCA, w.aggregation.requestHeaders),
+			Version: strconv.Itoa(w.aggregation.version),
+		}
+	})
+}
+
+func (c client) Values(ctx context.Context, visit func(kube.Value)) error {
+	values, err := ask(ctx, c, "Values", func(w *world) []kube.Value { return slices.Clone(w.copies) })
+	for _, value := range values {
+		visit(value)
+	}
+	return err
+}
+
+func (c client) NodePoolUserData(ctx context.Context) (map[string][]byte, error) {
+	return ask(ctx, c, "NodePoolUserData", func(w *world) map[string][]byte {
+		pools := map[string][]byte{}
+		for _, g := range w.groups {
+			if g.karpenter {
+				pools[g.name] = g.latest().data
+			}
+		}
+		return pools
+	})
+}
+
+func (c client) MarkNode(ctx context.Context, name string, mark kube.NodeMark) error {
+	return c.change(ctx, "MarkNode", name+" "+strconv.Itoa(int(mark)), func(w *world) {
+		if m := w.machineNamed(name); m.node.Name != "" {
+			m.node.Mark = mark
+			w.nodeChanged(m)
+		}
+	})
+}
+
+func (c client) DeleteNode(ctx context.Context, name string) error {
+	return c.change(ctx, "DeleteNode", name, func(w *world) {
+		m := w.machineNamed(name)
+		if m.alive() {
+			w.violate("the Node of %v was deleted while it ran", m)
+		}
+		w.removeNode(m.id)
+	})
+}
+
+func (c client) Evict(ctx context.Context, seen kube.Pod) error {
+	return c.request(ctx, "Evict", seen.Name, writes, func(w *world) error {
+		p := w.podOf(seen)
+		if p != nil && !w.budgetAllows(p) {
+			return kube.ErrBudget
+		}
+		w.removeForRotator(p)
+		return nil
+	})
+}
+
+func (c client) DeletePod(ctx context.Context, seen kube.Pod) error {
+	return c.change(ctx, "DeletePod", seen.Name, func(w *world) {
+		p := w.podOf(seen)
+		if w.rules.graceful && p != nil && !w.budgetAllows(p) && !w.holdsRevokedToken(p) {
+			w.violate("%v was deleted against its disruption budget", p.Ref)
+		}
+		w.removeForRotator(p)
+	})
+}
+
+func (w *world) removeForRotator(p *pod) {
+	if p != nil && !p.Terminating {
+		w.workloads[p.workload].evicted++
+		w.deletePod(p)
+	}
+}
+
+func (c client) ReissueToken(ctx context.Context, ref kube.Ref) error {
+	return c.change(ctx, "ReissueToken", ref.Name, func(w *world) {
+		if secret := w.secret(ref); secret != nil {
+			w.judgeReissue(secret)
+			secret.token = 0
+			w.after(w.shape.publish, (*world).publishIn, slices.Index(namespaces[:], ref.Namespace))
+		}
+	})
+}
+
+func (c client) SampleToken(ctx context.Context) (token string, err error) {
+	err = c.request(ctx, "SampleToken", "", writes, func(w *world) error {
+		leader := w.leaderKeys()
+		if leader == nil {
+			return errors.New("no controller manager filled the sample Secret")
+		}
+		token = keyOf(serviceAccount, leader[serviceAccount].signs).token("kube-system:default")
+		return nil
+	})
+	return unless(err, token)
+}
+
+func (c client) SetAggregation(ctx context.Context, next kube.Aggregation) error {
+	return c.request(ctx, "SetAggregation", "", writes, func(w *world) error {
+		if next.Version != strconv.Itoa(w.aggregation.version) {
+			return errors.New("the ConfigMap has been modified")
+		}
+		w.aggregation = aggregation{keysIn(kubernetesCA, next.ClientCAs), keysIn(aggregatorCA, next.RequestHeaderCAs), w.aggregation.version + 1}
+		w.mergeAggregation()
+		return nil
+	})
+}
+
+// Rewrite goes through the balancer, so each server writes some of the objects.
+func (c client) Rewrite(ctx context.Context, resources []string) (int, error) {
+	return unless(c.request(ctx, "Rewrite", "", writes, func(w *world) error {
+		if !slices.Contains(resources, "secrets") {
+			return nil
+		}
+		var written keys
+		for _, id := range w.masters {
+			held := w.machines[id].credentials[encryptionKey]
+			if !held.trusts.has(w.encrypted) {
+				return errors.New("an API server cannot decrypt a Secret")
+			}
+			written |= held.signs
+		}
+		w.encrypted = written
+		return nil
+	}), 1)
+}
+
+func (c client) HoldDrift(ctx context.Context, hold bool) error {
+	if !slices.ContainsFunc(c.world.shape.groups, func(g groupShape) bool { return g.karpenter }) {
+		return c.request(ctx, "HoldDrift", "", reads, func(*world) error { return nil })
+	}
+	return c.change(ctx, "HoldDrift", strconv.FormatBool(hold), func(w *world) {
+		w.driftHeld = hold
+		for _, g := range w.groups {
+			w.after(w.shape.launch, (*world).resize, g.id)
+		}
+	})
+}
+
+func (c client) DeleteNodeClaim(ctx context.Context, node string) error {
+	return c.change(ctx, "DeleteNodeClaim", node, func(w *world) {
+		if m := w.machineNamed(node); m.node.NodePool != "" {
+			w.deleteClaim(m)
+		}
+	})
+}

@@ -1,0 +1,254 @@
+package model
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/report"
+	"rotator/internal/rotation"
+)
+
+var (
+	verbose      = flag.Bool("story", false, "print every write and all output of a failing test")
+	firstSeed    = flag.Uint64("first-seed", 0, "the seed to start from")
+	exhaustSeeds = flag.Int("exhaust", -1, "how many seeds to crash at every write")
+	sampleSeeds  = flag.Int("sample", -1, "how many more seeds to crash at a few writes")
+)
+
+const (
+	leastSchedules = 10_000
+	sampledCrashes = 3
+)
+
+// TestModel kills a run before and after each outside write, lets the operator
+// resume, roll back or escalate, and has the world judge all that follows.
+//
+// A schedule is one such crash and all that follows it. Where nothing happens
+// between two writes, the crash after one is the crash before the next, and counts once.
+// To see why seed 7 fails:
+//
+//	go test ./integration/model -run 'TestModel/seed=7$' -story
+func TestModel(t *testing.T) {
+	exhausted, sampled := 36, 300
+	if testing.Short() {
+		exhausted, sampled = 0, 60
+	}
+	everySeed := *exhaustSeeds < 0 && *sampleSeeds < 0
+	if !everySeed {
+		exhausted, sampled = max(0, *exhaustSeeds), max(0, *sampleSeeds)
+	}
+	var count tally
+	t.Cleanup(func() {
+		t.Logf("%d schedules over %d seeds, of which %d were crashed at every one of their %d writes; %d disturbed runs stopped and were run again",
+			count.schedules.Load(), count.seeds.Load(), count.exhausted.Load(), count.writes.Load(), count.stops.Load())
+		if whole := everySeed && !testing.Short() && !t.Failed() && int(count.seeds.Load()) == exhausted+sampled; whole && count.schedules.Load() < leastSchedules {
+			t.Errorf("that is fewer than %d", leastSchedules)
+		}
+	})
+	for i := range exhausted + sampled {
+		seed := *firstSeed + uint64(i)
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			count.seeds.Add(1)
+			(&exploration{scenario: newScenario(seed), t: t, count: &count, exhaustive: i < exhausted}).explore()
+		})
+	}
+}
+
+type tally struct{ seeds, exhausted, writes, schedules, stops atomic.Int64 }
+
+type exploration struct {
+	scenario
+	t          *testing.T
+	count      *tally
+	exhaustive bool
+	dice       dice
+}
+
+// crash is the world as a run that was killed at a write left it.
+type crash struct {
+	snapshot
+	where    string
+	finished bool // the rotation had
+}
+
+// course is a command and what it must come to.
+type course struct {
+	options rotation.Options
+	goal    goal
+}
+
+func (e *exploration) explore() {
+	e.dice = dice{rand.New(rand.NewPCG(e.shape.seed, 2))}
+	var start crash
+	var forward course
+	synctest.Test(e.t, func(*testing.T) {
+		w := e.shape.build()
+		defer w.close()
+		forward = course{e.options, w.begin(e.options)}
+		if e.disturb(w); e.disturbances > 0 {
+			forward.goal = forward.goal.anyRolls()
+		}
+		w.with(func() { start = crash{snapshot: w.snapshot(), where: "the start"} })
+	})
+	crashes, next := e.record(start, forward), forward
+	for i, turn := range e.plot.turns() {
+		if i > 0 && len(crashes) > 0 {
+			crashes = e.record(pick(e.dice, crashes...), next)
+		}
+		if turn != nil {
+			next = turn(forward)
+			crashes = turnable(crashes, next)
+		}
+	}
+	if e.exhaustive {
+		e.count.exhausted.Add(1)
+	} else {
+		e.dice.Shuffle(len(crashes), func(i, j int) { crashes[i], crashes[j] = crashes[j], crashes[i] })
+		crashes = crashes[:min(len(crashes), sampledCrashes)]
+	}
+	for _, from := range crashes {
+		if e.t.Failed() {
+			return
+		}
+		e.count.schedules.Add(1)
+		e.follow(from, next, func(w *world) {
+			// Some of these runs are cut short too. Ctrl-C frees the lease, so the next follows at once.
+			if e.dice.oneIn(6) {
+				cutShort(w, e.dice.IntN(60), e.dice.oneIn(2), pick(e.dice, (*process).kill, (*process).interrupt))
+			}
+		})
+	}
+}
+
+// turns is what the operator does after each crash. Nil is the same command again.
+func (p plot) turns() []func(course) course {
+	return map[plot][]func(course) course{
+		rollBackFromAnywhere: {rollBack}, resumeRollback: {rollBack, nil},
+		escalateFromAnywhere: {escalate}, resumeEscalation: {escalate, nil}, escalateRollback: {rollBack, escalate},
+	}[p]
+}
+
+func rollBack(c course) course {
+	c.options.Only, c.options.Except, c.goal = nil, nil, c.goal.anyRolls()
+	c.options.Rollback, c.goal.rolledBack = true, true
+	return c
+}
+
+func escalate(c course) course {
+	c.options.Only, c.options.Except, c.goal = nil, nil, c.goal.anyRolls()
+	c.options.Escalate, c.goal.emergency, c.goal.newKeys = true, true, 2
+	return c
+}
+
+// turnable keeps the crashes that left a rotation to turn around. A finished one can still be rolled back.
+func turnable(crashes []crash, next course) []crash {
+	return slices.DeleteFunc(crashes, func(c crash) bool {
+		return c.state.objects[checkpointURL] == nil || c.finished && next.options.Escalate
+	})
+}
+
+// record follows a course that no one kills, and copies the world at each of its writes.
+func (e *exploration) record(from crash, next course) (crashes []crash) {
+	e.follow(from, next, func(w *world) {
+		copiedAt, changes, writes := time.Time{}, 0, 0
+		w.observe = func(write call, after bool) {
+			if writes += one(after); changes == w.changes && copiedAt.Equal(time.Now()) {
+				return
+			}
+			copiedAt, changes = time.Now(), w.changes
+			where := fmt.Sprintf("before write %d (%v)", writes+1, write)
+			if after {
+				where = fmt.Sprintf("after write %d (%v)", writes, write)
+			}
+			crashes = append(crashes, crash{w.snapshot(), from.where + ", then a crash " + where, w.rotationFinished()})
+		}
+	})
+	if e.exhaustive && len(crashes) > 0 {
+		e.count.writes.Add(int64(len(crashes[len(crashes)-1].state.history) - len(from.state.history)))
+	}
+	return crashes
+}
+
+func (w *world) rotationFinished() bool {
+	o := w.objects[checkpointURL]
+	if o == nil {
+		return false
+	}
+	_, last, _ := strings.Cut(string(o.data), `{"name":"verify"`)
+	last, _, _ = strings.Cut(last, "}")
+	return strings.Contains(last, "finishedAt")
+}
+
+func cutShort(w *world, writes int, after bool, end func(*process)) {
+	w.observe = func(_ call, now bool) {
+		if now == after {
+			if writes--; writes == -1 {
+				w.note("cut short", "the run")
+				end(w.processes[0])
+			}
+		}
+	}
+}
+
+// follow runs one command, again if it is killed, and judges the outcome.
+func (e *exploration) follow(from crash, next course, watch func(*world)) {
+	synctest.Test(e.t, func(t *testing.T) {
+		w := from.restore()
+		defer w.close()
+		w.with(func() {
+			w.rules.graceful = !next.goal.emergency
+			watch(w)
+		})
+		runs := e.untilDone(w, next.options)
+		last := runs[len(runs)-1]
+		w.with(func() { w.observe = nil })
+		if e.disturbances > 0 {
+			time.Sleep(e.disturbedFor())
+		}
+		w.settle()
+		var violations []string
+		w.with(func() {
+			switch {
+			case last.err != nil:
+				w.violate("the run stopped: %v", last.err)
+			case last.status.State != next.goal.state() && last.status.State != report.Running:
+				w.violate("the rotation is %s", last.status.State)
+			default:
+				w.judgeOutcome(next.goal)
+			}
+			violations = w.violations
+		})
+		if len(violations) > 0 {
+			t.Errorf("%v, from %s:\n%s", e.plot, from.where, strings.Join(violations, "\n"))
+			if *verbose {
+				t.Logf("%+v\nonly %v, except %v, %d node rolls\n%s", e.shape, e.options.Only, e.options.Except, e.options.NodeRolls, w.story(runs...))
+			}
+		}
+	})
+}
+
+// untilDone runs a command again after a kill, and after a refusal that a disturbance explains.
+func (e *exploration) untilDone(w *world, options rotation.Options) (runs []result) {
+	for stops := 0; ; {
+		r := w.run(options)
+		runs = append(runs, r)
+		switch {
+		case r.killed, exit.CodeOf(r.err) == exit.Interrupted:
+		case exit.CodeOf(r.err) == exit.Refused && stops < e.disturbances:
+			stops++
+			e.count.stops.Add(1)
+			w.settle()
+		default:
+			return runs
+		}
+	}
+}

@@ -1,0 +1,282 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"rotator/internal/exit"
+	"rotator/internal/kube"
+	"rotator/internal/report"
+	"rotator/internal/rotation"
+	"rotator/pkg/phases"
+	"rotator/pkg/pki"
+)
+
+// look runs a command that only reads, and checks that it does.
+func look[T any](c *cluster, command func(context.Context, rotation.Edges) (T, error)) (answer T, err error) {
+	c.t.Helper()
+	p := c.newProcess()
+	c.wantNoWrite(func() { answer, err = command(p.ctx, must(p.edges())) })
+	c.with(func() {
+		c.judgeText("the output", fmt.Sprint(p.text(), err, string(must(json.Marshal(answer)))))
+		p.exit()
+	})
+	return answer, err
+}
+
+func (c *cluster) preview(options rotation.Options) report.Plan {
+	c.t.Helper()
+	plan, err := look(c, func(ctx context.Context, edges rotation.Edges) (report.Plan, error) {
+		run, err := rotation.Prepare(ctx, edges, options)
+		if err != nil {
+			return report.Plan{}, err
+		}
+		return run.Preview(ctx)
+	})
+	if err != nil {
+		c.t.Fatalf("the dry run failed: %v", err)
+	}
+	return plan
+}
+
+func TestDryRunsAndReportsWriteNothing(t *testing.T) {
+	bothStrategies(t, smallCluster(), func(c *cluster) {
+		plan := c.preview(c.options)
+		if len(plan.Machines) != 7 || len(plan.Pods) == 0 || plan.Estimate.Seconds == 0 {
+			t.Errorf("the plan lists %d machines and %d pods, and estimates %d s", len(plan.Machines), len(plan.Pods), plan.Estimate.Seconds)
+		}
+		for _, phase := range plan.Phases {
+			c.rotateUntil(phases.Name(phase.Name))
+			if c.preview(c.options); !c.goal.emergency {
+				c.preview(rotation.Options{Rollback: true})
+			}
+			must(look(c, rotation.Status))
+			_, _ = look(c, rotation.Verify)
+		}
+		c.finish()
+	})
+}
+
+func TestVerifyRefusesWhileAnOldKeyWorks(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		c.rotateUntil(phases.Reissue)
+		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+			t.Fatalf("before distrust it said: %v", err)
+		}
+		c.finish()
+		proof := must(look(c, rotation.Verify))
+		for _, verifier := range []string{"API server", "kubelet", "aggregation ConfigMap", "published JWKS"} {
+			if !slices.ContainsFunc(proof.Checks, func(check report.Check) bool {
+				return strings.HasPrefix(check.Verifier, verifier) && check.Old == report.Refused && check.New == report.Accepted
+			}) {
+				t.Errorf("nothing is proven of any %s", verifier)
+			}
+		}
+		c.with(func() { c.machines[c.masters[0]].credentials[serviceAccount].trusts |= original })
+		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+			t.Fatalf("with one API server accepting the old key it said: %v", err)
+		}
+	})
+}
+
+func TestOwnKeypair(t *testing.T) {
+	own := func(key keys) map[string]pki.Key {
+		return map[string]pki.Key{"kubernetes-ca": keyOf(kubernetesCA, key).Key}
+	}
+	bothStrategies(t, smallCluster(), func(c *cluster) {
+		c.wantNoWrite(func() {
+			c.options.OwnKeys = own(original)
+			c.wantStop(c.rotate(), exit.Refused, "nothing would be rotated")
+			c.options.OwnKeys = own(shortLived)
+			c.wantStop(c.rotate(), exit.Refused, "30 more days")
+		})
+		c.options.OwnKeys = own(operators)
+		c.onWrite("s3 Put pki", 1, func() { c.processes[0].kill() })
+		c.rotate()
+		c.options.OwnKeys = nil
+		c.wantStop(c.rotate(), exit.Usage, "--keypair")
+		c.options.OwnKeys = own(operators)
+		c.finish()
+		c.wantSigner(kubernetesCA, operators)
+	})
+}
+
+// The goal allows one roll and no change to any keyset.
+func TestLeafCertsAlone(t *testing.T) {
+	for _, strategy := range []phases.Strategy{phases.Graceful, phases.Emergency} {
+		simulate(t, smallCluster(), rotation.Options{Strategy: strategy, Only: []string{"leaf-certs"}}, func(c *cluster) {
+			if replaced := c.finish().status.Replaced; len(replaced) != 7 {
+				t.Errorf("%d of 7 machines were replaced", len(replaced))
+			}
+		})
+	}
+}
+
+func TestOnlyWhatTheCredentialReachesIsTouched(t *testing.T) {
+	s := smallCluster()
+	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(deployment, "default", "plain"), replicas: 2})
+	for name, restarted := range map[string][]string{"service-account": {"cni", "web", "db"}, "etcd-clients-ca": nil, "encryption-key": nil, "tokens": nil} {
+		simulate(t, s, only(name), func(c *cluster) {
+			c.finish()
+			for _, load := range c.workloads {
+				if load.evicted > 0 != slices.Contains(restarted, load.Name) {
+					t.Errorf("%s: %d pods of %s were restarted", name, load.evicted, load.Name)
+				}
+			}
+		})
+	}
+}
+
+func TestTerraform(t *testing.T) {
+	s := smallCluster()
+	s.terraform = true
+	t.Run("with an apply command", func(t *testing.T) { bothStrategies(t, s, func(c *cluster) { c.finish() }) })
+	t.Run("with one that applies nothing", func(t *testing.T) {
+		bothStrategies(t, s, func(c *cluster) {
+			c.wantStop(c.rotate(func(i *invocation) { i.edges.Apply = func(context.Context) error { return nil } }), exit.Refused, "after the update")
+			if len(c.writes("ec2")) > 0 {
+				t.Fatal("a machine was touched")
+			}
+			c.finish()
+		})
+	})
+	t.Run("by hand", func(t *testing.T) {
+		bothStrategies(t, s, func(c *cluster) {
+			byHand := func(i *invocation) { i.edges.Apply = nil }
+			for range 3 - one(c.goal.emergency) {
+				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
+				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
+				c.with(c.updateNow)
+				time.Sleep(10 * time.Second)
+			}
+			c.finish(byHand)
+		})
+	})
+}
+
+func TestRotationIDs(t *testing.T) {
+	simulate(t, smallCluster(), only("service-account"), func(c *cluster) {
+		named := func(id string) rotation.Options { return rotation.Options{ID: id, Only: c.options.Only} }
+		c.rotateUntil(phases.Stage)
+		c.wantNoWrite(func() {
+			c.wantStop(c.runWith(named("next")), exit.Refused, "unfinished")
+			c.wantStop(c.runWith(emergency), exit.Refused, "--escalate")
+			c.wantStop(c.runWith(only("tokens")), exit.Refused, "cannot change")
+		})
+		c.wantFinished(c.runWith(rotation.Options{}))
+		c.wantNoWrite(func() {
+			c.wantDone(c.rotate())
+			c.wantStop(c.runWith(named("")), exit.Refused, "--id")
+		})
+		c.goal = c.begin(c.options)
+		c.wantFinished(c.runWith(named("next")))
+		c.wantNoWrite(func() { c.wantDone(c.rotate()) })
+	})
+}
+
+func TestOnePhaseAtATime(t *testing.T) {
+	bothStrategies(t, smallCluster(), func(c *cluster) {
+		names := c.preview(c.options).Phases
+		alone := func(i int) result {
+			options := c.options
+			options.Phase = names[i].Name
+			return c.runWith(options)
+		}
+		for i := range len(names) - 1 {
+			c.wantNoWrite(func() { c.wantStop(alone(i+1), exit.Refused, names[i].Name+" is not done") })
+			r := alone(i)
+			if c.wantDone(r); r.status.NextPhase != names[i+1].Name {
+				t.Fatalf("after %s comes %q", names[i].Name, r.status.NextPhase)
+			}
+			c.wantNoWrite(func() { c.wantDone(alone(i)) })
+			time.Sleep(time.Hour)
+		}
+		c.wantFinished(alone(len(names) - 1))
+	})
+}
+
+func TestPlanID(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		c.options.PlanID = c.preview(only("tokens")).PlanID
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "not the reviewed") })
+		c.options.PlanID = c.preview(graceful).PlanID
+		c.rotateUntil(phases.Promote)
+		c.finish()
+		// The same plan ID must not let a second rotation through.
+		c.options.ID = "next"
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "not the reviewed") })
+	})
+}
+
+func TestNoRollbackAfterAnEmergency(t *testing.T) {
+	simulate(t, smallCluster(), emergency, func(c *cluster) {
+		c.rotateUntil(phases.Regenerate)
+		c.wantNoWrite(func() { c.wantStop(c.runWith(rotation.Options{Rollback: true}), exit.Refused, "emergency") })
+		c.finish()
+	})
+}
+
+func TestHookHearsOfEachEventAtLeastOnce(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		var tried, heard []string
+		failsAtFirst := func(i *invocation) {
+			i.edges.Hook = func(_ context.Context, event rotation.Event) error {
+				name := strings.TrimSpace(fmt.Sprint(event.Kind, " ", event.Phase, " ", strings.Join(event.TokenSecrets, " ")))
+				if !slices.Contains(tried, name) {
+					tried = append(tried, name)
+					return errors.New("the vault is sealed")
+				}
+				heard = append(heard, name)
+				return nil
+			}
+		}
+		want := []string{
+			"phase-finished stage", "phase-finished promote", "tokens-reissued reissue shop/db-token",
+			"phase-finished reissue", "phase-finished distrust", "phase-finished verify",
+		}
+		for range want {
+			c.wantStop(c.rotate(failsAtFirst), exit.Failed, "the vault is sealed")
+		}
+		if c.finish(failsAtFirst); !slices.Equal(heard, want) {
+			t.Errorf("it heard %q", heard)
+		}
+	})
+}
+
+func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
+	s := smallCluster()
+	s.groups = append(s.groups, groupShape{name: "spot", size: 2, karpenter: true})
+	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1, runsFor: time.Minute})
+	simulate(t, s, graceful, func(c *cluster) {
+		c.goal = c.goal.anyRolls() // Karpenter replaces what has drifted whenever it is released
+		timeout := exit.Paused.Errorf("the time is up").WithHint("run it again")
+		for range 200 {
+			r := c.rotate(func(i *invocation) { time.AfterFunc(7*time.Second, func() { i.stop(timeout) }) })
+			if r.err == nil {
+				c.wantFinished(r)
+				return
+			}
+			c.wantStop(r, exit.Paused, "the time is up")
+			c.with(func() {
+				if c.driftHeld {
+					c.violate("a stop left Karpenter's drift held")
+				}
+				for _, m := range c.membersOf(c.groupNamed("nodes"), (*machine).detached) {
+					if time.Since(m.detachedAt) > c.shape.readLag && !slices.Contains(r.status.Detached, m.instanceID) {
+						c.violate("a stop left %v detached and did not say so", m)
+					}
+				}
+			})
+			if status := must(look(c, rotation.Status)); status.LeaseHolder != "" {
+				t.Fatalf("%s still holds the lease", status.LeaseHolder)
+			}
+		}
+		t.Fatal("short runs never finish it")
+	})
+}

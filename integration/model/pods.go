@@ -1,0 +1,267 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+)
+
+const (
+	deployment  = "Deployment"
+	statefulSet = "StatefulSet"
+	// sampledNodes is how many nodes the scheduler compares in a large cluster.
+	sampledNodes = 32
+)
+
+type workload struct {
+	workloadShape
+	pods    []int
+	ready   int
+	evicted int // by rotator, its deletions included
+}
+
+type pod struct {
+	kube.Pod
+	id, workload, machine int
+	running               bool
+	// What it read at its start, and never reads again.
+	rootCAs, token, secretToken keys
+}
+
+func (w *world) deploy(s workloadShape) *workload {
+	load, id := &workload{workloadShape: s}, len(w.workloads)
+	w.workloads = append(w.workloads, load)
+	if ref := (kube.Ref{Namespace: s.Namespace, Name: s.secret}); s.secret != "" && w.secret(ref) == nil {
+		w.addSecret(ref)
+	}
+	for i := range s.replicas {
+		w.addPod(id, s.Name+"-"+strconv.Itoa(i), nobody)
+	}
+	if s.Kind == kube.DaemonSet {
+		for _, m := range w.machines {
+			if m.node.Ready {
+				w.startDaemons(m)
+			}
+		}
+	}
+	return load
+}
+
+func (w *world) addSecret(ref kube.Ref) *tokenSecret {
+	leader := w.leaderKeys()
+	w.secrets = append(w.secrets, tokenSecret{Ref: ref, token: leader[serviceAccount].signs, rootCAs: leader[kubernetesCA].trusts})
+	return w.secret(ref)
+}
+
+func (w *world) secret(ref kube.Ref) *tokenSecret {
+	if i := slices.IndexFunc(w.secrets, func(secret tokenSecret) bool { return secret.Ref == ref }); i >= 0 {
+		return &w.secrets[i]
+	}
+	return nil
+}
+
+func (w *world) secretOf(p *pod) *tokenSecret {
+	if len(p.Secrets) == 0 {
+		return nil
+	}
+	return w.secret(kube.Ref{Namespace: p.Namespace, Name: p.Secrets[0]})
+}
+
+func (w *world) startDaemons(m *machine) {
+	runs := func(id int) bool {
+		return slices.ContainsFunc(m.pods, func(pod int) bool { return w.pods[pod].workload == id })
+	}
+	if m.role.IsMaster() && len(m.pods) == 0 {
+		w.workloads = append(w.workloads, &workload{workloadShape: workloadShape{Workload: workloadOf(kube.Static, "kube-system", m.node.Name), hostNetwork: true}})
+		w.addPod(len(w.workloads)-1, "kube-apiserver-"+m.node.Name, m.id)
+	}
+	for id, load := range w.workloads {
+		if load.Kind == kube.DaemonSet && m.node.Mark != kube.Fenced && !runs(id) {
+			w.addPod(id, fmt.Sprint(load.Name, "-", len(w.pods)), m.id)
+		}
+	}
+}
+
+func (w *world) addPod(workload int, name string, machine int) {
+	load := w.workloads[workload]
+	p := &pod{id: len(w.pods), workload: workload, machine: nobody, Pod: kube.Pod{
+		Ref: kube.Ref{Namespace: load.Namespace, Name: name}, UID: strconv.Itoa(len(w.pods)), Workload: load.Workload,
+		App: load.Name, HostNetwork: load.hostNetwork, ReadsRootCA: load.readsCA, HasToken: load.token,
+	}}
+	switch load.Kind {
+	case kube.Static:
+		p.App = "kube-apiserver"
+	case kube.Bare:
+		p.Workload = kube.Workload{}
+	}
+	if load.secret != "" {
+		p.Secrets = []string{load.secret}
+	}
+	w.pods, load.pods = append(w.pods, p), append(load.pods, p.id)
+	if machine != nobody {
+		w.bind(p, w.machines[machine])
+	} else if m := w.bestNode(p); m != nil {
+		w.bind(p, m)
+	} else {
+		w.unscheduled = append(w.unscheduled, p.id)
+		w.podChanged(p)
+	}
+}
+
+// bestNode prefers an unmarked node, then an empty one.
+func (w *world) bestNode(p *pod) (best *machine) {
+	compared, start := 0, w.chance(p.id, len(w.machines))
+	for i := range w.machines {
+		m := w.machines[(start+i)%len(w.machines)]
+		if m.role != kops.Node || m.group == nobody || !m.node.Ready || m.node.Mark > kube.Avoided || m.retiring || len(m.pods) >= w.shape.podsOnNode {
+			continue
+		}
+		if best == nil || m.node.Mark < best.node.Mark || m.node.Mark == best.node.Mark && len(m.pods) < len(best.pods) {
+			best = m
+		}
+		if compared++; compared >= sampledNodes && best.node.Mark == kube.Unmarked {
+			break
+		}
+	}
+	return best
+}
+
+func (w *world) scheduleWaiting() {
+	for len(w.unscheduled) > 0 {
+		if p := w.pods[w.unscheduled[0]]; p != nil {
+			m := w.bestNode(p)
+			if m == nil {
+				return
+			}
+			w.bind(p, m)
+		}
+		w.unscheduled = w.unscheduled[1:]
+	}
+}
+
+func (w *world) bind(p *pod, m *machine) {
+	p.machine, p.Node, p.ScheduledAt = m.id, m.node.Name, w.apiTime()
+	m.pods = append(m.pods, p.id)
+	w.podChanged(p)
+	w.runPod(p.id)
+}
+
+// runPod is the kubelet, which tries until it reaches an API server.
+func (w *world) runPod(id int) {
+	p := w.pods[id]
+	if p == nil || p.Terminating || p.Finished {
+		return
+	}
+	m, secret := w.machines[p.machine], w.secretOf(p)
+	if !m.connected {
+		w.after(nodeupRetry, (*world).runPod, id)
+		return
+	}
+	if !p.running {
+		p.running = true
+		if p.ReadsRootCA {
+			p.rootCAs = w.rootCAs[slices.Index(namespaces[:], p.Namespace)]
+		}
+		if p.HasToken {
+			p.token = w.machines[w.masters[w.chance(id, len(w.masters))]].credentials[serviceAccount].signs
+		}
+		if secret != nil {
+			p.rootCAs, p.secretToken = secret.rootCAs, secret.token
+		}
+		if runsFor := w.workloads[p.workload].runsFor; runsFor > 0 {
+			w.whenAPIAnswers(runsFor, (*world).finishPod, id)
+		}
+		w.judgeTrust()
+	}
+	w.after(w.shape.podStart, func(w *world, id int) {
+		if p := w.pods[id]; p != nil && !w.machines[p.machine].connected {
+			w.runPod(id)
+		} else if p != nil && !p.Terminating && !p.Finished {
+			w.setReady(p, !w.workloads[p.workload].neverBecomesFit)
+		}
+	}, id)
+}
+
+func (w *world) finishPod(id int) {
+	if p := w.pods[id]; p != nil {
+		p.Finished, p.running = true, false
+		w.setReady(p, false)
+	}
+}
+
+func (w *world) setReady(p *pod, ready bool) {
+	if ready && !p.Ready {
+		w.workloads[p.workload].ready++
+	} else if p.Ready && !ready {
+		w.workloads[p.workload].ready--
+	}
+	p.Ready = ready
+	w.podChanged(p)
+}
+
+func (w *world) podChanged(p *pod) { w.tell(func(cache *kube.Index) { cache.PutPod(p.Pod) }) }
+
+func (w *world) budgetAllows(p *pod) bool {
+	load := w.workloads[p.workload]
+	return load.minAvailable == 0 || p.Terminating || !p.running ||
+		load.ready > load.minAvailable || !p.Ready && load.ready == load.minAvailable
+}
+
+func (w *world) deletePod(p *pod) {
+	if p.Terminating {
+		return
+	}
+	p.Terminating = true
+	w.setReady(p, false)
+	if load := w.workloads[p.workload]; load.Kind == deployment {
+		w.whenAPIAnswers(0, (*world).replacePod, p.workload)
+	}
+	w.after(w.shape.podStop, (*world).stopPod, p.id)
+}
+
+// stopPod needs the kubelet, so a pod on a lost node goes only with its Node.
+func (w *world) stopPod(id int) {
+	if p := w.pods[id]; p != nil && p.machine != nobody && !p.Finished && !w.machines[p.machine].connected {
+		w.after(nodeupRetry, (*world).stopPod, id)
+	} else if p != nil {
+		w.removePod(id)
+	}
+}
+
+func (w *world) replacePod(workload int) {
+	w.addPod(workload, fmt.Sprint(w.workloads[workload].Name, "-", len(w.pods)), nobody)
+}
+
+func (w *world) removePod(id int) {
+	p := w.pods[id]
+	load := w.workloads[p.workload]
+	if p.Ready {
+		load.ready--
+	}
+	w.pods[id], load.pods = nil, without(load.pods, id)
+	w.tell(func(cache *kube.Index) { cache.RemovePod(p.Pod) })
+	if p.machine != nobody {
+		w.machines[p.machine].pods = without(w.machines[p.machine].pods, id)
+	}
+	switch name := p.Name; {
+	case load.Kind == kube.DaemonSet:
+		w.whenAPIAnswers(0, func(w *world, id int) {
+			if m := w.machines[id]; m.node.Name != "" {
+				w.startDaemons(m)
+			}
+		}, p.machine)
+	case load.Kind == statefulSet:
+		w.whenAPIAnswers(0, func(w *world, workload int) { w.addPod(workload, name, nobody) }, p.workload)
+	case load.Kind == deployment && !p.Terminating, load.Kind == kube.Job && !p.Finished:
+		w.whenAPIAnswers(0, (*world).replacePod, p.workload)
+	}
+	w.scheduleWaiting()
+}
+
+// needsEviction reports whether a drain has to move a pod.
+func (p *pod) needsEviction() bool {
+	return !p.Finished && p.Workload.Kind != kube.DaemonSet && p.Workload.Kind != kube.Static
+}

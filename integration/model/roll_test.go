@@ -1,0 +1,299 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/exit"
+	"rotator/internal/kops"
+	"rotator/internal/kube"
+	"rotator/internal/rotation"
+	"rotator/pkg/cloud"
+)
+
+// standing is the extremes that some node groups reached during a roll.
+type standing struct {
+	mostDetached, mostCordoned, fewestReady, fewestTargets int
+	fewestInAZone                                          int
+}
+
+// meter follows groups after every write. Only a write takes a node out of service.
+func (c *cluster) meter(names ...string) *standing {
+	s := &standing{fewestReady: unlimited, fewestTargets: unlimited, fewestInAZone: unlimited}
+	c.watch(func(call) {
+		var detached, cordoned, ready, targets int
+		inZone := map[string]int{}
+		for _, name := range names {
+			for _, m := range c.membersOf(c.groupNamed(name), (*machine).alive) {
+				serves := one(m.node.Ready && m.node.Mark < kube.Retiring && !m.retiring)
+				detached, cordoned, ready = detached+one(m.detached()), cordoned+one(m.node.Mark >= kube.Retiring), ready+serves
+				targets += one(c.targetState(m, time.Now()) == cloud.Healthy)
+				inZone[m.zone] += serves
+			}
+		}
+		s.mostDetached, s.mostCordoned = max(s.mostDetached, detached), max(s.mostCordoned, cordoned)
+		s.fewestReady, s.fewestTargets = min(s.fewestReady, ready), min(s.fewestTargets, targets)
+		for _, serving := range inZone {
+			s.fewestInAZone = min(s.fewestInAZone, serving)
+		}
+	})
+	return s
+}
+
+// fleet has one master and five pods for each node. Machines boot slower than they drain, as real ones do.
+func fleet(groups ...groupShape) shape {
+	s := shape{masters: 1, groups: groups, pace: brisk}
+	s.nodeBoot = 40 * time.Second
+	for _, g := range groups {
+		for i := range g.size {
+			s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(deployment, "shop", fmt.Sprint(g.name, "-app-", i)), replicas: 5, minAvailable: 3})
+		}
+	}
+	return s
+}
+
+// oneRoll replaces every machine once.
+func oneRoll(surge, unavailable string) rotation.Options {
+	return rotation.Options{Only: []string{"leaf-certs"}, MaxSurge: new(intstr.Parse(surge)), MaxUnavailable: new(intstr.Parse(unavailable))}
+}
+
+func TestRollKeepsToTheBudgetAndUsesIt(t *testing.T) {
+	s := fleet(groupShape{name: "a", size: 12}, groupShape{name: "b", size: 6}, groupShape{name: "c", size: 2})
+	for _, budget := range []struct {
+		options            rotation.Options
+		surge, unavailable int
+	}{
+		{only("leaf-certs"), 4, 0}, {oneRoll("50%", "0"), 10, 0}, {oneRoll("0", "3"), 0, 3}, {oneRoll("2", "10%"), 2, 2},
+	} {
+		t.Run(fmt.Sprintf("surge %d, unavailable %d", budget.surge, budget.unavailable), func(t *testing.T) {
+			simulate(t, s, budget.options, func(c *cluster) {
+				all := c.meter("a", "b", "c")
+				c.finish()
+				if all.mostDetached != budget.surge || all.fewestReady != 20-budget.unavailable || all.mostCordoned > budget.surge+budget.unavailable {
+					t.Errorf("20 nodes came to %+v", *all)
+				}
+			})
+		})
+	}
+}
+
+func TestOneCanaryGoesFirst(t *testing.T) {
+	s := fleet(groupShape{name: "a", size: 10}, groupShape{name: "b", size: 10})
+	for _, options := range []rotation.Options{oneRoll("50%", "0"), oneRoll("0", "5"), oneRoll("5", "5")} {
+		simulate(t, s, options, func(c *cluster) {
+			a, b := c.groupNamed("a"), c.groupNamed("b")
+			c.with(func() { a.duds, b.duds = 100, 100 })
+			c.wantStop(c.rotate(), exit.Failed, "to join")
+			c.with(func() {
+				if launched := a.launched + b.launched - 20; launched != 1 {
+					t.Errorf("%d nodes were launched, though the first never joined", launched)
+				}
+				a.duds, b.duds = 0, 0
+			})
+			c.replaceByHand(func(m *machine) bool { return m.dud })
+			c.goal = c.goal.anyRolls()
+			c.finish()
+		})
+	}
+}
+
+func TestGroupsKeepTheirOwnLimits(t *testing.T) {
+	s := fleet(
+		groupShape{name: "narrow", size: 6, rollingUpdate: "maxSurge: 1, maxUnavailable: 0"},
+		groupShape{name: "in-place", size: 6, rollingUpdate: "maxSurge: 0, maxUnavailable: 2"},
+		groupShape{name: "free", size: 12},
+	)
+	simulate(t, s, oneRoll("50%", "6"), func(c *cluster) {
+		narrow, inPlace, free := c.meter("narrow"), c.meter("in-place"), c.meter("free")
+		c.finish()
+		if narrow.mostDetached != 1 || narrow.fewestReady != 6 || inPlace.mostDetached != 0 || inPlace.fewestReady != 4 || free.mostDetached < 6 {
+			t.Errorf("narrow %+v, in place %+v, free %+v", *narrow, *inPlace, *free)
+		}
+	})
+}
+
+func TestZonesStayBalanced(t *testing.T) {
+	s := fleet(groupShape{name: "nodes", size: 18, zones: zones})
+	for _, test := range []struct {
+		options rotation.Options
+		fewest  int
+	}{{oneRoll("6", "0"), 5}, {oneRoll("0", "6"), 3}} {
+		simulate(t, s, test.options, func(c *cluster) {
+			nodes := c.meter("nodes")
+			// An even share of the budget, and one more for rounding.
+			if c.finish(); nodes.fewestInAZone < test.fewest {
+				t.Errorf("a zone of 6 fell to %d nodes", nodes.fewestInAZone)
+			}
+		})
+	}
+}
+
+func (w *world) meanEvictions() float64 {
+	evicted, pods := 0, 0
+	for _, load := range w.workloads {
+		if load.Kind != kube.DaemonSet {
+			evicted, pods = evicted+load.evicted, pods+load.replicas
+		}
+	}
+	return float64(evicted) / float64(pods)
+}
+
+func TestPodsMoveOnce(t *testing.T) {
+	s := fleet(groupShape{name: "a", size: 20}, groupShape{name: "b", size: 10})
+	s.podsOnNode = 6
+	simulate(t, s, only("leaf-certs"), func(c *cluster) {
+		if c.finish(); c.meanEvictions() < 1 || c.meanEvictions() > 1.1 {
+			t.Errorf("a pod was evicted %.2f times", c.meanEvictions())
+		}
+	})
+}
+
+func TestHeldNodeDoesNotHoldUpOthers(t *testing.T) {
+	for _, fromTheStart := range []bool{true, false} {
+		s := fleet(groupShape{name: "nodes", size: 10})
+		s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(statefulSet, "shop", "ledger"), replicas: 1, minAvailable: one(fromTheStart)})
+		simulate(t, s, only("leaf-certs"), func(c *cluster) {
+			ledger := c.workloadNamed("ledger")
+			c.onWrite("ec2 Detach", 1, func() { ledger.minAvailable = 1 })
+			c.wantStop(c.rotate(), exit.Failed, "shop/ledger-0", "budget")
+			c.with(func() {
+				if old := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.launchedAt.Before(c.goal.before.at) }); len(old) != 1 {
+					t.Errorf("%d old nodes are left", len(old))
+				}
+				ledger.minAvailable = 0
+			})
+			c.finish()
+		})
+	}
+}
+
+func TestEC2HasNoCapacity(t *testing.T) {
+	s := fleet(groupShape{name: "nodes", size: 10})
+	t.Run("for the whole surge", func(t *testing.T) {
+		simulate(t, s, oneRoll("5", "0"), func(c *cluster) {
+			c.with(func() { c.groupNamed("nodes").capacity = 11 })
+			nodes := c.meter("nodes")
+			if c.wantSaid(c.finish(), "InsufficientInstanceCapacity"); nodes.fewestReady < 10 {
+				t.Errorf("it came to %+v", *nodes)
+			}
+		})
+	})
+	t.Run("for any", func(t *testing.T) {
+		simulate(t, s, oneRoll("5", "0"), func(c *cluster) {
+			c.with(func() { c.groupNamed("nodes").capacity = 10 })
+			nodes := c.meter("nodes")
+			stopped := c.rotate()
+			if c.wantStop(stopped, exit.Failed, "InsufficientInstanceCapacity", "--max-unavailable"); len(stopped.status.Detached) != 1 || nodes.fewestReady < 10 {
+				t.Errorf("it came to %+v, and names %v as detached", *nodes, stopped.status.Detached)
+			}
+			c.options.MaxUnavailable = new(intstr.FromInt(1))
+			if c.finish(); nodes.fewestReady < 9 {
+				t.Errorf("it came to %+v", *nodes)
+			}
+		})
+	})
+}
+
+func TestBalancerKeepsHealthyTargets(t *testing.T) {
+	for size, fewest := range map[int]int{2: 1, 12: 9} {
+		s := fleet(groupShape{name: "ingress", size: size, balanced: true})
+		s.targetHealth, s.targetDrain, s.readLag = 20*time.Second, 30*time.Second, 5*time.Second
+		simulate(t, s, oneRoll("100%", "0"), func(c *cluster) {
+			ingress := c.meter("ingress")
+			c.watch(func(write call) {
+				if m := c.machineNamed(write.subject); write.verb == "Terminate" && m.role == kops.Node && c.targetState(m, time.Now()) != "" {
+					c.violate("%v was ended before its connections had drained", m)
+				}
+			})
+			if c.finish(); ingress.fewestTargets < fewest {
+				t.Errorf("%d targets fell to %d", size, ingress.fewestTargets)
+			}
+		})
+	}
+}
+
+// The goal lets no stale warm instance into service, since it would have to be replaced once more.
+func TestWarmPool(t *testing.T) {
+	s := smallCluster()
+	s.groups[0].warm = 2
+	bothStrategies(t, s, func(c *cluster) {
+		c.finish()
+		if warm := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.warm && m.createdAt.After(c.goal.before.at) }); len(warm) != 2 {
+			t.Errorf("the pool has %d new instances", len(warm))
+		}
+	})
+}
+
+func TestAutoscalerWorksDuringTheRoll(t *testing.T) {
+	simulate(t, fleet(groupShape{name: "nodes", size: 10}), oneRoll("3", "0"), func(c *cluster) {
+		c.goal = c.goal.anyRolls()
+		g := c.groupNamed("nodes")
+		for nth, by := range map[int]int{1: 4, 2: -6, 3: 2} {
+			c.onWrite("ec2 Detach", nth, func() { c.scale(g, by) })
+		}
+		c.watch(func(write call) {
+			node, retired := strings.CutSuffix(write.subject, fmt.Sprint(" ", kube.Retiring))
+			if !retired || c.machineNamed(node).role != kops.Node {
+				return
+			}
+			if ready := len(c.membersOf(g, func(m *machine) bool { return m.connected && m.node.Mark < kube.Retiring })); ready < g.desired {
+				c.violate("a node was cordoned with %d of %d left", ready, g.desired)
+			}
+		})
+		nodes := c.meter("nodes")
+		if c.finish(); nodes.mostDetached > 3 || len(g.members) != 10 {
+			t.Errorf("it came to %+v, and ends with %d nodes", *nodes, len(g.members))
+		}
+	})
+}
+
+// The world objects to a master's termination while drift is free, and to an EC2 termination of Karpenter's node.
+func TestKarpenter(t *testing.T) {
+	s := smallCluster()
+	s.groups = append(s.groups, groupShape{name: "spot", size: 3, karpenter: true})
+	simulate(t, s, graceful, func(c *cluster) {
+		c.goal = c.goal.anyRolls()
+		if c.finish(); len(c.writes("kubernetes HoldDrift true")) == 0 {
+			t.Error("drift was never held")
+		}
+	})
+	simulate(t, s, only("leaf-certs"), func(c *cluster) {
+		if c.finish(); len(c.writes("kubernetes DeleteNodeClaim")) != 3 {
+			t.Errorf("%d of 3 NodeClaims were deleted", len(c.writes("kubernetes DeleteNodeClaim")))
+		}
+	})
+	simulate(t, s, graceful, func(c *cluster) {
+		c.goal = c.goal.anyRolls()
+		c.with(func() { c.groups[0].duds = 1 })
+		if c.wantStop(c.rotate(), exit.Failed, "master"); c.driftHeld {
+			t.Error("the stop left drift held")
+		}
+		c.replaceByHand(func(m *machine) bool { return m.dud })
+		c.finish()
+	})
+}
+
+func TestEmergencyEndsCriticalNodesFirstAndInBatches(t *testing.T) {
+	s := fleet(groupShape{name: "nodes", size: 20})
+	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(deployment, "kube-system", "dns"), replicas: 1, critical: true})
+	simulate(t, s, emergency, func(c *cluster) {
+		dns := c.machines[c.pods[c.workloadNamed("dns").pods[0]].machine]
+		c.finish()
+		ended := map[time.Time]int{}
+		for _, m := range c.machines {
+			if m.role == kops.Node && !m.alive() {
+				ended[m.terminatedAt]++
+				if gap := m.terminatedAt.Sub(dns.terminatedAt); gap != 0 && gap < 2*time.Minute {
+					t.Errorf("%v was ended %v after the node with DNS", m, gap)
+				}
+			}
+		}
+		if len(ended) != 10 || ended[dns.terminatedAt] != 2 {
+			t.Errorf("the batches were %v", ended)
+		}
+	})
+}
