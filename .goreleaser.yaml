@@ -12,7 +12,7 @@ builds:
 archives:
   - formats: [tar.gz]
     name_template: "rotator_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
-    files: [LICENSE, README*, docs/**/*, deploy/iam/*, deploy/github/*]
+    files: [LICENSE, README*, docs, deploy/iam, deploy/github]
 
 checksum:
   name_template: checksums.txt

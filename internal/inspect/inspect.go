@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/big"
 	"slices"
 	"time"
 
@@ -96,7 +97,7 @@ func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
 		if certificate := key.Certificate; certificate == nil {
 			entry.Note = "key " + key.ID + " has no certificate"
 		} else {
-			entry.CreatedAt, entry.ExpiresAt, entry.Signer = certificate.NotBefore, certificate.NotAfter, report.SelfSigned
+			entry.CreatedAt, entry.ExpiresAt, entry.Signer = madeAt(key), certificate.NotAfter, report.SelfSigned
 			if !bytes.Equal(certificate.RawIssuer, certificate.RawSubject) {
 				entry.Signer = cmp.Or(certificate.Issuer.CommonName, certificate.Issuer.String())
 			}
@@ -108,6 +109,18 @@ func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
 		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), b.CreatedAt.Compare(a.CreatedAt))
 	})
 	return described
+}
+
+// madeAt reads the time in a key's ID, because kOps dates certificates two days back.
+func madeAt(key pki.Key) time.Time {
+	start := key.Certificate.NotBefore
+	if serial, numeric := new(big.Int).SetString(key.ID, 10); numeric {
+		made := time.Unix(0, serial.Rsh(serial, 32).Int64()).UTC().Truncate(time.Second)
+		if made.After(start) && made.Sub(start) < 49*time.Hour {
+			return made
+		}
+	}
+	return start
 }
 
 // secrets have no date of their own, so the oldest file's stands in.

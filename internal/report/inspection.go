@@ -62,9 +62,9 @@ func (d Inspection) layOut(p page) {
 	}
 	tableSection(p, "Trusted keys", ids)
 
-	servers := table{columns: []string{"server", "age", "expires", "signed by key"}}
+	servers := table{columns: []string{"server", "expires", "signed by key"}}
 	for _, server := range d.Servers {
-		servers.add(server.Name, d.age(server.CreatedAt), d.expiry(server.ExpiresAt), cmp.Or(server.SignerID, "unproven"))
+		servers.add(server.Name, d.expiry(server.ExpiresAt), cmp.Or(server.SignerID, "unproven"))
 	}
 	tableSection(p, "Certificates that API servers present", servers)
 	notRotatedSection(p, d.NotRotated)

@@ -37,7 +37,8 @@ func (d Plan) layOut(p page) {
 	case !slices.ContainsFunc(d.Phases, Phase.toRun):
 		p.paragraph(text.Strong, "Nothing was changed, and this command has nothing left to do.")
 	default:
-		p.paragraph(text.Strong, "Nothing was changed. To run this plan, add: --yes"+when(d.PlanID != "", " --plan-id "+d.PlanID))
+		p.paragraph(text.Strong, "Nothing was changed. To run it, add:"+
+			when(d.RotationID == "", " --id NAME")+when(d.PlanID != "", " --plan-id "+d.PlanID)+" --yes")
 	}
 }
 

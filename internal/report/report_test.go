@@ -3,7 +3,6 @@ package report
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"html"
 	"maps"
 	"os"
@@ -198,7 +197,12 @@ func TestAPlanEndsWithTheNextStep(t *testing.T) {
 	}
 	ends("until what blocks it is mended.")
 	plan.Findings = nil
-	ends(fmt.Sprint("--yes --plan-id ", plan.PlanID))
+	ends("add: --plan-id 0123456789ab --yes")
+	plan.RotationID = ""
+	ends("--yes")
+	if !strings.Contains(printed(t, Table, plan), "add: --id NAME") {
+		t.Error("a rotation without a name is not asked for one")
+	}
 	plan.Phases = plan.Phases[:1]
 	ends("nothing left to do.")
 }
