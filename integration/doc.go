@@ -1,0 +1,2 @@
+// Package integration runs the built rotator against the lab.
+package integration

@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
+	"rotator/internal/report"
+)
+
+// One lab serves all three, in the order in which an operator might meet them.
+func TestGracefulRotations(t *testing.T) {
+	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 3})
+	previewWritesNothing(t, l)
+	rotateEverything(t, l)
+	rotateServiceAccountThroughTheBalancer(t, l)
+}
+
+func previewWritesNothing(t *testing.T, l *labtest.Lab) {
+	before, pods := storeFiles(t, l), podUIDs(t, l, "agent")
+	plan := l.MustRun("rotator", "rotate")
+	if !maps.EqualFunc(before, storeFiles(t, l), bytes.Equal) || !slices.Equal(pods, podUIDs(t, l, "agent")) {
+		t.Error("the dry run changed something")
+	}
+	wanted := []string{"stage", "promote", "reissue", "distrust", "verify", "samples/legacy-token", "SSH key"}
+	for name, keyset := range keysetsByKops(t, l) {
+		wanted = append(wanted, name, keyset.Primary.Id, keyset.Primary.Certificate.Certificate.NotAfter.Format("2006-01-02"))
+	}
+	for _, instance := range l.Report().Instances {
+		wanted = append(wanted, instance.ID)
+	}
+	for _, text := range wanted {
+		if !strings.Contains(plan, text) {
+			t.Fatalf("the dry run lacks %q:\n%s", text, plan)
+		}
+	}
+}
+
+func rotateEverything(t *testing.T, l *labtest.Lab) {
+	old, before, oldMaterial := takeCredentials(t, l), keysetsByKops(t, l), secretMaterial(t, l)
+	old.expect(t, l, http.StatusOK)
+	l.Reset()
+
+	run := expectExit(t, l, 0, "rotate --yes")
+
+	expectUndisturbed(t, l, labreport.Replaced{Masters: 9, Nodes: 6})
+	if gap := l.Report().TokenSecretGap; gap <= 0 || gap >= 15 {
+		t.Errorf("the token Secret's gap was %.1f s, want one under 15 s", gap)
+	}
+	old.expect(t, l, http.StatusUnauthorized)
+	takeCredentials(t, l).expect(t, l, http.StatusOK)
+	expectRotated(t, before, keysetsByKops(t, l))
+	expectNoPendingChanges(t, l)
+
+	status := statusOf(t, l)
+	proven := slices.DeleteFunc(status.Proof, func(check report.Check) bool { return check.Old != report.Refused || check.New != report.Accepted })
+	// Three servers for three keysets and nine tokens, six kubelets, two bundles and the JWKS.
+	if status.State != report.Finished || len(status.Replaced) != 15 || len(proven) != 3*12+6+2+1 {
+		t.Errorf("the status is %s, with %d machines and %d proven checks", status.State, len(status.Replaced), len(proven))
+	}
+	verify := expectExit(t, l, 0, "verify -o markdown")
+	if err := leakIn(map[string]string{
+		"the result": run.Stdout, "the progress": run.Stderr, "the proof": verify.Stdout + verify.Stderr,
+		"the status": l.MustRun("rotator", "status", "-o", "json"), "the checkpoint": string(storeFiles(t, l)["backups/rotator/checkpoint.json"]),
+	}, append(oldMaterial, secretMaterial(t, l)...)); err != nil {
+		t.Error(err)
+	}
+
+	expectExit(t, l, 3, "rotate --yes", "has finished", "--id")
+	expectExit(t, l, 0, "rotate --yes --id "+status.RotationID, "nothing to do")
+}
+
+func rotateServiceAccountThroughTheBalancer(t *testing.T, l *labtest.Lab) {
+	old, tokenless, holders := takeCredentials(t, l), podUIDs(t, l, "no-token"), podUIDs(t, l, "projected-token")
+	l.BlockInstances()
+	l.Reset()
+
+	expectExit(t, l, 0, "rotate --yes --id tokens-only --only service-account")
+
+	expectUndisturbed(t, l, labreport.Replaced{Masters: 9})
+	if !slices.Equal(tokenless, podUIDs(t, l, "no-token")) {
+		t.Error("a pod with no token was restarted")
+	}
+	if slices.ContainsFunc(podUIDs(t, l, "projected-token"), func(uid string) bool { return slices.Contains(holders, uid) }) {
+		t.Error("a pod with an old token was left")
+	}
+	old.expect(t, l, http.StatusUnauthorized, "service account's token")
+	old.expect(t, l, http.StatusOK, "certificate", "static token")
+}

@@ -1,0 +1,73 @@
+package integration
+
+import (
+	"net/http"
+	"syscall"
+	"testing"
+
+	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
+	"rotator/internal/report"
+)
+
+// moment is a line of progress.
+type moment struct{ phase, text string }
+
+// killAt runs a command again and again, each time from an empty home, and kills it at the next moment.
+func killAt(t *testing.T, l *labtest.Lab, moments []moment, args ...string) {
+	t.Helper()
+	for _, at := range moments {
+		run := startRotator(t, l, args...)
+		run.await(at.phase, at.text)
+		run.signal(syscall.SIGKILL)
+		run.exitCode()
+		if status := statusOf(t, l); status.NextPhase != at.phase {
+			t.Fatalf("killed in %s, yet the next phase is %q:\n%s", at.phase, status.NextPhase, &run.log)
+		}
+	}
+	l.MustRun("rotator", args...)
+	if status := statusOf(t, l); status.State != report.Finished || len(status.Runs) != len(moments)+1 {
+		t.Errorf("the rotation is %s after %d runs", status.State, len(status.Runs))
+	}
+}
+
+// These spend most of their time waiting for a dead run's lease, so they share the machine.
+func TestGracefulKilledInEveryPhase(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 3})
+	old, before := takeCredentials(t, l), keysetsByKops(t, l)
+
+	killAt(t, l, []moment{
+		{"stage", "etcd-manager-ca-events: "}, // some keysets have their new key and some do not
+		{"promote", "terminated"},
+		{"reissue", "for node groups"}, // the old CA is distrusted in the store
+		{"distrust", "running `kops update"},
+		{"verify", "prove that"},
+	}, "rotate", "--yes")
+
+	expectUndisturbed(t, l, labreport.Replaced{Masters: 9, Nodes: 6})
+	expectRotated(t, before, keysetsByKops(t, l))
+	old.expect(t, l, http.StatusUnauthorized)
+	expectNoPendingChanges(t, l)
+}
+
+func TestEmergencyKilledInEveryPhase(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, labtest.Options{Nodes: 2})
+	old, before := takeCredentials(t, l), keysetsByKops(t, l)
+
+	killAt(t, l, []moment{
+		{"regenerate", "etcd-manager-ca-events: "},
+		{"masters", "terminated"},
+		{"nodes", "terminated"},
+		{"pods", "wrote the kOps secret"},
+		{"verify", "prove that"},
+	}, "rotate", "--yes", "--strategy", "emergency", "--master-interval", "1s", "--node-interval", "1s")
+
+	if got, want := l.Report().Replaced, (labreport.Replaced{Masters: 2, Nodes: 2}); got != want {
+		t.Errorf("replaced %+v, want %+v", got, want)
+	}
+	expectRotated(t, before, keysetsByKops(t, l))
+	old.expect(t, l, http.StatusUnauthorized)
+	expectRecovered(t, l)
+}

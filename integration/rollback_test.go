@@ -1,0 +1,58 @@
+package integration
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
+	"rotator/internal/report"
+)
+
+func TestGatesThenRollback(t *testing.T) {
+	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 2})
+	original, before := takeCredentials(t, l), keysetsByKops(t, l)
+	secrets := l.Kube.CoreV1().Secrets("default")
+	copyKubeconfig := func() {
+		_ = secrets.Delete(t.Context(), "deployer", metav1.DeleteOptions{}) // the first time there is none
+		copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "deployer"}, StringData: map[string]string{"config": l.MustRun("rotator", "kubeconfig")}}
+		must(secrets.Create(t.Context(), copied, metav1.CreateOptions{}))(t)
+	}
+	copyKubeconfig()
+
+	expectExit(t, l, 3, "rotate --yes", "cannot promote", "Secret default/deployer", "--abandon-copies")
+	if proof := expectExit(t, l, 3, "verify", "still works"); !strings.Contains(proof.Stdout, "accepted") {
+		t.Errorf("the proof of an unfinished rotation shows nothing accepted:\n%s", proof.Stdout)
+	}
+	// This one has both CAs, and a certificate from the new.
+	copyKubeconfig()
+	expectExit(t, l, 0, "rotate --yes --until reissue")
+	withdrawn := takeCredentials(t, l)
+
+	if plan := l.MustRun("rotator", "rollback"); !strings.Contains(plan, "original") || statusOf(t, l).Rollback {
+		t.Errorf("the rollback's dry run is not one:\n%s", plan)
+	}
+	expectExit(t, l, 0, "rollback --yes --until promote")
+	expectExit(t, l, 3, "rotate --yes", "being rolled back")
+	expectExit(t, l, 3, "rollback --yes", "cannot distrust", "Secret default/deployer")
+	expectExit(t, l, 0, "rollback --yes --abandon-copies")
+
+	// Masters: stage, promote, and back through promote and distrust. Nodes: twice each way.
+	expectUndisturbed(t, l, labreport.Replaced{Masters: 12, Nodes: 8})
+	original.expect(t, l, http.StatusOK)
+	withdrawn.expect(t, l, http.StatusUnauthorized, "certificate", "service account's token")
+	for name, keyset := range keysetsByKops(t, l) {
+		if keyset.Primary.Id != before[name].Primary.Id {
+			t.Errorf("%s does not sign with its original key", name)
+		}
+	}
+	status := statusOf(t, l)
+	if overrides := status.Runs[len(status.Runs)-1].Overrides; status.State != report.RolledBack || len(overrides) != 1 {
+		t.Errorf("the status is %s, with the overrides %v", status.State, overrides)
+	}
+	expectNoPendingChanges(t, l)
+}

@@ -1,0 +1,62 @@
+package integration
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
+)
+
+func TestTerraformClusterWithAnIntermediateCA(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, labtest.Options{Nodes: 1, Terraform: true})
+	old := takeCredentials(t, l)
+	rotate := "rotate --yes --only kubernetes-ca"
+
+	expectExit(t, l, 3, rotate+" --keypair kubernetes-ca="+intermediateCA(t, x509.KeyUsageCertSign), "key usage")
+	keypair := " --keypair kubernetes-ca=" + intermediateCA(t, x509.KeyUsageCertSign|x509.KeyUsageCRLSign)
+	expectExit(t, l, 5, rotate+keypair, "terraform apply")
+	expectExit(t, l, 5, rotate, "terraform apply")
+	l.MustRun("terraform", "apply")
+	expectExit(t, l, 0, rotate+" --phase stage")
+	l.MustRun("rotator", "rotate", "--yes", "--apply-command", "terraform apply")
+
+	if got, want := l.Report(), (labreport.Replaced{Masters: 3, Nodes: 3}); got.AuthFailures != 0 || got.Replaced != want {
+		t.Errorf("replaced %+v, want %+v; failures: %+v", got.Replaced, want, got.Failures)
+	}
+	if issuer := keysetsByKops(t, l)["kubernetes-ca"].Primary.Certificate.Certificate.Issuer.CommonName; issuer != "offline root" {
+		t.Errorf("the CA was issued by %q", issuer)
+	}
+	old.expect(t, l, http.StatusUnauthorized, "certificate")
+}
+
+// intermediateCA writes a CA under a root whose key is thrown away, and returns "certificate,key".
+func intermediateCA(t *testing.T, usage x509.KeyUsage) string {
+	t.Helper()
+	template := func(name string) *x509.Certificate {
+		return &x509.Certificate{
+			Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true, KeyUsage: usage,
+			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
+		}
+	}
+	root, key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	write := func(kind string, der []byte) string {
+		file := filepath.Join(t.TempDir(), "pem")
+		if err := os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return file
+	}
+	return write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template("cluster"), template("offline root"), key.Public(), root))(t)) +
+		"," + write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))(t))
+}
