@@ -1,0 +1,2 @@
+// Package bench measures rotations on the lab. docs/performance.md has the method and the figures.
+package bench

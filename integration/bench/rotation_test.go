@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"rotator/integration/lab/labtest"
+	"rotator/integration/lab/report"
+)
+
+const (
+	bootTime   = 20 * time.Second
+	masters    = 3
+	largeNodes = 100
+	largeSurge = largeNodes / 5
+)
+
+// largeRotation is how long BenchmarkLargeRotation took, for the comparison with kOps in the same run.
+var largeRotation time.Duration
+
+func BenchmarkLargeRotation(b *testing.B) {
+	l := labtest.Start(b, labtest.Options{Masters: masters, Nodes: largeNodes, BootTime: bootTime})
+	kops := timeKops(b, l)
+	pods := drainablePods(b, l)
+	l.Reset()
+
+	began := time.Now()
+	run := l.Run("rotator", "rotate", "--yes", "--kops", kops.path)
+	largeRotation = time.Since(began)
+	b.Log(run.Stderr[max(0, len(run.Stderr)-200):])
+
+	got := l.Report()
+	if run.ExitCode != 0 || got.AuthFailures != 0 || got.Replaced != (report.Replaced{Masters: 3 * masters, Nodes: 2 * largeNodes}) {
+		b.Fatalf("exit %d, replaced %+v, failures %+v\n%s", run.ExitCode, got.Replaced, got.Failures, run.Stderr)
+	}
+	// Drains count as instant, which makes the limit stricter.
+	masterBoot, nodeBoot := meanBoot(got, report.Master), meanBoot(got, report.Node)
+	limit := 3*masters*masterBoot + 2*(nodeBoot+(largeNodes-1)*nodeBoot/largeSurge) + kops.spent()
+	evictions := 0
+	for name, workload := range got.Workloads {
+		if name != "samples/agent" { // the DaemonSet
+			evictions += workload.Evictions
+		}
+	}
+	b.ReportMetric(largeRotation.Seconds(), "s")
+	b.ReportMetric(limit.Seconds(), "limit-s")
+	b.ReportMetric(largeRotation.Seconds()/limit.Seconds(), "times-limit")
+	b.ReportMetric(masterBoot.Seconds(), "master-boot-s")
+	b.ReportMetric(nodeBoot.Seconds(), "node-boot-s")
+	b.ReportMetric(float64(evictions)/float64(2*pods), "evictions/pod/roll")
+	b.ReportMetric(float64(got.Unavailable), "unavailable")
+}
+
+func meanBoot(got report.Report, role string) time.Duration {
+	var total, count time.Duration
+	for _, instance := range got.Instances {
+		if instance.Role == role && instance.Launched.After(got.Since) && !instance.Ready.IsZero() {
+			total, count = total+instance.Ready.Sub(instance.Launched), count+1
+		}
+	}
+	return total / count
+}
+
+func drainablePods(b *testing.B, l *labtest.Lab) int {
+	return len(strings.Fields(l.MustRun("kubectl", "get", "pods", "--namespace", "samples", "--selector", "app!=agent", "--output", "name")))
+}
+
+// timedKops is the lab's kops behind a script that notes when each call began and ended.
+type timedKops struct {
+	b         *testing.B
+	path, log string
+}
+
+func timeKops(b *testing.B, l *labtest.Lab) timedKops {
+	folder := b.TempDir()
+	kops := timedKops{b, filepath.Join(folder, "kops"), filepath.Join(folder, "calls")}
+	script := fmt.Sprintf("#!/bin/sh\nbegan=$(date +%%s%%N)\n%q \"$@\"\ncode=$?\necho $(($(date +%%s%%N) - began))ns >>%q\nexit $code\n", filepath.Join(l.Dir.Bin(), "kops"), kops.log)
+	if err := os.WriteFile(kops.path, []byte(script), 0o700); err != nil {
+		b.Fatal(err)
+	}
+	return kops
+}
+
+// spent is the time in all calls since it was last asked.
+func (k timedKops) spent() (total time.Duration) {
+	calls, err := os.ReadFile(k.log)
+	if err != nil || os.Remove(k.log) != nil {
+		k.b.Fatalf("kops was not called: %v", err)
+	}
+	for _, call := range strings.Fields(string(calls)) {
+		took, err := time.ParseDuration(call)
+		if err != nil {
+			k.b.Fatal(err)
+		}
+		total += took
+	}
+	return total
+}

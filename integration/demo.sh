@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Rotates a lab under traffic, and shows that the old credentials are dead.
+set -euo pipefail
+bin=$(cd "$(dirname "$0")/../bin" && pwd)
+work=$(mktemp -d)
+trap '"$bin/lab" down --dir "$work/lab"; rm -rf "$work"' EXIT
+say() { printf '\n== %s\n\n' "$*"; }
+
+say "Starting a lab: three real control planes, three simulated nodes, simulated AWS"
+"$bin/lab" up --dir "$work/lab" --masters 3 --nodes 3
+# shellcheck source=/dev/null
+. "$work/lab/env"
+PATH=$bin:$PATH
+
+say "Keeping an admin certificate and a service account's token from before"
+rotator kubeconfig >"$work/certificate"
+cp "$work/certificate" "$work/token"
+user=$(kubectl --kubeconfig "$work/token" config view -o 'jsonpath={.users[0].name}')
+kubectl --kubeconfig "$work/token" config unset "users.$user" >/dev/null
+kubectl --kubeconfig "$work/token" config set-credentials "$user" --token "$(kubectl create token default --duration 1h)" >/dev/null
+for credential in certificate token; do
+	echo "$credential: accepted as $(kubectl --kubeconfig "$work/$credential" auth whoami -o 'jsonpath={.status.userInfo.username}')"
+done
+
+say "rotator rotate    (the dry run)"
+rotator rotate
+
+say "rotator rotate --yes"
+rotator rotate --yes
+
+say "The same two credentials, with the new CA so that they reach the server"
+rotator kubeconfig >"$work/new"
+ca=$(kubectl --kubeconfig "$work/new" config view --raw -o 'jsonpath={.clusters[0].cluster.certificate-authority-data}')
+echo "$ca" | base64 -d >"$work/ca.crt"
+for credential in certificate token; do
+	if answer=$(kubectl --kubeconfig "$work/$credential" --certificate-authority "$work/ca.crt" get --raw /api 2>&1); then
+		echo "$credential: STILL ACCEPTED" >&2
+		exit 1
+	fi
+	echo "$credential: $answer"
+	[[ $answer == *"logged in"* || $answer == *Unauthorized* ]]
+done
+
+say "What the cluster's own clients went through"
+"$bin/lab" report --dir "$work/lab" | grep -E '"(requests|auth_failures|unavailable|token_secret_gap|masters|nodes)":'
