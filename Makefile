@@ -14,7 +14,7 @@ CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(
 LAB_TOOLS := $(TOOLS)/lab/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build tools lint quick test clean
+.PHONY: build tools lint quick test demo bench clean
 
 build: ## bin/rotator and bin/lab
 	go build -o bin/ ./cmd/rotator ./integration/cmd/lab/...
@@ -60,6 +60,13 @@ lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 
 quick: ## the tests that need no lab
 	go test -short ./...
+
+demo: build $(LAB_TOOLS) ## rotate a lab under traffic
+	integration/demo.sh
+
+# The comparison with kOps needs a real binary at $ROTATOR_TEST_KOPS.
+bench: build tools ## the figures in docs/performance.md; takes an hour, on an otherwise idle machine
+	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 3h -v ./integration/bench ./integration/model ./integration/workloads
 
 test: build tools ## every test
 	go test -p 1 -timeout 60m ./...
