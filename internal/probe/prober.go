@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type Prober struct {
 	Roots     []pki.Key
 	Admin     pki.Key // signs the certificate for questions that need one
 
+	admin           *tls.Certificate
+	adminCA         *x509.Certificate
 	reachedDirectly bool
 	directFailedAt  time.Time
 }

@@ -108,11 +108,15 @@ func (p *Prober) JWKS(ctx context.Context, masters []cloud.Instance) []Server {
 }
 
 func (p *Prober) askAsAdmin(ctx context.Context, masters []cloud.Instance, request Request) []Server {
-	admin, err := AsAdmin(p.Admin)
-	if err != nil {
-		return []Server{{Name: "any", Err: err}}
+	// Health is asked about every second, so the certificate serves for half its life.
+	if p.admin == nil || !p.adminCA.Equal(p.Admin.Certificate) || time.Until(p.admin.Leaf.NotAfter) < lifetime/2 {
+		admin, err := AsAdmin(p.Admin)
+		if err != nil {
+			return []Server{{Name: "any", Err: err}}
+		}
+		p.admin, p.adminCA = admin.Certificate, p.Admin.Certificate
 	}
-	request.Certificate = admin.Certificate
+	request.Certificate = p.admin
 	return p.ask(ctx, masters, request)
 }
 

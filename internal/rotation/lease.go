@@ -47,7 +47,7 @@ func (r *Run) awaitLease(ctx context.Context) error {
 			return err
 		}
 		var err error
-		if current, err = readCheckpoint(ctx, r.edges); err != nil {
+		if current.Object, err = r.edges.Store.Get(ctx, checkpointURL(r.edges)); err != nil {
 			return err
 		}
 		if current.Version != r.stored.Version {
