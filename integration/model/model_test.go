@@ -37,7 +37,7 @@ const (
 //
 //	go test ./integration/model -run 'TestModel/seed=7$' -story
 func TestModel(t *testing.T) {
-	exhausted, sampled := 36, 300
+	exhausted, sampled := 56, 140
 	if testing.Short() {
 		exhausted, sampled = 0, 60
 	}

@@ -171,8 +171,11 @@ func (r *Roller) balancersOf(machine Machine) []string {
 
 // mustGo includes machines that an earlier run took half out of service.
 func (r *Roller) mustGo(machine Machine) bool {
+	if !machine.Alive() || machine.Stale != "" || machine.Detached {
+		return machine.Alive()
+	}
 	node, _ := r.Kube.NodeOf(machine.ID)
-	return machine.Alive() && (machine.Stale != "" || machine.Detached || node.Mark == kube.Retiring)
+	return node.Mark == kube.Retiring
 }
 
 // terminate ends machines. The caller has run the guard.
@@ -208,8 +211,11 @@ func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) erro
 // reap ends instances that can no longer boot, and which their groups would keep for ever.
 func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
 	unjoined := r.machines(func(machine Machine) bool {
+		if !machine.Alive() || !machine.Unbootable {
+			return false
+		}
 		_, joined := r.Kube.NodeOf(machine.ID)
-		return machine.Alive() && machine.Unbootable && !joined
+		return !joined
 	})
 	var doomed []Machine
 	for _, machine := range unjoined {

@@ -42,6 +42,8 @@ type checkpoint struct {
 	Phases   []phaseRecord      `json:"phases"`
 	Profiles map[string]profile `json:"profiles,omitempty"` // by nodeup config hash
 	Marks    marks              `json:"marks"`
+	// Updating means that an update of node groups may have died halfway, in parts that no template shows.
+	Updating bool `json:"updating,omitempty"`
 	// Reissuing is the token Secret whose consumers have yet to be restarted.
 	Reissuing string `json:"reissuing,omitempty"`
 	// The hook has yet to hear of these.

@@ -98,20 +98,36 @@ func (r *Run) update(ctx context.Context, trust phases.Trust, off []drift) error
 	}
 	switch {
 	case r.edges.Apply != nil:
-		r.edges.Progress.Info("running the apply command")
-		if err := r.edges.Apply(context.WithoutCancel(ctx)); err != nil {
-			return exit.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
-		}
-		return nil
+		return r.toItsEnd(ctx, r.runApply)
 	case slices.ContainsFunc(off, func(d drift) bool { return d.pinned }):
 		return exit.Paused.Errorf("the state store is ready, and Terraform has yet to apply it: %s", off[0].text).
 			WithHint("run `kops update cluster --target terraform` and `terraform apply`, then at once the same command again (--apply-command does both for you)")
 	case !r.narrows(trust):
-		return r.runUpdate(ctx)
+		return r.toItsEnd(ctx, func(ctx context.Context) error { return r.runUpdate(ctx) })
 	case slices.ContainsFunc(off, func(d drift) bool { return d.role != kops.Node }):
 		return r.runUpdate(ctx, kops.ControlPlane, kops.APIServer)
 	}
-	return r.narrowNodes(ctx)
+	return r.toItsEnd(ctx, r.narrowNodes)
+}
+
+// toItsEnd makes sure that an update which dies halfway is run again.
+func (r *Run) toItsEnd(ctx context.Context, update func(context.Context) error) error {
+	if err := r.journal.save(ctx, func(state *checkpoint) { state.Updating = true }); err != nil {
+		return err
+	}
+	if err := update(ctx); err != nil {
+		return err
+	}
+	r.journal.edit(func(state *checkpoint) { state.Updating = false })
+	return nil
+}
+
+func (r *Run) runApply(ctx context.Context) error {
+	r.edges.Progress.Info("running the apply command")
+	if err := r.edges.Apply(context.WithoutCancel(ctx)); err != nil {
+		return exit.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
+	}
+	return nil
 }
 
 // narrowNodes gives node templates the new CA alone, by distrusting the old for one filtered update.

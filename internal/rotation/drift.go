@@ -62,6 +62,9 @@ func (r *Run) drift(ctx context.Context, trust phases.Trust) ([]drift, error) {
 			}
 		}
 	}
+	if r.state.Updating && (!pinned || r.edges.Apply != nil) {
+		off = append(off, drift{text: "the last update did not finish", role: kops.Node, pinned: pinned})
+	}
 	problem, err := r.jwksMismatch(ctx, trust)
 	if problem != "" {
 		off = append(off, drift{text: "the published JWKS " + problem, pinned: pinned})

@@ -3,7 +3,6 @@ package rotation
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -152,40 +151,21 @@ func usesKarpenter(fleet roll.Fleet) bool {
 
 // awaitNodePools waits for kOps' add-on to hand Karpenter the new user data.
 func (r *Run) awaitNodePools(ctx context.Context, trust phases.Trust) error {
-	updated := false
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pools, err := r.edges.Kube.NodePoolUserData(ctx)
 		for _, name := range slices.Sorted(maps.Keys(pools)) {
 			boot, unknown := kops.ParseUserData(pools[name])
 			config, applied := r.configs[boot.InstanceGroup]
-			if unknown != nil || r.staleness(boot, kops.Node, r.trustOfNext(trust)) == "" && (!applied || boot.ConfigHash == config.Hash) {
+			if unknown != nil || r.staleness(boot, kops.Node, trust) == "" && (!applied || boot.ConfigHash == config.Hash) {
 				continue
-			}
-			// An update that died halfway may have left out just this, and no template shows it.
-			if !updated {
-				err = r.updateNodePool(ctx, trust, name)
-				updated = err == nil
 			}
 			return wait.State{
 				For:  fmt.Sprintf("the EC2NodeClass of NodePool %s to get the new user data", name),
 				Hint: "copy the group's new nodeup script from the state store into it",
-			}, err
+			}, nil
 		}
 		return wait.State{}, err
 	})
-}
-
-func (r *Run) updateNodePool(ctx context.Context, trust phases.Trust, name string) error {
-	groups, err := r.edges.Cloud.Groups(ctx)
-	if err != nil {
-		return err
-	}
-	// A pause for Terraform would come again and again while the add-on merely lags.
-	if r.edges.Apply == nil && slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.Pinned }) {
-		return nil
-	}
-	err = r.update(ctx, trust, []drift{{text: "the NodePool " + name + " has outdated user data", role: kops.Node}})
-	return errors.Join(err, r.converge(ctx))
 }
 
 // holdDrift keeps Karpenter from replacing nodes while new ones may be unable to join.
