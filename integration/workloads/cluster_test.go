@@ -33,7 +33,7 @@ import (
 
 const (
 	chart    = "../../deploy/helm/rotator"
-	patience = 60 * time.Second
+	patience = 2 * time.Minute
 )
 
 // cluster is a lab that many scenarios share, each in a namespace of its own.

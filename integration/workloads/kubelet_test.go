@@ -33,8 +33,9 @@ done`
 func TestOnARealKubelet(t *testing.T) {
 	c := startCluster(t, labtest.Options{Nodes: 1, Kubelets: true, Images: pairs{rotatorImage: labtest.Binary(t, "rotator")}})
 	system := c.newSpace(t, "rotator", pairs{"pod-security.kubernetes.io/enforce": "restricted"})
+	// The lab has no Services, so the API server cannot reach the webhook: writes must go through regardless.
 	output(t, exec.Command(helm(t), "install", "rotator", chart, "--kubeconfig", c.lab.Dir.AdminKubeconfig(), "--namespace", system.name,
-		"--set", "image.repository=localhost/rotator,image.tag=test,image.pullPolicy=Never,replicas=1", "--wait", "--timeout=2m"))
+		"--set", "image.repository=localhost/rotator,image.tag=test,image.pullPolicy=Never,replicas=1,webhook.enabled=true", "--wait", "--timeout=2m"))
 
 	t.Run("following a volume", func(t *testing.T) {
 		programIsTold(c.newSpace(t, "follow", nil), "--follow=/db", "secret: {secretName: db}")

@@ -135,7 +135,7 @@ type app struct {
 }
 
 func envKey(secret, key string) string {
-	return fmt.Sprintf("env: [{name: VALUE, valueFrom: {secretKeyRef: {name: %s, key: %s}}}]", secret, key)
+	return fmt.Sprintf("env: [{name: VALUE, valueFrom: {secretKeyRef: {name: %q, key: %q}}}]", secret, key)
 }
 
 func (a app) manifest() string {

@@ -121,7 +121,13 @@ func run(t *testing.T, sidecar *Sidecar) (log *journal, stop func()) {
 	case err := <-done:
 		t.Fatalf("the sidecar ended: %v", err)
 	}
-	stop = sync.OnceFunc(func() { cancel(); <-done })
+	stop = sync.OnceFunc(func() {
+		cancel()
+		// A child reports the signal that ended it.
+		if err := <-done; err != nil && sidecar.Child == nil {
+			t.Errorf("the sidecar ended with %v", err)
+		}
+	})
 	t.Cleanup(stop)
 	return log, stop
 }

@@ -35,7 +35,8 @@ func (v Volume) Start(ctx context.Context, wake func()) error {
 		for {
 			select {
 			case <-watcher.Events:
-			case <-watcher.Errors:
+			case err := <-watcher.Errors:
+				v.Log.Debug("events may have been missed", "error", err)
 			case <-ctx.Done():
 				return
 			}

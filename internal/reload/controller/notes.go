@@ -61,7 +61,7 @@ func (r *reconciler) tell(ctx context.Context, w workload.Workload, notes ...not
 		}
 		r.events.Eventf(w.Object, nil, n.kind, n.reason, n.action, "%s", n.message)
 		eventsTotal.WithLabelValues(n.kind, n.reason).Inc()
-		log.FromContext(ctx).Info(n.message, "workload", w.ID.String(), "reason", n.reason)
+		log.FromContext(ctx).Info(n.message, "workload", w.String(), "reason", n.reason)
 	}
 }
 
