@@ -63,6 +63,11 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 	run(rotate, "stage", 0, 3) // not what was reviewed
 	context["inputs.only"] = ""
 
+	// No master is replaced this soon, so the stage job has to resume.
+	if paused := l.Run("rotator", "rotate", "--id", "spring", "--timeout", "2s", "--yes"); paused.ExitCode != 5 {
+		t.Fatalf("--timeout ended with %d\n%s", paused.ExitCode, paused.Stderr)
+	}
+
 	var record string
 	for turn, job := range rotate.order() {
 		run(rotate, job, turn, 0)

@@ -47,7 +47,11 @@ func (s session) hookWith(script string) func(context.Context, rotation.Event) e
 
 // scriptEnv points kops and rotator, in a script, at this cluster.
 func (s session) scriptEnv() []string {
-	return []string{"ROTATOR_CLUSTER=" + s.target.Name, "KOPS_CLUSTER_NAME=" + s.target.Name, "KOPS_STATE_STORE=" + s.target.StateStore}
+	env := []string{"ROTATOR_CLUSTER=" + s.target.Name, "KOPS_CLUSTER_NAME=" + s.target.Name, "KOPS_STATE_STORE=" + s.target.StateStore}
+	if s.target.Kubeconfig != "" {
+		env = append(env, "KUBECONFIG="+s.target.Kubeconfig)
+	}
+	return env
 }
 
 // eventEnvs describes an event, in several parts if it names many Secrets.

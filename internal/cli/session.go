@@ -82,7 +82,7 @@ func (f *clusterFlags) open(ctx context.Context, command *cobra.Command) (sessio
 		s.display.Close()
 		return s, err
 	}
-	s.edges.Progress = s.display
+	s.edges.Progress, s.target.Name = s.display, s.edges.Cluster.Name
 	return s, nil
 }
 
