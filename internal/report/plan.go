@@ -20,7 +20,7 @@ func (d Plan) layOut(p page) {
 		{"Estimate", d.Estimate.text()},
 	})
 	if d.First != "" {
-		p.paragraph(text.Bad, "First: "+d.First)
+		p.paragraph(text.Bad, d.First)
 	}
 	credentialSection(p, d.Credentials)
 	tableSection(p, "Phases", d.phaseTable())
