@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"rotator/integration/lab"
@@ -105,6 +107,20 @@ func TestKubernetesEdgeOnUnusualObjects(t *testing.T) {
 	if err := client.DeleteNodeClaim(ctx, "claimed"); err != nil || l.MustRun("kubectl", "get", "nodeclaims", "-o", "name") != "" {
 		t.Errorf("the NodeClaim is still there: %v", err)
 	}
+	apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: forced}\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: orphan, namespace: forced, finalizers: [example.com/kept]}")
+	l.MustRun("kubectl", "delete", "namespace/forced", "--wait=false")
+	l.Eventually(time.Minute, func() error {
+		namespace := must(l.Kube.CoreV1().Namespaces().Get(ctx, "forced", metav1.GetOptions{}))(t)
+		namespace.Spec.Finalizers = nil
+		_, err := l.Kube.CoreV1().Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})
+		return err
+	})
+	l.Eventually(time.Minute, func() error {
+		if _, err := client.Rewrite(ctx, []string{"secrets"}); err == nil || !strings.Contains(err.Error(), "forced/orphan, whose namespace is gone") {
+			return fmt.Errorf("a Secret that cannot be rewritten gave %w", err)
+		}
+		return nil
+	})
 	if now := must(client.Now(ctx))(t); time.Since(now).Abs() > time.Minute {
 		t.Errorf("the API server's time is %v", now)
 	}

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"rotator/integration/lab"
 	"rotator/integration/lab/labtest"
 )
 
@@ -45,6 +48,12 @@ func TestBadInputChangesNothing(t *testing.T) {
 	refused(3, "rotate --yes --plan-id 000000000000", "not the reviewed")
 	refused(3, "rotate --yes --kops /nonexistent", "cannot run kops")
 	refused(3, "rollback --yes", "no such rotation")
+
+	suspension := []string{"Launch"}
+	group := new("control-plane-us-east-1a.masters." + lab.ClusterName)
+	must(l.AWS.AutoScaling.SuspendProcesses(t.Context(), &autoscaling.SuspendProcessesInput{AutoScalingGroupName: group, ScalingProcesses: suspension}))(t)
+	refused(3, "rotate --yes --strategy emergency", "has suspended Launch")
+	must(l.AWS.AutoScaling.ResumeProcesses(t.Context(), &autoscaling.ResumeProcessesInput{AutoScalingGroupName: group, ScalingProcesses: suspension}))(t)
 
 	const keyset = "pki/private/etcd-clients-ca/keyset.yaml"
 	replace(keyset, "privateMaterial: ", "privateMaterial: [")

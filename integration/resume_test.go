@@ -38,7 +38,7 @@ func TestGracefulKilledInEveryPhase(t *testing.T) {
 	old, before := takeCredentials(t, l), keysetsByKops(t, l)
 
 	killAt(t, l, []moment{
-		{"stage", "etcd-manager-ca-events: "}, // some keysets have their new key and some do not
+		{"stage", "keyset etcd-manager-ca-events"}, // some keysets have their new key and some do not
 		{"promote", "terminated"},
 		{"reissue", "for node groups"}, // the old CA is distrusted in the store
 		{"distrust", "running `kops update"},
@@ -57,7 +57,7 @@ func TestEmergencyKilledInEveryPhase(t *testing.T) {
 	old, before := takeCredentials(t, l), keysetsByKops(t, l)
 
 	killAt(t, l, []moment{
-		{"regenerate", "etcd-manager-ca-events: "},
+		{"regenerate", "keyset etcd-manager-ca-events"},
 		{"masters", "terminated"},
 		{"nodes", "terminated"},
 		{"pods", "wrote the kOps secret"},

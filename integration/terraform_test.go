@@ -21,6 +21,9 @@ func TestTerraformClusterWithAnIntermediateCA(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Nodes: 1, Terraform: true})
 	old := takeCredentials(t, l)
+	// Like kOps' ebs-csi-controller, this comes back to the only master however often it is evicted.
+	l.MustRun("kubectl", "patch", "deployment/no-token", "--namespace", "samples", "--patch",
+		`{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}],"nodeSelector":{"node-role.kubernetes.io/control-plane":""}}}}}`)
 	rotate := "rotate --yes --only kubernetes-ca"
 
 	expectExit(t, l, 3, rotate+" --keypair kubernetes-ca="+intermediateCA(t, x509.KeyUsageCertSign), "key usage")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/connect"
 	"rotator/internal/inspect"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -27,7 +28,7 @@ nothing, and works while the API is down.`,
 		command.Flags().Var(parsed(&limits.FailWithin, "duration", parseAge), "fail-within", "fail if a trusted key or an API server's certificate expires within this time, or no API server answers")
 		command.Flags().Var(parsed(&limits.MaxAge, "duration", parseAge), "max-age", "fail if a credential that is still trusted is older than this")
 	})
-	return reading(func(ctx context.Context, edges rotation.Edges) (report.Inspection, error) {
+	return reading(connect.Target{}, func(ctx context.Context, edges rotation.Edges) (report.Inspection, error) {
 		return inspect.Cluster(ctx, edges, limits)
 	}, command)
 }

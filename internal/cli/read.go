@@ -5,12 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/connect"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 )
 
 func newStatus() *cobra.Command {
-	return reading(rotation.Status, &cobra.Command{
+	return reading(connect.Target{StoreOnly: true}, rotation.Status, &cobra.Command{
 		Use:   "status",
 		Short: "Show where the latest rotation stands, or its audit record",
 		Long: `Show the phases, keys, runs and machines of the latest rotation. Once that has
@@ -26,7 +27,7 @@ finished, this is its audit record, with the proof. It changes nothing.`,
 }
 
 func newVerify() *cobra.Command {
-	return reading(rotation.Verify, &cobra.Command{
+	return reading(connect.Target{}, rotation.Verify, &cobra.Command{
 		Use:   "verify",
 		Short: "Prove that the old credentials are refused",
 		Long: `Try each old credential of the latest rotation against each verifier, on new
@@ -40,8 +41,9 @@ if an old one still works. A check that cannot be made is shown as unproven.`,
 }
 
 // reading makes a command print the document that read returns.
-func reading[D report.Document](read func(context.Context, rotation.Edges) (D, error), command *cobra.Command) *cobra.Command {
+func reading[D report.Document](target connect.Target, read func(context.Context, rotation.Edges) (D, error), command *cobra.Command) *cobra.Command {
 	f := addClusterFlags(command)
+	f.target = target
 	f.addOutputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()

@@ -38,6 +38,8 @@ type Target struct {
 	Kubeconfig string
 	Context    string
 	KopsPath   string
+	// StoreOnly is for a command that never calls the API, and so needs no address for it.
+	StoreOnly bool
 }
 
 // Open reads the cluster's specs and connects to nothing else yet.

@@ -37,9 +37,11 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	case target.Context != "":
 		return endpoint, exit.Usage.Errorf("the kubeconfig has no context %q with a cluster", name).
 			WithHint("it has %s", cmp.Or(words.Some(slices.Sorted(maps.Keys(config.Contexts))), "none"))
-	case endpoint.Server == "" && cluster.Spec.CloudProvider == "aws":
+	case endpoint.Server == "" && cluster.Spec.CloudProvider == "aws" && !target.StoreOnly:
 		return endpoint, exit.Usage.Errorf("the kubeconfig has no context named %s, so the API's address is unknown", name).
 			WithHint("run `kops export kubeconfig --name %s`, which needs no --admin, or name a context with --context", name)
+	case endpoint.Server == "":
+		endpoint.Server = internalName(cluster)
 	}
 	if !strings.Contains(endpoint.Server, "://") {
 		endpoint.Server = "https://" + endpoint.Server

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 
+	"rotator/internal/exit"
 	"rotator/internal/wait"
 )
 
@@ -26,10 +28,14 @@ func (c *Client) Rewrite(ctx context.Context, patterns []string) (int, error) {
 	count := 0
 	for _, resource := range resources {
 		client := c.dynamic.Resource(resource)
-		_, err := pages(ctx, client.List, metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
+		_, err := pages(ctx, outlastingCompaction(client), metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
 			count += len(page.Items)
 			return wait.Each(ctx, page.Items, func(object unstructured.Unstructured) error {
 				_, err := client.Namespace(object.GetNamespace()).Update(ctx, &object, metav1.UpdateOptions{})
+				if namespaceMissing(err) && object.GetNamespace() != "" {
+					return exit.Refused.Errorf("cannot rewrite %s %s, whose namespace is gone; without the old key it would break every list of them", resource.Resource, Ref{object.GetNamespace(), object.GetName()}).
+						WithHint("create that namespace again, then run the same command again")
+				}
 				// A conflict means that someone else stored it since it was listed.
 				if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 					return nil
@@ -43,6 +49,24 @@ func (c *Client) Rewrite(ctx context.Context, patterns []string) (int, error) {
 		}
 	}
 	return count, nil
+}
+
+func namespaceMissing(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	return answered && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+}
+
+// outlastingCompaction goes on from the same key when a list's snapshot expires
+// during a long rewrite. Whatever changed since was stored under the new key.
+func outlastingCompaction(client dynamic.ResourceInterface) func(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	return func(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+		page, err := client.List(ctx, options)
+		if status, answered := errors.AsType[*apierrors.StatusError](err); answered && status.ErrStatus.Continue != "" {
+			options.Continue = status.ErrStatus.Continue
+			return client.List(ctx, options)
+		}
+		return page, err
+	}
 }
 
 func reasonOf(err error) string {

@@ -49,6 +49,10 @@ func TrimPod(pod *corev1.Pod) Pod {
 			trimmed.Secrets = append(trimmed.Secrets, use.Name)
 		}
 	}
+	trimmed.IgnoresCordon = slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
+		return (toleration.Key == "" || toleration.Key == corev1.TaintNodeUnschedulable) &&
+			(toleration.Effect == "" || toleration.Effect == corev1.TaintEffectNoSchedule)
+	})
 	trimmed.HasToken = slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 		return volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, func(source corev1.VolumeProjection) bool {
 			return source.ServiceAccountToken != nil

@@ -43,10 +43,12 @@ type Pod struct {
 	Terminating bool
 	Finished    bool
 	HostNetwork bool
-	App         string   // its k8s-app label
-	ReadsRootCA bool     // it uses kube-root-ca.crt
-	HasToken    bool     // it has a projected token, for any audience
-	Secrets     []string // that its containers use
+	// IgnoresCordon means that its replacement may land on the same node.
+	IgnoresCordon bool
+	App           string   // its k8s-app label
+	ReadsRootCA   bool     // it uses kube-root-ca.crt
+	HasToken      bool     // it has a projected token, for any audience
+	Secrets       []string // that its containers use
 }
 
 // Ref names a namespaced object.

@@ -26,6 +26,7 @@ type drain struct {
 	marked       bool
 	deregistered map[string]bool
 	evicted      map[string]bool
+	first        map[string]bool // the pods that it had when evictions began
 	retryAt      time.Time
 	retryAfter   time.Duration
 
@@ -81,14 +82,14 @@ func (r *Roller) advance(ctx context.Context, d *drain) error {
 		d.waitingFor = ""
 		return nil
 	}
-	pods := toEvict(node, r.Kube.PodsOn(node.Name))
+	pods := d.toEvict(node, r.Kube.PodsOn(node.Name))
 	if len(pods) == 0 {
 		// The cache may lack a pod that was bound just before the cordon.
 		live, err := r.Kube.LivePodsOn(ctx, node.Name)
 		if err != nil {
 			return err
 		}
-		pods = toEvict(node, live)
+		pods = d.toEvict(node, live)
 	}
 	return r.evict(ctx, d, pods)
 }
@@ -127,10 +128,17 @@ func (r *Roller) evict(ctx context.Context, d *drain, pods []kube.Pod) error {
 	return nil
 }
 
-// toEvict leaves out what goes with the machine, and what a dead kubelet would never stop.
-func toEvict(node kube.Node, pods []kube.Pod) []kube.Pod {
+// toEvict leaves out what goes with the machine, what a dead kubelet would never
+// stop, and what came back past the cordon and would do so for ever.
+func (d *drain) toEvict(node kube.Node, pods []kube.Pod) []kube.Pod {
+	if d.first == nil {
+		d.first = map[string]bool{}
+		for _, pod := range pods {
+			d.first[pod.UID] = true
+		}
+	}
 	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-		return GoesWithMachine(pod) || !node.Ready && (pod.Terminating || !pod.Ready)
+		return GoesWithMachine(pod) || !node.Ready && (pod.Terminating || !pod.Ready) || pod.IgnoresCordon && !d.first[pod.UID]
 	})
 }
 

@@ -66,13 +66,14 @@ func (r *Roller) deleteClaim(ctx context.Context, machine Machine, readyBefore m
 			readyBefore[pod.Workload] = readyPods(r.Kube.PodsOf(pod.Workload))
 		}
 	}
-	if err := r.Rotation.Ending(ctx, batch); err != nil {
+	if err := r.ending(ctx, batch); err != nil {
 		return err
 	}
 	if err := r.Kube.DeleteNodeClaim(ctx, node.Name); err != nil {
 		return err
 	}
 	r.Rotation.Ended(batch)
+	r.allowance--
 	r.Progress.Info("deleted the NodeClaim of " + describe(machine))
 	return nil
 }

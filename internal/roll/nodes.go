@@ -78,11 +78,10 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	n.findStarved(ctx, pools)
 	allowed := n.budget(pools)
 	n.startDrains(pools, allowed.unavailable)
-	if err := n.surge(ctx, pools, allowed.surge); err != nil {
-		return wait.State{}, err
-	}
-	if terminated, err := n.advanceDrains(ctx); terminated || err != nil {
-		return lookAgain, err
+	// A group that refuses a detach must not leave other nodes half drained.
+	surgeErr := n.surge(ctx, pools, allowed.surge)
+	if terminated, err := n.advanceDrains(ctx); terminated || err != nil || surgeErr != nil {
+		return lookAgain, cmp.Or(surgeErr, err)
 	}
 	return n.waitingFor(pools)
 }

@@ -178,13 +178,18 @@ func (r *Roller) mustGo(machine Machine) bool {
 	return node.Mark == kube.Retiring
 }
 
-// terminate ends machines. The caller has run the guard.
-func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
+// ending records machines that are about to go, unless the roll is going in circles.
+func (r *Roller) ending(ctx context.Context, machines []Machine) error {
 	if r.allowance < len(machines) {
 		return exit.Failed.Errorf("replacements keep having to be replaced, the latest being %s", describe(machines[0])).
 			WithHint("find what launches machines from an outdated configuration, then run the same command again")
 	}
-	if err := r.Rotation.Ending(ctx, machines); err != nil {
+	return r.Rotation.Ending(ctx, machines)
+}
+
+// terminate ends machines. The caller has run the guard.
+func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
+	if err := r.ending(ctx, machines); err != nil {
 		return err
 	}
 	r.resurvey()

@@ -3,7 +3,6 @@ package rotation
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -102,10 +101,9 @@ func (r *Run) update(ctx context.Context, trust phases.Trust, off []drift) error
 	case slices.ContainsFunc(off, func(d drift) bool { return d.pinned }):
 		return exit.Paused.Errorf("the state store is ready, and Terraform has yet to apply it: %s", off[0].text).
 			WithHint("run `kops update cluster --target terraform` and `terraform apply`, then at once the same command again (--apply-command does both for you)")
-	case !r.narrows(trust):
+	// Masters are mended by a full update: one filtered to them would empty cluster-autoscaler's list of groups.
+	case !r.narrows(trust) || slices.ContainsFunc(off, func(d drift) bool { return d.role != kops.Node }):
 		return r.toItsEnd(ctx, func(ctx context.Context) error { return r.runUpdate(ctx) })
-	case slices.ContainsFunc(off, func(d drift) bool { return d.role != kops.Node }):
-		return r.runUpdate(ctx, kops.ControlPlane, kops.APIServer)
 	}
 	return r.toItsEnd(ctx, r.narrowNodes)
 }
@@ -176,7 +174,7 @@ func (r *Run) writeKeysets(ctx context.Context, names []string, trust phases.Tru
 			if err := r.edges.Cluster.WriteKeyset(ctx, read, edited); err != nil {
 				return err
 			}
-			r.edges.Progress.Info(fmt.Sprintf("%s: %s signs, %s trusted", name, edited.PrimaryID, words.Count(len(edited.TrustedIDs()), "key")))
+			r.edges.Progress.Info("wrote the keyset " + name)
 		}
 		r.keysets[name] = edited
 	}

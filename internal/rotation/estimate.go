@@ -9,6 +9,7 @@ import (
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/roll"
+	"rotator/internal/text"
 	"rotator/pkg/phases"
 )
 
@@ -72,6 +73,6 @@ func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
 	return report.Estimate{
 		Seconds:            int(total.Seconds()),
 		ExtraInstanceHours: math.Round(extra.Hours()*10) / 10,
-		Basis:              fmt.Sprintf("assumes %v to boot (--boot-time), %v to drain and %v to update", boot, assumedDrain, assumedUpdate),
+		Basis:              fmt.Sprintf("with a --boot-time of %s, %s to drain and %s to update", text.Span(boot), text.Span(assumedDrain), text.Span(assumedUpdate)),
 	}
 }

@@ -59,7 +59,7 @@ func (w witness) credential(keyset string, key pki.Key) (probe.Request, error) {
 func (w witness) try(ctx context.Context, keyset string, key pki.Key) []probe.Server {
 	request, err := w.credential(keyset, key)
 	if err != nil {
-		return []probe.Server{{Name: "any", Err: err}}
+		return []probe.Server{{Name: "(all)", Err: err}}
 	}
 	return w.prober.Try(ctx, w.masters, request)
 }
@@ -110,8 +110,11 @@ func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases
 }
 
 func (r *Run) unprovenServers(subjects []report.Subject) []finding {
-	return blocker("make them reachable, directly or through the API's load balancer, or pass --allow-unproven-servers",
-		"%s could not be probed", words.Count(len(subjects), "API server")).unless(r.options.Overrides.AllowUnprovenServers).about(subjects)
+	hint := "make them reachable, directly or through the API's load balancer"
+	if r.journal != nil { // `verify` has no override
+		hint += ", or pass --allow-unproven-servers"
+	}
+	return blocker(hint, "%s could not be probed", words.Count(len(subjects), "API server")).unless(r.options.Overrides.AllowUnprovenServers).about(subjects)
 }
 
 // federationEvidence checks, before promotion, that those outside the cluster know the new token key.

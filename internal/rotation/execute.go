@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"rotator/internal/exit"
@@ -99,17 +100,30 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 	if err := context.Cause(ctx); err != nil {
 		return false, err
 	}
-	if err := refusal("rotate", findings); err != nil {
+	if err := refusal(r.verb(), findings); err != nil {
 		return false, err
 	}
 	r.warn(findings)
 	for _, note := range r.notes {
 		r.edges.Progress.Info(note)
 	}
+	r.fleetAtStart = fleet
+	r.showPhases()
+	return true, nil
+}
+
+func (r *Run) verb() string {
+	if r.state.Rollback != nil {
+		return "roll back"
+	}
+	return "rotate"
+}
+
+// showPhases tells the reporter what is done, and how long the rest should take.
+func (r *Run) showPhases() {
 	done := slices.IndexFunc(r.Plan, func(phase phases.Phase) bool { return !r.state.done(phase.Name) })
 	names := words.Map(r.Plan, func(phase phases.Phase) string { return string(phase.Name) })
-	r.edges.Progress.Begin(names, done, time.Duration(r.estimate(fleet).Seconds)*time.Second)
-	return true, nil
+	r.edges.Progress.Begin(names, done, time.Duration(r.estimate(r.fleetAtStart).Seconds)*time.Second)
 }
 
 // keepHistory saves the previous rotation's audit record before its checkpoint is replaced.
@@ -169,6 +183,7 @@ func (r *Run) runPhases(ctx context.Context) error {
 }
 
 func (r *Run) runPhase(ctx context.Context, phase phases.Phase) error {
+	r.showPhases()
 	r.edges.Progress.Phase(string(phase.Name))
 	steps := phase.Steps
 	if len(steps) > 0 && steps[0].Action == phases.Gate {
@@ -219,7 +234,11 @@ func (r *Run) retry(ctx context.Context, do func(context.Context) error) error {
 			return err
 		}
 		if attempt == stepAttempts {
-			return exit.Failed.Errorf("%w", err).WithHint("mend that, then run the same command again to resume")
+			hint := "mend that"
+			if strings.Contains(err.Error(), "webhook") {
+				hint = "mend that admission webhook, or set its failurePolicy to Ignore for now"
+			}
+			return exit.Failed.Errorf("%w", err).WithHint("%s, then run the same command again to resume", hint)
 		}
 		r.edges.Progress.Warn(fmt.Sprintf("trying again: %v", err))
 		if err := wait.Sleep(ctx, time.Second<<attempt); err != nil {

@@ -86,20 +86,20 @@ func refusal(action string, findings []finding) error {
 	case 0:
 		return nil
 	case 1:
-		return exit.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run the same command again", blockers[0].Hint)
+		return exit.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run it again", blockers[0].Hint)
 	}
 	all := &multierror.Error{ErrorFormat: func(errs []error) string {
 		var text strings.Builder
 		for _, err := range errs {
 			f, _ := errors.AsType[finding](err)
-			fmt.Fprintf(&text, "\n- %s\n  next: %s", f.Error(), f.Hint)
+			fmt.Fprintf(&text, "\n- %s\n    next: %s", strings.ReplaceAll(f.Error(), "\n", "\n  "), f.Hint)
 		}
 		return text.String()
 	}}
 	for _, f := range blockers {
 		all = multierror.Append(all, f)
 	}
-	return exit.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run the same command again")
+	return exit.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run it again")
 }
 
 func (r *Run) warn(findings []finding) {

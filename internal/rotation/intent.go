@@ -175,7 +175,7 @@ func (r *Run) rollBack(now time.Time) error {
 	state := r.state
 	if state.Strategy == phases.Emergency {
 		return exit.Refused.Errorf("rotation %s was an emergency, and its old keys must never be trusted again", state.ID).
-			WithHint("finish it with `rotator rotate --yes`")
+			WithHint("`rotator status` shows where it stands, and `rotator kubeconfig` gives access")
 	}
 	if r.kind = resuming; state.Rollback != nil {
 		return nil

@@ -103,7 +103,13 @@ func (r *Run) replaceMasters(ctx context.Context, trust phases.Trust) error {
 		return err
 	}
 	if promoting(trust) && r.state.rotates(phases.ServiceAccount) {
-		return r.mark(ctx, &r.state.Marks.Tokens)
+		if err := r.mark(ctx, &r.state.Marks.Tokens); err != nil {
+			return err
+		}
+	}
+	// Promotion outdates every node's user data, and a pause may follow it.
+	if trust == phases.Promoted && r.reaches(kops.Node) {
+		return r.awaitNodePools(ctx, trust)
 	}
 	return nil
 }

@@ -114,10 +114,15 @@ func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 	if !slices.ContainsFunc(fleet.Groups, func(group roll.Group) bool { return group.Role == kops.ControlPlane }) {
 		return []finding{blocker("check that the AWS credentials are those of the cluster's account", "AWS lists no control-plane group of %s", r.edges.Cluster.Name)}
 	}
+	if slices.Contains(r.shape.Keysets, "etcd-peers-ca-cilium") && r.selected().Does(phases.ReplaceMasters) {
+		findings = append(findings, warning("--master-interval gives each member time to rejoin", "unproven: the health of Cilium's etcd between two masters, because no API server talks to it"))
+	}
 	for _, group := range fleet.Groups {
 		switch {
 		case group.Template.ID == "":
 			findings = append(findings, blocker("update the cluster with a current kOps", "%s has no launch template", group.Name))
+		case len(group.Suspended) > 0 && group.Desired > 0 && r.reaches(group.Role):
+			findings = append(findings, blocker("resume them, and take them out of the group's suspendProcesses", "%s would not replace an instance, because it has suspended %s", group.Name, words.Some(group.Suspended)))
 		case group.Role != kops.Node || group.Desired == 0 || !r.selected().Does(phases.ReplaceNodes):
 		case group.ByHand():
 			findings = append(findings, warning("", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup))

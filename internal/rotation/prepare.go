@@ -8,6 +8,7 @@ import (
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/probe"
+	"rotator/internal/roll"
 	"rotator/internal/words"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
@@ -28,6 +29,8 @@ type Run struct {
 	// refusal keeps the run from executing, but not from being previewed.
 	refusal error
 	notes   []string
+	// fleetAtStart is for the estimate.
+	fleetAtStart roll.Fleet
 
 	shape      phases.Cluster
 	keysets    map[string]pki.Keyset // as last read

@@ -53,7 +53,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 	if err := context.Cause(ctx); err != nil {
 		return report.Plan{}, err
 	}
-	return plan, refusal("rotate", findings)
+	return plan, refusal(r.verb(), findings)
 }
 
 func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Subject {
@@ -81,7 +81,7 @@ func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Sub
 		if i := slices.Index(held, phases.KubernetesCA); i > 0 {
 			held[0], held[i] = held[i], held[0]
 		}
-		reason := fmt.Sprintf("holds %s; replaced %s", words.Some(held), words.Count(rolls, "time"))
+		reason := fmt.Sprintf("holds %s; replaced %s", words.Some(held), []string{1: "once", 2: "twice", 3: "three times"}[rolls])
 		if r.kind != starting {
 			reason += " at most"
 		}

@@ -15,6 +15,7 @@ import (
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/store"
+	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
 
@@ -224,6 +225,6 @@ func (r *Run) rewriteEncrypted(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.edges.Progress.Info(fmt.Sprintf("rewrote %d objects of %s", count, strings.Join(resources, ", ")))
+	r.edges.Progress.Info(fmt.Sprintf("rewrote %s (%s)", words.Count(count, "object"), strings.Join(resources, ", ")))
 	return r.journal.save(ctx, func(state *checkpoint) { state.Marks.Rewritten = true })
 }

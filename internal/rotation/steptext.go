@@ -15,7 +15,7 @@ var stepTexts = map[phases.Step]string{
 	{Action: phases.WriteKeys, Trust: phases.Promoted}:        "sign with the {new} keys, and update the launch templates",
 	{Action: phases.WriteKeys, Trust: phases.NodesNarrowed}:   "drop the {old} CA from the nodes' launch templates alone",
 	{Action: phases.WriteKeys, Trust: phases.Regenerated}:     "replace the {old} keys at once, and update the launch templates",
-	{Action: phases.WriteKeys, Trust: phases.Final}:           "drop the {old} keys and tokens, and update the launch templates",
+	{Action: phases.WriteKeys, Trust: phases.Final}:           "drop what is left of the {old} credentials, and update the launch templates",
 	{Action: phases.ReplaceNodes, Trust: phases.Final}:        "replace any node that still trusts the {old} CA",
 	{Action: phases.RestartPods, Trust: phases.Staged}:        "restart pods that started before the {new} CA reached them",
 	{Action: phases.RestartPods, Trust: phases.NodesNarrowed}: "restart pods that hold a token from the {old} key",

@@ -169,6 +169,10 @@ func (r *Run) survey(ctx context.Context, trust phases.Trust) (roll.Fleet, error
 			if err := judge.machine(ctx, &machine); err != nil {
 				return roll.Fleet{}, err
 			}
+			// Its replacement would be just as unreadable, so the gates take it for an outsider.
+			if instance.Group == "" && r.userData[instance.ID].ConfigHash == "" {
+				continue
+			}
 		}
 		fleet.Machines = append(fleet.Machines, machine)
 	}

@@ -46,6 +46,8 @@ type Group struct {
 	Template      Template // what it would launch now
 	Pinned        bool     // it names a numbered version, as Terraform's groups do
 	Balancers     []string
+	// Suspended names the suspended processes without which it would not replace an instance.
+	Suspended []string
 }
 
 // Template is a numbered version of a launch template.

@@ -43,6 +43,7 @@ func (s Keyset) Admits(key Key, now time.Time) error {
 	case *rsa.PublicKey:
 		refuse(public.N.BitLen() < 2048, "its RSA key has %d bits, fewer than 2048", public.N.BitLen())
 	case *ecdsa.PublicKey:
+		refuse(s.Name == "service-account", "it is not RSA, and kOps publishes every service-account key as RS256")
 	default:
 		refuse(true, "kOps stores only RSA and ECDSA keys")
 	}

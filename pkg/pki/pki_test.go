@@ -106,6 +106,11 @@ func TestAKeyPrintsOnlyItsID(t *testing.T) {
 
 func TestAdmits(t *testing.T) {
 	keyset := twoKeys(t)
+	err := keyset.Admits(ownKey(t, "", func(c *x509.Certificate) { c.Subject.CommonName = "mine" }), time.Now())
+	if err == nil || !strings.Contains(err.Error(), "JWKS") || !strings.Contains(err.Error(), "RS256") {
+		t.Errorf("for service-account: %v", err)
+	}
+	keyset.Name = "kubernetes-ca"
 	if err := keyset.Admits(ownKey(t, "", nil), time.Now()); err != nil {
 		t.Errorf("a sound key is refused: %v", err)
 	}
@@ -115,7 +120,6 @@ func TestAdmits(t *testing.T) {
 		"not valid before": ownKey(t, "", func(c *x509.Certificate) { c.NotBefore = time.Now().Add(time.Hour) }),
 		"30 more days":     ownKey(t, "", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(time.Hour) }),
 		"name constraints": ownKey(t, "", func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }),
-		"JWKS":             ownKey(t, "", func(c *x509.Certificate) { c.Subject.CommonName = "mine" }),
 		"same private key": keyset.Keys[1],
 	} {
 		if err := keyset.Admits(key, time.Now()); err == nil || !strings.Contains(err.Error(), want) {

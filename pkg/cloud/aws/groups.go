@@ -74,10 +74,22 @@ func (c *client) resolve(ctx context.Context, described []scalingtypes.AutoScali
 		groups = append(groups, cloud.Group{
 			Name: aws.ToString(group.AutoScalingGroupName), InstanceGroup: groupTag(group, instanceGroupTag),
 			Desired: int(aws.ToInt32(group.DesiredCapacity)), Template: template, Pinned: pinned,
-			Balancers: slices.Concat(group.TargetGroupARNs, group.LoadBalancerNames),
+			Balancers: slices.Concat(group.TargetGroupARNs, group.LoadBalancerNames), Suspended: suspended(group),
 		})
 	}
 	return groups, nil
+}
+
+func suspended(group scalingtypes.AutoScalingGroup) []string {
+	needed := []string{"Launch", "Terminate", "HealthCheck", "ReplaceUnhealthy"}
+	if len(group.TargetGroupARNs)+len(group.LoadBalancerNames) > 0 {
+		needed = append(needed, "AddToLoadBalancer")
+	}
+	return slices.DeleteFunc(needed, func(name string) bool {
+		return !slices.ContainsFunc(group.SuspendedProcesses, func(process scalingtypes.SuspendedProcess) bool {
+			return aws.ToString(process.ProcessName) == name
+		})
+	})
 }
 
 func templateOf(group scalingtypes.AutoScalingGroup) scalingtypes.LaunchTemplateSpecification {
