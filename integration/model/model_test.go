@@ -33,9 +33,9 @@ const (
 //
 // A schedule is one such crash and all that follows it. Where nothing happens
 // between two writes, the crash after one is the crash before the next, and counts once.
-// To see why seed 7 fails:
 //
-//	go test ./integration/model -run 'TestModel/seed=7$' -story
+// A seed fixes the cluster, the options and the disturbances. It cannot fix the
+// order of goroutines that wake at the same instant, so a rare failure may need -count.
 func TestModel(t *testing.T) {
 	exhausted, sampled := 56, 140
 	if testing.Short() {
@@ -111,9 +111,12 @@ func (e *exploration) explore() {
 	}
 	if e.exhaustive {
 		e.count.exhausted.Add(1)
-	} else {
-		e.dice.Shuffle(len(crashes), func(i, j int) { crashes[i], crashes[j] = crashes[j], crashes[i] })
-		crashes = crashes[:min(len(crashes), sampledCrashes)]
+	} else if len(crashes) > sampledCrashes {
+		var sample []crash
+		for part := range slices.Chunk(crashes, (len(crashes)+sampledCrashes-1)/sampledCrashes) {
+			sample = append(sample, pick(e.dice, part...))
+		}
+		crashes = sample
 	}
 	for _, from := range crashes {
 		if e.t.Failed() {
@@ -220,6 +223,7 @@ func (e *exploration) follow(from crash, next course, watch func(*world)) {
 			switch {
 			case last.err != nil:
 				w.violate("the run stopped: %v", last.err)
+			// A run with nothing left to do sees the dead run's lease, and so reports Running.
 			case last.status.State != next.goal.state() && last.status.State != report.Running:
 				w.violate("the rotation is %s", last.status.State)
 			default:
@@ -228,7 +232,8 @@ func (e *exploration) follow(from crash, next course, watch func(*world)) {
 			violations = w.violations
 		})
 		if len(violations) > 0 {
-			t.Errorf("%v, from %s:\n%s", e.plot, from.where, strings.Join(violations, "\n"))
+			t.Errorf("%v, from %s:\n%s\nto see all of it: go test ./integration/model -run TestModel -first-seed %d -exhaust %d -sample %d -story",
+				e.plot, from.where, strings.Join(violations, "\n"), e.shape.seed, one(e.exhaustive), one(!e.exhaustive))
 			if *verbose {
 				t.Logf("%+v\nonly %v, except %v, %d node rolls\n%s", e.shape, e.options.Only, e.options.Except, e.options.NodeRolls, w.story(runs...))
 			}

@@ -280,3 +280,16 @@ func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
 		t.Fatal("short runs never finish it")
 	})
 }
+
+func TestEmergencyDeletesNetworkPluginsFirstAndSparesOtherPods(t *testing.T) {
+	s, options := smallCluster(), only("service-account")
+	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(deployment, "default", "plain"), replicas: 2})
+	options.Strategy = phases.Emergency
+	simulate(t, s, options, func(c *cluster) {
+		c.finish()
+		plugins, all := c.writes("kubernetes DeletePod cni"), c.writes("kubernetes DeletePod")
+		if len(plugins) == 0 || len(all) == len(plugins) || !slices.Equal(all[:len(plugins)], plugins) || c.workloadNamed("plain").evicted > 0 {
+			t.Errorf("it deleted %v", all)
+		}
+	})
+}

@@ -180,7 +180,7 @@ func (w *world) runPod(id int) {
 		if p := w.pods[id]; p != nil && !w.machines[p.machine].connected {
 			w.runPod(id)
 		} else if p != nil && !p.Terminating && !p.Finished {
-			w.setReady(p, !w.workloads[p.workload].neverBecomesFit)
+			w.setReady(p, true)
 		}
 	}, id)
 }

@@ -72,14 +72,13 @@ type groupShape struct {
 
 type workloadShape struct {
 	kube.Workload
-	replicas        int
-	minAvailable    int // its budget, if above 0
-	readsCA, token  bool
-	secret          string        // the token Secret that it mounts
-	critical        bool          // it serves DNS
-	runsFor         time.Duration // for a Job
-	hostNetwork     bool
-	neverBecomesFit bool
+	replicas       int
+	minAvailable   int // its budget, if above 0
+	readsCA, token bool
+	secret         string        // the token Secret that it mounts
+	critical       bool          // it serves DNS
+	runsFor        time.Duration // for a Job
+	hostNetwork    bool
 }
 
 func workloadOf(kind, namespace, name string) kube.Workload {
