@@ -252,7 +252,7 @@ func (w *world) judgeTermination(m *machine) {
 
 func (w *world) holdsRevokedToken(p *pod) bool {
 	secret := w.secretOf(p)
-	return secret != nil && p.running && (p.secretToken == 0 || p.secretToken != secret.token)
+	return secret != nil && p.running && w.machines[p.machine].alive() && (p.secretToken == 0 || p.secretToken != secret.token)
 }
 
 // judgeReissue allows the one gap that Kubernetes forces, for one Secret at a time.

@@ -38,12 +38,25 @@ func (r *Run) consumersBySecret() map[kube.Ref][]kube.Pod {
 	return consumers
 }
 
+// mountedSecrets includes those of pods that wait for a node, or whose node is gone: their like will soon run.
+func (r *Run) mountedSecrets() map[kube.Ref]bool {
+	mounted := map[kube.Ref]bool{}
+	for _, pod := range r.edges.Kube.Pods() {
+		for _, name := range pod.Secrets {
+			if !pod.Finished {
+				mounted[kube.Ref{Namespace: pod.Namespace, Name: name}] = true
+			}
+		}
+	}
+	return mounted
+}
+
 // tokenFindings names who would be left with a revoked token.
 func (r *Run) tokenFindings(stale []kube.TokenSecret) []finding {
-	consumers := r.consumersBySecret()
+	consumers, mounted := r.consumersBySecret(), r.mountedSecrets()
 	var external, stuck []report.Subject
 	for _, secret := range stale {
-		if secret.LastUsed != "" && len(consumers[secret.Ref]) == 0 {
+		if secret.LastUsed != "" && !mounted[secret.Ref] {
 			external = append(external, report.Subject{Name: secret.String(), Reason: "last used on " + secret.LastUsed + ", and no pod mounts it"})
 		}
 		for _, pod := range consumers[secret.Ref] {
@@ -105,10 +118,10 @@ func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {
 		return err
 	}
 	// Those in use go first: the rest may be waited for from outside, by way of the hook.
-	consumers := r.consumersBySecret()
+	mounted, emergency := r.mountedSecrets(), r.state.Strategy == phases.Emergency
 	var unused []kube.Ref
 	for _, secret := range stale {
-		if len(consumers[secret.Ref]) == 0 || r.state.Strategy == phases.Emergency {
+		if !mounted[secret.Ref] || emergency {
 			unused = append(unused, secret.Ref)
 		} else if err := r.reissueInUse(ctx, secret.Ref); err != nil {
 			return err
@@ -116,6 +129,15 @@ func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {
 	}
 	if err := wait.Each(ctx, unused, func(secret kube.Ref) error { return r.reissue(ctx, secret) }); err != nil {
 		return err
+	}
+	// A pod that came meanwhile may have read the old token.
+	mounted = r.mountedSecrets()
+	for _, secret := range unused {
+		if mounted[secret] && !emergency {
+			if err := r.reissueInUse(ctx, secret); err != nil {
+				return err
+			}
+		}
 	}
 	r.edges.Progress.Info("reissued " + words.Some(names))
 	return nil
