@@ -37,7 +37,7 @@ const (
 // A seed fixes the cluster, the options and the disturbances. It cannot fix the
 // order of goroutines that wake at the same instant, so a rare failure may need -count.
 func TestModel(t *testing.T) {
-	exhausted, sampled := 56, 140
+	exhausted, sampled := 63, 140
 	if testing.Short() {
 		exhausted, sampled = 0, 60
 	}
