@@ -53,7 +53,7 @@ func TestEveryAWSGoldenClusterParses(t *testing.T) {
 		}
 	}
 	t.Logf("%d clusters, %d groups, user data %v", clusters, groups, forms)
-	if clusters < 50 || forms["plain"] == 0 || forms["compressed"] == 0 || forms["multipart"] == 0 {
+	if clusters < 50 || forms["plain"] == 0 || forms["compressed in a multipart"] == 0 || forms["plain in a multipart"] == 0 {
 		t.Error("too few golden clusters, or a form of user data was not met")
 	}
 }
@@ -78,22 +78,19 @@ func checkBoot(t *testing.T, data string, group kops.InstanceGroup) string {
 	boot, err := kops.ParseUserData(userData)
 	check(t, err)
 
-	// The golden files have lost or gained a final newline, so their hashes cannot be compared.
 	rootCAs := config.Bundles["kubernetes-ca"] + string(boot.RootCAs)
-	if boot.InstanceGroup != group.Name || len(boot.ConfigHash) != len(config.Hash) || !strings.Contains(rootCAs, "BEGIN CERTIFICATE") || config.Signers["kubernetes-ca"] == "" {
-		t.Errorf("%s: group %q, or no hash, CA or signer", paths[0], boot.InstanceGroup)
+	if boot.InstanceGroup != group.Name || boot.ConfigHash != config.Hash || !strings.Contains(rootCAs, "BEGIN CERTIFICATE") || config.Signers["kubernetes-ca"] == "" {
+		t.Errorf("%s: group %q, or another hash, or no CA or signer", paths[0], boot.InstanceGroup)
 	}
 	if group.Role.IsMaster() != strings.Contains(config.Bundles["service-account"], "PUBLIC KEY") {
 		t.Errorf("%s: a %s, and its service-account keys disagree", paths[0], group.Role)
 	}
-	if boot.ConfigHash != config.Hash {
-		t.Errorf("%s: HASH", paths[0])
+	form := "plain"
+	if bytes.Contains(userData, []byte("gzip -d")) {
+		form = "compressed"
 	}
-	switch {
-	case bytes.HasPrefix(userData, []byte("Content-Type: multipart")):
-		return "multipart"
-	case bytes.Contains(userData, []byte("gzip -d")):
-		return "compressed"
+	if bytes.HasPrefix(userData, []byte("Content-Type: multipart")) {
+		form += " in a multipart"
 	}
-	return "plain"
+	return form
 }
