@@ -163,17 +163,6 @@ func (w *world) watch(see func(call)) {
 	})
 }
 
-// inPhase calls do, with the world locked, as a run starts a phase.
-func (c *cluster) inPhase(phase phases.Name, do func()) func(*invocation) {
-	return func(i *invocation) {
-		i.onPhase = func(name string) {
-			if name == string(phase) {
-				c.with(do)
-			}
-		}
-	}
-}
-
 func (w *world) writes(prefix string) (found []entry) {
 	w.with(func() {
 		for _, e := range w.history {

@@ -100,7 +100,7 @@ func unmanaged(pod kube.Pod) string {
 func podSubject(pod kube.Pod, reason string) report.Subject {
 	subject := report.Subject{Name: pod.String(), Reason: reason}
 	if pod.Workload.Kind != kube.Bare {
-		subject.Group = pod.Workload.Kind + " " + pod.Workload.Ref.String()
+		subject.Group = pod.Workload.Kind + " " + pod.Workload.String()
 	}
 	return subject
 }
