@@ -1,0 +1,98 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"rotator/internal/store"
+)
+
+const url = "s3://bucket/object"
+
+// oneObject is an S3 whose first write meets a mishap.
+type oneObject struct {
+	mu         sync.Mutex
+	data       string
+	mishap     func(o *oneObject, written string) (status int)
+	encryption string
+}
+
+func (o *oneObject) version() string { return fmt.Sprintf("%q", o.data) }
+
+func (o *oneObject) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	written, _ := io.ReadAll(request.Body)
+	switch query := request.URL.Query(); {
+	case query.Has("encryption"):
+		w.WriteHeader(http.StatusForbidden)
+	case query.Has("continuation-token"):
+		fmt.Fprint(w, "<ListBucketResult><Contents><Key>folder/b</Key></Contents></ListBucketResult>")
+	case query.Has("list-type"):
+		fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken><Contents><Key>folder/a</Key></Contents></ListBucketResult>")
+	case request.Method == http.MethodGet:
+		w.Header().Set("ETag", o.version())
+		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
+		fmt.Fprint(w, o.data)
+	case o.mishap != nil:
+		w.WriteHeader(o.mishap(o, string(written)))
+		o.mishap = nil
+	case request.Header.Get("If-Match") != o.version():
+		w.WriteHeader(http.StatusPreconditionFailed)
+	default:
+		o.data, o.encryption = string(written), request.Header.Get("X-Amz-Server-Side-Encryption")
+		w.Header().Set("ETag", o.version())
+	}
+}
+
+func serve(t *testing.T, object *oneObject) store.Store {
+	server := httptest.NewServer(object)
+	t.Cleanup(server.Close)
+	t.Setenv("S3_ENDPOINT", server.URL)
+	t.Setenv("S3_ACCESS_KEY_ID", "test")
+	t.Setenv("S3_SECRET_ACCESS_KEY", "test")
+	s, err := store.NewS3(aws.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestWriteTellsItsOwnWriteFromAnothers(t *testing.T) {
+	for name, test := range map[string]struct {
+		mishap func(*oneObject, string) int
+		want   string
+		err    error
+	}{
+		"a 409": {func(*oneObject, string) int { return http.StatusConflict }, "ours", nil},
+		// The SDK's own retry then meets a 412.
+		"a lost reply":   {func(o *oneObject, written string) int { o.data = written; return http.StatusInternalServerError }, "ours", nil},
+		"another writer": {func(o *oneObject, _ string) int { o.data = "theirs"; return http.StatusPreconditionFailed }, "theirs", store.ErrConflict},
+	} {
+		object := &oneObject{data: "before", mishap: test.mishap}
+		version, err := store.Write(t.Context(), serve(t, object), url, []byte("ours"), object.version())
+		if !errors.Is(err, test.err) || object.data != test.want || err == nil && version != object.version() {
+			t.Errorf("%s: the object is %q at version %s: %v", name, object.data, version, err)
+		}
+	}
+}
+
+func TestEncryptionAndPages(t *testing.T) {
+	object := &oneObject{}
+	s := serve(t, object)
+	if _, err := s.Put(t.Context(), url, []byte("x"), object.version()); err != nil || object.encryption != "AES256" {
+		t.Errorf("with no default known, it wrote with %q: %v", object.encryption, err)
+	}
+	if urls, err := s.List(t.Context(), "s3://bucket/folder"); err != nil || !slices.Equal(urls, []string{"s3://bucket/folder/a", "s3://bucket/folder/b"}) {
+		t.Errorf("listed %v: %v", urls, err)
+	}
+}
