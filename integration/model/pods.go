@@ -89,12 +89,9 @@ func (w *world) addPod(workload int, name string, machine int) {
 	load := w.workloads[workload]
 	p := &pod{id: len(w.pods), workload: workload, machine: nobody, Pod: kube.Pod{
 		Ref: kube.Ref{Namespace: load.Namespace, Name: name}, UID: strconv.Itoa(len(w.pods)), Workload: load.Workload,
-		App: load.Name, HostNetwork: load.hostNetwork, ReadsRootCA: load.readsCA, HasToken: load.token,
+		HostNetwork: load.hostNetwork, ReadsRootCA: load.readsCA, HasToken: load.token,
 	}}
-	switch load.Kind {
-	case kube.Static:
-		p.App = "kube-apiserver"
-	case kube.Bare:
+	if load.Kind == kube.Bare {
 		p.Workload = kube.Workload{}
 	}
 	if load.secret != "" {

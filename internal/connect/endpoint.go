@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -25,7 +26,11 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	config, err := rules.Load()
 	if err != nil {
 		// The parser's own words could quote a key.
-		return kube.Endpoint{}, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(rules.GetLoadingPrecedence(), ", ")).
+		broken := slices.DeleteFunc(rules.GetLoadingPrecedence(), func(path string) bool {
+			_, err := clientcmd.LoadFromFile(path)
+			return err == nil || os.IsNotExist(err) && path != target.Kubeconfig
+		})
+		return kube.Endpoint{}, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, ", ")).
 			WithHint("`kubectl config view` says what is wrong with it")
 	}
 	endpoint := kube.Endpoint{Server: cluster.Spec.MasterPublicName, TLSServerName: internalName(cluster)}

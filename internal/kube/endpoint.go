@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -32,7 +32,7 @@ func (e Endpoint) Transport(roots []pki.Key, certificate *tls.Certificate) (*htt
 	if e.ProxyURL != "" {
 		parsed, err := url.Parse(e.ProxyURL)
 		if err != nil {
-			return nil, fmt.Errorf("the kubeconfig's proxy-url is not a URL")
+			return nil, errors.New("the kubeconfig's proxy-url is not a URL")
 		}
 		proxy = http.ProxyURL(parsed)
 	}

@@ -14,7 +14,6 @@ var ErrBudget = errors.New("its disruption budget allows no eviction now")
 type Node struct {
 	Name       string
 	InstanceID string // "" when it is no EC2 instance
-	Address    string
 	CreatedAt  time.Time
 	Ready      bool
 	Mark       NodeMark
@@ -45,7 +44,6 @@ type Pod struct {
 	HostNetwork bool
 	// IgnoresCordon means that its replacement may land on the same node.
 	IgnoresCordon bool
-	App           string   // its k8s-app label
 	ReadsRootCA   bool     // it uses kube-root-ca.crt
 	HasToken      bool     // it has a projected token, for any audience
 	Secrets       []string // that its containers use

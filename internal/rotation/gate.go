@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/wait"
@@ -130,7 +129,8 @@ func (r *Run) outsiders(fleet roll.Fleet, trust phases.Trust) []finding {
 	if trust != phases.Staged {
 		mark = &r.state.phase(phases.Promote).FinishedAt
 	}
-	if back := r.state.Rollback; back != nil && !back.Promoted {
+	// A rollback asks nothing of them about a point that the rotation never reached.
+	if back := r.state.Rollback; back != nil && (!back.Promoted || trust == phases.Staged && mark != nil && mark.IsZero()) {
 		return nil
 	}
 	known := map[string]bool{}
@@ -139,7 +139,7 @@ func (r *Run) outsiders(fleet roll.Fleet, trust phases.Trust) []finding {
 	}
 	var ready, unready []report.Subject
 	for _, node := range r.edges.Kube.Nodes() {
-		if known[node.InstanceID] || mark != nil && !mark.IsZero() && !notAfter(node.CreatedAt, mark) || mark != nil && mark.IsZero() && r.state.Rollback != nil {
+		if known[node.InstanceID] || !notAfter(node.CreatedAt, mark) {
 			continue
 		}
 		subject := report.Subject{Name: node.Name, Reason: "joined with the outgoing CA"}
@@ -187,5 +187,3 @@ func (r *Run) podEvidence(ctx context.Context, _ roll.Fleet, trust phases.Trust)
 		blocker("check kube-controller-manager", "Kubernetes still hands out what is outdated").mendable().about(places),
 	), err
 }
-
-func isNodeRole(machine roll.Machine) bool { return machine.Role == kops.Node }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"rotator/internal/exit"
+	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/roll"
@@ -60,7 +61,7 @@ func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Sub
 	masterRolls, nodeRolls := r.rolls(r.selected())
 	// Midway, a machine that is right for the last selected phase stays.
 	spared := map[string]bool{}
-	if selected := r.selected(); r.kind != starting && len(selected) > 0 && !r.state.rotates(phases.EncryptionKey) && r.readSecrets(ctx) == nil {
+	if r.kind != starting && len(r.selected()) > 0 && !r.state.rotates(phases.EncryptionKey) && r.readSecrets(ctx) == nil {
 		judged, _ := r.survey(ctx, phases.Final)
 		for _, machine := range judged.Machines {
 			spared[machine.ID] = machine.Stale == "" && !machine.Detached && (isNodeRole(machine) || !r.state.rotates(phases.Tokens))
@@ -104,7 +105,7 @@ func (r *Run) outages(fleet roll.Fleet) []string {
 	}
 	controlPlane := 0
 	for _, group := range fleet.Groups {
-		if group.Role == "control-plane" {
+		if group.Role == kops.ControlPlane {
 			controlPlane += group.Desired
 		}
 	}

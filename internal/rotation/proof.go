@@ -3,7 +3,7 @@ package rotation
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -133,7 +133,7 @@ func (w witness) proveKey(ctx context.Context, fleet roll.Fleet, name string, ol
 	if old.CanSign() {
 		checks = compare(row, apiServer, w.try(ctx, name, old), w.try(ctx, name, current))
 	} else {
-		checks = append(checks, listing(row, "API servers", nil, fmt.Errorf("the store has no private key for it"), "", ""))
+		checks = append(checks, listing(row, "API servers", nil, errors.New("the store has no private key for it"), "", ""))
 	}
 	if name == phases.ServiceAccount {
 		return append(checks, w.proveJWKS(ctx, row, old, current)...)
@@ -194,7 +194,7 @@ func (w witness) proveKubelets(ctx context.Context, fleet roll.Fleet, row report
 func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
 	row := report.Check{Credential: phases.Tokens}
 	if !w.shape.TokenAuthFile || w.archive == nil {
-		return []report.Check{listing(row, "masters", nil, fmt.Errorf("no token file is in use, or no token was replaced"), "", "")}
+		return []report.Check{listing(row, "masters", nil, errors.New("no token file is in use, or no token was replaced"), "", "")}
 	}
 	// A live token goes only to a server that a trusted CA vouches for.
 	ca := w.keysets[phases.KubernetesCA]

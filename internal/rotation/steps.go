@@ -19,7 +19,8 @@ const (
 // perform runs one step. Each first asks whether its result holds, so any may be repeated.
 func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step) error {
 	graceful := r.state.Strategy == phases.Graceful
-	if step.Action != phases.TerminateMasters && (graceful || step.Action != phases.WriteKeys) {
+	// An emergency does without the API until it has replaced the masters.
+	if graceful || r.state.done(phases.Regenerate) && step.Action != phases.TerminateMasters {
 		if err := r.awaitAPI(ctx); err != nil {
 			return err
 		}
@@ -160,5 +161,3 @@ func (r *Run) pruneAggregation(ctx context.Context) error {
 func aggregationBundles(aggregation *kube.Aggregation) map[string]*[]byte {
 	return map[string]*[]byte{phases.KubernetesCA: &aggregation.ClientCAs, phases.AggregatorCA: &aggregation.RequestHeaderCAs}
 }
-
-func hasNodePool(node kube.Node) bool { return node.NodePool != "" }

@@ -254,3 +254,5 @@ func runningMasters(fleet roll.Fleet) []cloud.Instance {
 		return !machine.Role.IsMaster() || machine.State != cloud.Running
 	}))
 }
+
+func isNodeRole(machine roll.Machine) bool { return machine.Role == kops.Node }
