@@ -27,7 +27,7 @@ func (s *Survey) judge(plan *reload.Plan, pods []corev1.Pod) (state report.Fresh
 		case input.Recorded != "":
 			return report.Stale, input.ID() + " changed"
 		default:
-			state, detail = report.Unknown, "no record of what it was given"
+			state, detail = report.Unknown, "no record"
 		}
 	}
 	if state == report.Current && underWay(plan) {
