@@ -1,9 +1,7 @@
 package kops
 
 import (
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"math/big"
@@ -122,13 +120,9 @@ func newItem(key pki.Key) (fields, error) {
 	}
 	item := fields{}
 	set(item, "id", key.ID)
-	set(item, "publicMaterial", certificatePEM(key.Certificate))
+	set(item, "publicMaterial", pki.Bundle([]pki.Key{key}))
 	set(item, "privateMaterial", private)
 	return item, nil
-}
-
-func certificatePEM(certificate *x509.Certificate) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
 }
 
 // fields is an object of which only some fields are understood.

@@ -49,6 +49,17 @@ type Pod struct {
 	Secrets       []string // that its containers use
 }
 
+// CountServing counts the pods that are ready and not on their way out.
+func CountServing(pods []Pod) int {
+	serving := 0
+	for _, pod := range pods {
+		if pod.Ready && !pod.Terminating {
+			serving++
+		}
+	}
+	return serving
+}
+
 // Ref names a namespaced object.
 type Ref struct {
 	Namespace string

@@ -104,7 +104,7 @@ func (q *queue) advance(ctx context.Context) error {
 		q.waitingFor = fmt.Sprintf("%s to be ready", starting)
 		return nil
 	}
-	return q.evict(ctx, next, countReady(pods))
+	return q.evict(ctx, next, kube.CountServing(pods))
 }
 
 func (q *queue) evict(ctx context.Context, pod kube.Pod, ready int) error {
@@ -131,7 +131,7 @@ func (q *queue) replaced(pods []kube.Pod) bool {
 	if slices.ContainsFunc(pods, func(pod kube.Pod) bool { return pod.UID == q.evicted }) {
 		return false
 	}
-	ready := countReady(pods)
+	ready := kube.CountServing(pods)
 	switch {
 	case ready >= q.readyBefore || q.workload.Kind == kube.Bare || q.workload.Kind == kube.Job:
 		return true
@@ -168,14 +168,4 @@ func worth(pod kube.Pod) int {
 		return idle
 	}
 	return serving
-}
-
-func countReady(pods []kube.Pod) int {
-	ready := 0
-	for _, pod := range pods {
-		if worth(pod) == serving {
-			ready++
-		}
-	}
-	return ready
 }

@@ -30,7 +30,7 @@ func (r *Roller) NodeClaims(ctx context.Context) error {
 			return wait.State{For: "Karpenter to end " + words.Some(asked), Hint: "read Karpenter's log and the Node's events"}, nil
 		}
 		for workload, before := range readyBefore {
-			if pods := r.Kube.PodsOf(workload); readyPods(pods) < min(before, len(pods)) {
+			if pods := r.Kube.PodsOf(workload); kube.CountServing(pods) < min(before, len(pods)) {
 				return wait.State{For: fmt.Sprintf("%s %s to be ready again", workload.Kind, workload.Ref), Hint: "read Karpenter's log"}, nil
 			}
 		}
@@ -63,7 +63,7 @@ func (r *Roller) deleteClaim(ctx context.Context, machine Machine, readyBefore m
 	}
 	for _, pod := range r.Kube.PodsOn(node.Name) {
 		if _, known := readyBefore[pod.Workload]; !known && !GoesWithMachine(pod) && pod.Workload.Kind != kube.Bare {
-			readyBefore[pod.Workload] = readyPods(r.Kube.PodsOf(pod.Workload))
+			readyBefore[pod.Workload] = kube.CountServing(r.Kube.PodsOf(pod.Workload))
 		}
 	}
 	if err := r.ending(ctx, batch); err != nil {
@@ -76,8 +76,4 @@ func (r *Roller) deleteClaim(ctx context.Context, machine Machine, readyBefore m
 	r.allowance--
 	r.Progress.Info("deleted the NodeClaim of " + describe(machine))
 	return nil
-}
-
-func readyPods(pods []kube.Pod) int {
-	return len(slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool { return !pod.Ready || pod.Terminating }))
 }
