@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -41,7 +42,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		return int(exit.Done)
 	case !parsed && exit.HintOf(err) == "":
 		err = exit.Usage.Errorf("%w", err).WithHint("%s", seeHelp(command))
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !errors.Is(err, workloads.ErrChildEnded):
 		err = context.Cause(ctx)
 	}
 	progress.Failure(stderr, logFormatOf(command), err)

@@ -23,25 +23,32 @@ type Child struct {
 	Stdout, Stderr io.Writer
 	Log            *slog.Logger
 
-	pid  int
+	pid  int // 0 while there is no process
 	done chan error
 }
 
 // Find is the Finder of the child.
 func (c *Child) Find() ([]int, error) { return []int{c.pid}, nil }
 
-// Notify replaces the child. If the new one cannot start, the sidecar ends.
+// Notify replaces the child. If no new one starts, the sidecar ends.
 func (c *Child) Notify(ctx context.Context, change Change) error {
-	_ = c.stop() // it was asked to end, so how it ended is no news
-	err := ctx.Err()
-	if err == nil {
-		err = c.start(change.Files)
+	ended := c.stop()
+	if ctx.Err() != nil {
+		// The sidecar was told to stop meanwhile, so this child was the last.
+		c.endWith(ended)
+		return ctx.Err()
 	}
+	err := c.start(change.Files)
 	if err != nil {
-		c.pid, c.done = 0, make(chan error, 1)
-		c.done <- err
+		c.endWith(err)
 	}
 	return err
+}
+
+// endWith leaves no process, and an outcome for exited or stop to give.
+func (c *Child) endWith(outcome error) {
+	c.pid, c.done = 0, make(chan error, 1)
+	c.done <- outcome
 }
 
 func (c *Child) start(files Files) error {
@@ -90,6 +97,9 @@ func (c *Child) environment(files Files) []string {
 
 func (c *Child) started() bool { return c.done != nil }
 
+// pending reports whether there is a child that has yet to start.
+func (c *Child) pending() bool { return c != nil && !c.started() }
+
 func (c *Child) exited() <-chan error {
 	if c == nil {
 		return nil
@@ -97,15 +107,19 @@ func (c *Child) exited() <-chan error {
 	return c.done
 }
 
+// stop ends the child's process group, and returns how the child ended.
 func (c *Child) stop() error {
-	if c == nil || c.pid == 0 {
+	if c == nil || !c.started() {
 		return nil
+	}
+	if c.pid == 0 {
+		return <-c.done
 	}
 	group := -c.pid
 	_ = syscall.Kill(group, syscall.SIGTERM)
 	deadline := time.AfterFunc(c.StopTimeout, func() { _ = syscall.Kill(group, syscall.SIGKILL) })
 	defer deadline.Stop()
 	err := <-c.done
-	_ = syscall.Kill(group, syscall.SIGKILL)
+	_ = syscall.Kill(group, syscall.SIGKILL) // whatever it left behind
 	return err
 }

@@ -14,12 +14,14 @@ import (
 	"time"
 )
 
+const noticeVersion = 1
+
 // notice names the changed keys, and never their values.
 func notice(change Change) ([]byte, error) {
 	content, err := json.Marshal(struct {
 		Version int      `json:"version"`
 		Keys    []string `json:"keys"`
-	}{1, change.Keys})
+	}{noticeVersion, change.Keys})
 	return append(content, '\n'), err
 }
 
@@ -47,7 +49,8 @@ func NewPost(target string) (Post, error) {
 	portText, path, _ := strings.Cut(target, "/")
 	port, err := strconv.ParseUint(portText, 10, 16)
 	address := fmt.Sprintf("http://127.0.0.1:%d/%s", port, path)
-	if _, urlErr := url.Parse(address); err != nil || urlErr != nil || port == 0 {
+	_, urlErr := url.Parse(address)
+	if err != nil || urlErr != nil || port == 0 {
 		return Post{}, fmt.Errorf("%q is not PORT[/PATH], such as 8080/reload", target)
 	}
 	return Post{url: address, client: &http.Client{

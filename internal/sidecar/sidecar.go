@@ -45,10 +45,10 @@ type Sidecar struct {
 	Once      bool   // return after the first refresh
 	Log       *slog.Logger
 
-	files    Files
+	files    Files // the last good ones
 	state    *state
-	owed     [][]string // for each notifier
-	problems map[string]bool
+	owed     [][]string      // for each notifier
+	problems map[string]bool // those already logged
 }
 
 // Run works until ctx ends or the child exits. It returns the child's error, if any.
@@ -56,12 +56,13 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	woken := make(chan struct{}, 1)
-	if err := s.Source.Start(ctx, func() {
+	wake := func() {
 		select {
 		case woken <- struct{}{}:
 		default:
 		}
-	}); err != nil {
+	}
+	if err := s.Source.Start(ctx, wake); err != nil {
 		return err
 	}
 	if err := s.resume(); err != nil {
@@ -70,18 +71,20 @@ func (s *Sidecar) Run(ctx context.Context) error {
 
 	ticker := time.NewTicker(retryInterval)
 	defer ticker.Stop()
-	for waited := false; ; {
+	justStarted := true // the API server has had less than one interval to answer
+	for {
 		refreshErr := s.refresh()
 		if s.Once && refreshErr == nil {
 			return nil
 		}
 		// The last good files will do for a child when the API server does not answer at once.
-		if s.Child != nil && !s.Child.started() && s.files != nil && (refreshErr == nil || waited) {
+		filesWillDo := refreshErr == nil || s.files != nil && !justStarted
+		if s.Child.pending() && filesWillDo {
 			if err := s.startChild(); err != nil {
 				return err
 			}
 		}
-		if !waited && errors.Is(refreshErr, errNotReadYet) {
+		if justStarted && errors.Is(refreshErr, errNotReadYet) {
 			refreshErr = nil
 		}
 		s.report(refreshErr, s.notify(ctx))
@@ -89,7 +92,7 @@ func (s *Sidecar) Run(ctx context.Context) error {
 		select {
 		case <-woken:
 		case <-ticker.C:
-			waited = true
+			justStarted = false
 		case err := <-s.Child.exited():
 			return err
 		case <-ctx.Done():
@@ -106,12 +109,16 @@ func (s *Sidecar) resume() error {
 	s.owed = make([][]string, len(s.Notifiers))
 	files, err := readFiles(s.Source.Dir())
 	if err != nil {
-		return nil
+		return nil // there was no earlier run
 	}
-	s.files = files
-	if s.state = loadState(s.StateDir); s.state != nil {
-		s.owe(append(s.state.advance(files), s.state.Owed...))
-	} else if s.state = newState(files); everUpdated(s.Source.Dir()) {
+	s.files, s.state = files, loadState(s.StateDir)
+	if s.state != nil {
+		s.owe(s.state.Owed)
+		s.owe(s.state.advance(files))
+		return s.save()
+	}
+	s.state = newState(files)
+	if everUpdated(s.Source.Dir()) {
 		// Something changed since the pod began, and nothing says what.
 		s.owe(slices.Collect(maps.Keys(files)))
 	}
@@ -154,7 +161,7 @@ func (s *Sidecar) owe(keys []string) {
 }
 
 func (s *Sidecar) notify(ctx context.Context) error {
-	if s.Child != nil && !s.Child.started() {
+	if s.Child.pending() {
 		return nil
 	}
 	var failures error

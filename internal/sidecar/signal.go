@@ -68,7 +68,7 @@ func ByName(name string) Finder {
 		if err != nil {
 			return nil, err
 		}
-		parents := map[int]int{}
+		parents := map[int]int{} // of each process of that name
 		for _, entry := range entries {
 			pid, err := strconv.Atoi(entry.Name())
 			if err != nil || pid == os.Getpid() {
@@ -91,12 +91,15 @@ func ByName(name string) Finder {
 	}
 }
 
+const zombie = "Z"
+
 type process struct {
 	name    string // the kernel's, cut to 15 bytes
 	program string // the base of its first argument
 	parent  int
 }
 
+// readProcess parses /proc/PID/stat, which begins "PID (NAME) STATUS PARENT". NAME may hold any character.
 func readProcess(pid int) (p process, alive bool) {
 	dir := filepath.Join("/proc", strconv.Itoa(pid))
 	stat, _ := os.ReadFile(filepath.Join(dir, "stat"))
@@ -111,5 +114,5 @@ func readProcess(pid int) (p process, alive bool) {
 	arguments, _ := os.ReadFile(filepath.Join(dir, "cmdline"))
 	first, _, _ := strings.Cut(string(arguments), "\x00")
 	p.name, p.program = string(stat[open+1:shut]), filepath.Base(first)
-	return p, status != "Z"
+	return p, status != zombie
 }

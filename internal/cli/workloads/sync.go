@@ -19,6 +19,13 @@ import (
 	"rotator/internal/sidecar"
 )
 
+// ErrChildEnded marks an error with the exit code of `rotator sync`'s child. That
+// code stands even after a signal, since a container's status should be its program's.
+var ErrChildEnded = errors.New("the command ended")
+
+// shellSignalBase plus a signal's number is the code of a process that the signal ended.
+const shellSignalBase = 128
+
 type syncCommand struct {
 	follow, dir, stateDir, mode string
 	from, keys                  []string
@@ -101,29 +108,35 @@ func (c *syncCommand) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	for _, dir := range []string{c.noticeDir, c.stateDir} {
-		if err := os.MkdirAll(cmp.Or(dir, "."), 0o755); err != nil {
+		if dir == "" {
+			continue
+		}
+		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return exit.Failed.Errorf("%w", err).WithHint("mount an emptyDir volume there")
 		}
 	}
 	return withChildsCode(run.Run(command.Context()))
 }
 
+// contradiction says which flags do not go together, or "".
 func (c *syncCommand) contradiction(hasChild bool) string {
-	named := c.process != "" || c.pidFile != ""
+	follows, mirrors := c.follow != "", len(c.from) > 0
+	notifies := c.noticeDir != "" || c.post != "" || c.signal != ""
+	namesProcess := c.process != "" || c.pidFile != ""
 	switch {
-	case (c.follow == "") == (len(c.from) == 0):
+	case follows == mirrors:
 		return "give either --follow or --from"
-	case (c.dir == "") != (len(c.from) == 0):
+	case mirrors != (c.dir != ""):
 		return "--from and --dir go together"
-	case c.once && (c.follow != "" || hasChild || c.noticeDir+c.post+c.signal != ""):
+	case c.once && (follows || hasChild || notifies):
 		return "--once only writes the files of --from, so it takes no command and notifies no one"
 	case (c.restart || c.env) && !hasChild:
 		return "--restart and --env need a command after --"
 	case c.process != "" && c.pidFile != "":
 		return "give either --process or --pid-file"
-	case named && c.signal == "":
+	case namesProcess && c.signal == "":
 		return "--process and --pid-file need --signal"
-	case c.signal != "" && !named && (!hasChild || c.restart):
+	case c.signal != "" && !namesProcess && (!hasChild || c.restart):
 		return "--signal needs --process, --pid-file, or a command that is not restarted"
 	}
 	return ""
@@ -173,8 +186,9 @@ func (c *syncCommand) source(command *cobra.Command, log *slog.Logger) (sidecar.
 		}
 		mirror.Refs = append(mirror.Refs, ref)
 	}
-	mode, err := strconv.ParseUint(c.mode, 8, 9)
-	if err != nil || mode&0o400 == 0 {
+	const octal, permissionBits, ownerReads = 8, 9, 0o400
+	mode, err := strconv.ParseUint(c.mode, octal, permissionBits)
+	if err != nil || mode&ownerReads == 0 {
 		return nil, misuse(command, "--mode %q is not octal permissions that let the owner read, such as 0640", c.mode)
 	}
 	config, namespace, err := c.kube.load()
@@ -198,7 +212,7 @@ func withChildsCode(err error) error {
 	}
 	code := exited.ExitCode()
 	if status, ok := exited.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		code = 128 + int(status.Signal())
+		code = shellSignalBase + int(status.Signal())
 	}
-	return exit.Code(code).Errorf("the command ended: %w", err)
+	return exit.Code(code).Errorf("%w: %w", ErrChildEnded, err)
 }
