@@ -28,29 +28,19 @@ func (h *holders) Consumers(command *cobra.Command, query workloads.Query) (repo
 	}
 	defer s.display.Close()
 
-	found, err := rotation.Holders(ctx, s.edges, query.Credential)
+	found, err := rotation.FindHolders(ctx, s.edges, query.Credential)
 	if err != nil {
 		return report.Consumers{}, err
 	}
 	result := report.NewConsumers(s.edges.Cluster.Name, query.Credential)
-	if query.Restart && query.Yes {
-		err := rotation.RestartHolders(ctx, s.edges, query.Credential, rotation.Options{WaitTimeout: query.Timeout, Who: who(), Version: version()})
-		if err != nil {
-			return report.Consumers{}, err
-		}
-		if found, err = rotation.Holders(ctx, s.edges, query.Credential); err != nil {
-			return report.Consumers{}, err
+	if query.Restart {
+		planned := found.PlanRestart()
+		if query.Yes {
+			err = found.Restart(ctx, query.Timeout)
+		} else if planned > 0 {
+			result.Notes = []string{"Nothing was changed. Add --yes to restart the stale pods."}
 		}
 	}
-	for _, holder := range found {
-		consumer := report.Consumer{Kind: holder.Kind, Name: holder.Name, Group: holder.Group, Uses: []report.Use{{Via: holder.How}}, State: report.Current}
-		if holder.Stale {
-			consumer.State = report.Stale
-			if query.Restart && !query.Yes && holder.Kind == "pod" {
-				consumer.Restart, result.Notes = report.RestartPlanned, []string{"Nothing was changed. Add --yes to restart the stale pods."}
-			}
-		}
-		result.Consumers = append(result.Consumers, consumer)
-	}
-	return result, nil
+	result.Consumers = found.Consumers
+	return result, err
 }

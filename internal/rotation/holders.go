@@ -2,119 +2,153 @@ package rotation
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	"rotator/internal/exit"
 	"rotator/internal/kube"
-	"rotator/internal/restart"
+	"rotator/internal/report"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
 
-// Holder is a machine or pod that holds a cluster credential.
-type Holder struct {
-	Kind  string // machine or pod
-	Name  string
-	Group string
-	How   string
-	Stale bool // by the measure of the latest rotation, at the point that it has reached
+// Holders are the machines and pods that hold a cluster credential. They are
+// stale by the measure of the latest rotation, at the point that it has reached.
+type Holders struct {
+	Consumers []report.Consumer
 
-	pod kube.Pod
+	run       *Run
+	evictable map[int]kube.Pod // the stale pods that a controller would replace, by their index in Consumers
+	unmanaged []string         // the other stale pods
 }
 
-// Holders lists who holds a cluster credential.
-func Holders(ctx context.Context, edges Edges, credential string) ([]Holder, error) {
+// FindHolders changes nothing.
+func FindHolders(ctx context.Context, edges Edges, credential string) (*Holders, error) {
 	r, err := look(ctx, edges)
 	if err != nil {
 		return nil, err
 	}
-	return r.holders(ctx, credential)
-}
-
-// RestartHolders restarts the stale pods among them. Machines are a rotation's to replace.
-func RestartHolders(ctx context.Context, edges Edges, credential string, options Options) error {
-	r, err := look(ctx, edges)
-	if err != nil {
-		return err
-	}
-	if r.stored.leaseHeld() {
-		return heldBy(r.state.Lease.Holder)
-	}
-	r.options = options
-	holders, err := r.holders(ctx, credential)
-	if err != nil {
-		return err
-	}
-	var pods []kube.Pod
-	var left []string
-	for _, holder := range holders {
-		switch {
-		case !holder.Stale || holder.Kind != "pod":
-		case unmanaged(holder.pod) == "" || options.Overrides.ForcePods:
-			pods = append(pods, holder.pod)
-		default:
-			left = append(left, holder.Name)
-		}
-	}
-	if err := restart.Pods(ctx, edges.Kube, pods, restart.Options{Patience: r.patience(), Waiting: edges.Progress.Waiting}); err != nil || len(left) == 0 {
-		return err
-	}
-	return exit.Refused.Errorf("%s are bare pods or running Jobs, and were left", words.Some(left)).WithHint("restart them yourself")
-}
-
-func (r *Run) holders(ctx context.Context, typed string) ([]Holder, error) {
-	name, err := words.Choose("credential", typed, r.shape.Credentials())
+	name, err := words.Choose("credential", credential, r.shape.Credentials())
 	if err != nil {
 		return nil, err
 	}
 	if err := r.sync(ctx); err != nil {
 		return nil, err
 	}
-	// The state is narrowed to this credential, so that only its staleness counts.
-	judged := checkpoint{Credentials: []string{name}}
-	if r.state != nil && r.state.rotates(name) {
-		judged = *r.state
-		judged.Credentials, judged.Keys = []string{name}, nil
-		if phases.IsKeyset(name) {
-			judged.Keys = map[string]keyChange{name: r.state.Keys[name]}
-		}
-	}
-	r.state = &judged
+	r.state = narrowedTo(name, r.state)
 	if err := r.readSecrets(ctx); err != nil {
 		return nil, err
 	}
-	fleet, err := r.survey(ctx, judged.Trust)
-	if err != nil {
+	h := &Holders{run: r, evictable: map[int]kube.Pod{}}
+	if err := h.addMachines(ctx); err != nil {
 		return nil, err
 	}
-	var holders []Holder
-	for _, machine := range fleet.Machines {
-		if machine.Alive() && r.reaches(machine.Role) {
-			holders = append(holders, Holder{Kind: "machine", Name: machine.ID, Group: machine.InstanceGroup, How: "read at boot", Stale: machine.Stale != ""})
-		}
-	}
-	pods, err := r.podHolders(ctx, name)
-	return slices.Concat(holders, pods), err
+	return h, h.addPods(ctx, name)
 }
 
-func (r *Run) podHolders(ctx context.Context, name string) ([]Holder, error) {
-	tokenSecrets, err := r.tokenSecretRefs(ctx)
-	var holders []Holder
-	for _, pod := range r.running() {
-		holder, mark := Holder{Kind: "pod", Name: pod.String(), Group: podSubject(pod, "").Group, pod: pod}, r.state.Marks.Tokens
-		switch uses := usesOf(pod, tokenSecrets); {
-		case name == phases.KubernetesCA && uses.rootCA:
-			holder.How, mark = "ca.crt", r.state.Marks.RootCA
-		case name == phases.ServiceAccount && uses.token:
-			holder.How = "projected token"
-		case name == phases.ServiceAccount && uses.tokenSecret:
-			holder.How, mark = "token Secret", nil
-		default:
+// PlanRestart marks the pods that Restart would evict. Machines are a rotation's to replace.
+func (h *Holders) PlanRestart() (planned int) {
+	for i := range h.evictable {
+		h.Consumers[i].Restart = report.RestartPlanned
+	}
+	return len(h.evictable)
+}
+
+// Restart needs no record of its own: a new pod is younger than the rotation's marks, and so is current.
+func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
+	r := h.run
+	if r.stored.leaseHeld() {
+		return heldBy(r.stored.state.Lease.Holder)
+	}
+	r.options.WaitTimeout = timeout
+	err := r.restart(ctx, slices.Collect(maps.Values(h.evictable)))
+	h.noteOutcomes()
+	if err != nil || len(h.unmanaged) == 0 {
+		return err
+	}
+	return exit.Refused.Errorf("bare pods and running Jobs were left stale: %s", words.Some(h.unmanaged)).WithHint("restart them yourself")
+}
+
+func (h *Holders) noteOutcomes() {
+	running := map[string]bool{}
+	for _, pod := range h.run.running() {
+		running[pod.UID] = true
+	}
+	for i, pod := range h.evictable {
+		if running[pod.UID] {
+			h.Consumers[i].Restart = report.RestartFailed
+		} else {
+			h.Consumers[i].State, h.Consumers[i].Restart = report.Current, report.RestartDone
+		}
+	}
+}
+
+// narrowedTo returns a state in which only this credential's staleness counts. The latest may be nil.
+func narrowedTo(name string, latest *checkpoint) *checkpoint {
+	if latest == nil || !latest.rotates(name) {
+		return &checkpoint{Credentials: []string{name}}
+	}
+	narrowed := *latest
+	narrowed.Credentials, narrowed.Keys = []string{name}, nil
+	if phases.IsKeyset(name) {
+		narrowed.Keys = map[string]keyChange{name: latest.Keys[name]}
+	}
+	return &narrowed
+}
+
+func (h *Holders) addMachines(ctx context.Context) error {
+	fleet, err := h.run.survey(ctx, h.run.state.Trust)
+	for _, machine := range fleet.Machines {
+		if !machine.Alive() || !h.run.reaches(machine.Role) {
 			continue
 		}
-		// Before the mark there is nothing newer that a restart would get.
-		holder.Stale = mark != nil && notAfter(pod.ScheduledAt, mark)
-		holders = append(holders, holder)
+		consumer := report.Consumer{
+			Kind: "machine", Name: machine.ID, Group: machine.InstanceGroup, Uses: []report.Use{{Via: "read at boot"}}, State: report.Current,
+		}
+		if machine.Stale != "" {
+			consumer.State, consumer.Detail = report.Stale, machine.Stale
+		}
+		h.Consumers = append(h.Consumers, consumer)
 	}
-	return holders, err
+	return err
+}
+
+func (h *Holders) addPods(ctx context.Context, name string) error {
+	tokenSecrets, err := h.run.tokenSecretRefs(ctx)
+	for _, pod := range h.run.running() {
+		via, mark := h.run.state.podHolding(name, usesOf(pod, tokenSecrets))
+		if via == "" {
+			continue
+		}
+		consumer := report.Consumer{Kind: "pod", Name: pod.String(), Group: podSubject(pod, "").Group, Uses: []report.Use{{Via: via}}, State: report.Current}
+		// Before the mark there is nothing newer that a restart would get.
+		if mark != nil && notAfter(pod.ScheduledAt, mark) {
+			consumer.State, consumer.Detail = report.Stale, unmanaged(pod)
+			if consumer.Detail == "" {
+				h.evictable[len(h.Consumers)] = pod
+			} else {
+				h.unmanaged = append(h.unmanaged, consumer.Name)
+			}
+		}
+		h.Consumers = append(h.Consumers, consumer)
+	}
+	return err
+}
+
+// podHolding says how a pod holds the credential, or "", and the mark after which it gets the new one.
+func (c *checkpoint) podHolding(name string, uses podUses) (via string, mark *time.Time) {
+	switch {
+	case name == phases.KubernetesCA && uses.rootCA:
+		return "ca.crt", c.Marks.RootCA
+	case name != phases.ServiceAccount:
+		return "", nil
+	case uses.token:
+		return "projected token", c.Marks.Tokens
+	case uses.tokenSecret && c.Strategy == phases.Emergency:
+		return "token Secret", c.Marks.Tokens
+	case uses.tokenSecret:
+		return "token Secret", nil // a graceful rotation restarts it along with its Secret, before the mark
+	}
+	return "", nil
 }

@@ -159,6 +159,9 @@ func (c withoutNodes) PodsOf(workload kube.Workload) []kube.Pod {
 }
 
 func (r *Run) countPods(count int) {
+	if r.journal == nil {
+		return // `rotator consumers` holds no lease, so it writes no checkpoint
+	}
 	r.journal.edit(func(state *checkpoint) { state.Audit.Pods += count })
 }
 

@@ -108,8 +108,8 @@ func (c *consumersCommand) run(command *cobra.Command, args []string) error {
 }
 
 func (c *consumersCommand) ofCredential(command *cobra.Command, credential string) (report.Consumers, error) {
-	// Passing these over would restart more than was asked for.
-	for _, flag := range []string{"namespace", "selector"} {
+	// Passing these over would restart more than was asked for, or on another cluster, or as someone else.
+	for _, flag := range append([]string{"namespace", "selector", "max-rollouts"}, c.kube.hidden...) {
 		if command.Flags().Changed(flag) {
 			return report.Consumers{}, exit.Usage.Errorf("--%s does not apply to a cluster credential", flag).
 				WithHint("for a Secret, write secret/%s", credential)

@@ -21,6 +21,7 @@ import (
 type kubeFlags struct {
 	path      string
 	overrides clientcmd.ConfigOverrides
+	hidden    []string // the names of the rarer flags, such as --as and --server
 }
 
 func (k *kubeFlags) add(command *cobra.Command) {
@@ -33,6 +34,9 @@ func (k *kubeFlags) add(command *cobra.Command) {
 	clientcmd.BindOverrideFlags(&k.overrides, flags, names)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		flag.Hidden = flag.Name != "kubeconfig" && flag.Name != "context" && flag.Name != "namespace"
+		if flag.Hidden {
+			k.hidden = append(k.hidden, flag.Name)
+		}
 		flag.Annotations = map[string][]string{"section": {"Kubernetes (--as, --token, --server and kubectl's other such flags work too)"}}
 	})
 	command.Flags().AddFlagSet(flags)
@@ -48,11 +52,12 @@ func (k *kubeFlags) load() (*rest.Config, string, error) {
 		return nil, "", exit.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
 	}
 	namespace, _, namespaceErr := loader.Namespace()
-	if err = cmp.Or(err, namespaceErr); err != nil {
+	if err := cmp.Or(err, namespaceErr); err != nil {
 		return nil, "", exit.Usage.Errorf("cannot use the kubeconfig: %w", err).WithHint("check --kubeconfig and --context")
 	}
 	// The API server's own fairness paces requests better than a client can.
-	config.QPS, config.UserAgent = -1, "rotator"
+	const unlimited = -1
+	config.QPS, config.UserAgent = unlimited, "rotator"
 	return config, namespace, nil
 }
 
