@@ -26,7 +26,7 @@ const (
 	Volume    Via = "volume"
 	SubPath   Via = "subPath"
 	ImagePull Via = "imagePull"
-	Unmounted Via = "unmounted" // a volume that no container reads from
+	Unmounted Via = "unmounted" // a volume, or an item of one, that no container reads
 )
 
 // Use is one reference from a pod to an object in the pod's own namespace.
@@ -86,6 +86,9 @@ func (r Ref) Overlaps(other Ref) bool {
 	return r.Object() == other.Object() && (r.Key == "" || other.Key == "" || r.Key == other.Key)
 }
 
+// MaxNameLength is Kubernetes' limit for the name of an object or a key.
+const MaxNameLength = 253
+
 const (
 	nameCharacters = "abcdefghijklmnopqrstuvwxyz0123456789-."
 	keyCharacters  = nameCharacters + "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -98,5 +101,5 @@ func ValidKey(key string) bool {
 }
 
 func madeOf(text, characters string) bool {
-	return text != "" && len(text) <= 253 && strings.Trim(text, characters) == ""
+	return text != "" && len(text) <= MaxNameLength && strings.Trim(text, characters) == ""
 }

@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -21,7 +22,9 @@ func Uses(spec *corev1.PodSpec) []Use {
 	}
 	for i := range spec.Volumes {
 		for source := range volumeSources(&spec.Volumes[i]) {
-			if !slices.ContainsFunc(uses, source.usedBy) {
+			if len(source.items) > 0 && isMounted(spec, spec.Volumes[i].Name) {
+				uses = appendHiddenItems(uses, source)
+			} else if !slices.ContainsFunc(uses, source.usedBy) {
 				uses = append(uses, Use{Kind: source.kind, Name: *source.name, Via: Unmounted})
 			}
 		}
@@ -32,8 +35,8 @@ func Uses(spec *corev1.PodSpec) []Use {
 	return uses
 }
 
-// Rename points every reference to the object, other than an image pull
-// secret, at the name that rename returns for it.
+// Rename points each reference, other than an image pull secret, at the name
+// that rename returns for its object.
 func Rename(spec *corev1.PodSpec, rename func(object Ref) string) {
 	apply := func(s source) { *s.name = rename(Ref{Kind: s.kind, Name: *s.name}) }
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -96,10 +99,33 @@ func appendMount(uses []Use, source source, mount *corev1.VolumeMount) []Use {
 	return uses
 }
 
+// appendHiddenItems adds the items that lie outside every subPath mount. No
+// container sees them, yet the kubelet cannot set the volume up without them.
+func appendHiddenItems(uses []Use, source source) []Use {
+	for _, item := range source.items {
+		hidden := source.use(Unmounted, item.Key)
+		if !slices.ContainsFunc(uses, func(use Use) bool { return use.Ref() == hidden.Ref() && use.NeedsKey == hidden.NeedsKey }) {
+			uses = append(uses, hidden)
+		}
+	}
+	return uses
+}
+
+func isMounted(spec *corev1.PodSpec, volume string) bool {
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			if slices.ContainsFunc(containers[i].VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // mountedPath returns the part of the volume that a subPath mount shows. It is
 // empty when that is all of it, or is known only once the pod runs.
 func mountedPath(mount *corev1.VolumeMount) string {
-	within := path.Clean(mount.SubPath + mount.SubPathExpr)
+	within := path.Clean(cmp.Or(mount.SubPath, mount.SubPathExpr))
 	if within == "." || strings.HasPrefix(within, "..") || strings.Contains(mount.SubPathExpr, "$(") {
 		return ""
 	}

@@ -171,3 +171,24 @@ func TestStarLeavesTokenSecretsToTheClusterRotation(t *testing.T) {
 	w.secrets["db"] = digest.Of(&corev1.Secret{Type: corev1.SecretTypeServiceAccountToken})
 	w.expect("nothing")
 }
+
+func TestItemOutsideASubPathIsNeededButNoTrigger(t *testing.T) {
+	w := newWorld(t, pairs{policy.Snapshot: "*"})
+	items := []corev1.KeyToPath{{Key: "a", Path: "a"}, {Key: "b", Path: "b"}}
+	w.deployment.Spec.Template.Spec = corev1.PodSpec{
+		Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "v", SubPath: "a"}}}},
+		Volumes:    []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "db", Items: items}}}},
+	}
+	first := w.assess().Keep().copies[0].Name
+	w.set("db", "a=1 b=2")
+	if w.assess().Keep().copies[0].Name == first {
+		t.Error("the copy does not depend on b, so it lacks that key")
+	}
+	w.expect("repin")
+	w.set("db", "a=1 b=3")
+	w.expect("nothing")
+	w.set("db", "a=2")
+	if missing := fmt.Sprint(w.assess().Missing); missing != "[secret/db/b]" {
+		t.Errorf("missing: %s", missing)
+	}
+}

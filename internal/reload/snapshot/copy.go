@@ -25,11 +25,10 @@ const (
 	keysDigits    = 4
 	contentDigits = 12
 	suffixLength  = len(infix) + keysDigits + contentDigits
-	// MaxSourceName leaves room for the suffix.
-	MaxSourceName = 253 - suffixLength
+	maxSourceName = consumers.MaxNameLength - suffixLength
 )
 
-var suffixPattern = regexp.MustCompile(infix + "[0-9a-f]{16}")
+var suffixPattern = regexp.MustCompile(fmt.Sprintf("%s[0-9a-f]{%d}", infix, keysDigits+contentDigits))
 
 // ErrSourceChanged means that a copy was planned from values that are gone.
 var ErrSourceChanged = errors.New("it changed while it was being copied")
@@ -52,21 +51,30 @@ type Copy struct {
 
 // newCopy plans a copy for these uses. None is possible of a source that pods could not start with.
 func newCopy(ref consumers.Ref, source *digest.Object, uses []consumers.Use, key digest.Key) (c Copy, possible bool) {
-	c, possible = Copy{Source: ref}, source != nil && len(ref.Name) <= MaxSourceName
+	uses = slices.DeleteFunc(slices.Clone(uses), func(use consumers.Use) bool {
+		// An item that no container sees is copied too, or its volume could not be set up.
+		needed := use.Delivered() || use.NeedsKey
+		return !needed || use.Ref().Object() != ref
+	})
+	c = Copy{Source: ref, keys: keysOf(uses)}
+	if source == nil || len(ref.Name) > maxSourceName || slices.ContainsFunc(uses, source.Lacks) {
+		return c, false
+	}
+	c.Name = c.nameFor(source, key)
+	return c, true
+}
+
+// keysOf returns nil if any use is of the whole object.
+func keysOf(uses []consumers.Use) []string {
+	var keys []string
 	for _, use := range uses {
-		if use.Ref().Object() == ref {
-			c.keys = append(c.keys, use.Key)
-			possible = possible && !source.Lacks(use)
+		if use.Key == "" {
+			return nil
 		}
+		keys = append(keys, use.Key)
 	}
-	slices.Sort(c.keys)
-	if c.keys = slices.Compact(c.keys); slices.Contains(c.keys, "") {
-		c.keys = nil
-	}
-	if possible {
-		c.Name = c.nameFor(source, key)
-	}
-	return c, possible
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func (c Copy) namePrefix() string {

@@ -76,10 +76,10 @@ type Request struct {
 func Pin(r Request) (Pins, []Copy) {
 	pins := Pins{}
 	var copies []Copy
-	uses := slices.DeleteFunc(consumers.Uses(&r.Template.Unpinned.Spec), func(use consumers.Use) bool { return !use.Delivered() })
+	uses := consumers.Uses(&r.Template.Unpinned.Spec)
 	for _, use := range uses {
 		object := use.Ref().Object()
-		if pins[object.String()] != "" || !r.wants(object) {
+		if !use.Delivered() || pins[object.String()] != "" || !r.wants(object) {
 			continue
 		}
 		source := r.Objects.Get(object)
@@ -98,7 +98,8 @@ func Pin(r Request) (Pins, []Copy) {
 
 func (r Request) wants(object consumers.Ref) bool {
 	pinning := r.Policy.Snapshot
-	if slices.Contains(pinning.Objects, object) || pinning.Existing && r.Template.Pins[object.String()]+r.Previous[object.String()] != "" {
+	wasPinned := r.Template.Pins[object.String()] != "" || r.Previous[object.String()] != ""
+	if slices.Contains(pinning.Objects, object) || pinning.Existing && wasPinned {
 		return true
 	}
 	if !pinning.All {
@@ -108,7 +109,8 @@ func (r Request) wants(object consumers.Ref) bool {
 	return source == nil || !source.Issued
 }
 
-// kept returns the copy that the template names, or else named, if it will still do.
+// kept returns the copy that the template names now, or else the one that it
+// named before, provided that it exists and holds the wanted keys.
 func (r Request) kept(wanted Copy) string {
 	for _, pins := range []Pins{r.Template.Pins, r.Previous} {
 		name := pins[wanted.Source.String()]
@@ -119,8 +121,10 @@ func (r Request) kept(wanted Copy) string {
 	return ""
 }
 
+// due reports whether the object's present values should replace a copy that would still do.
 func (r Request) due(object consumers.Ref) bool {
 	named := r.Template.Pins[object.String()]
 	picked := named != "" && named != r.Previous[object.String()] // as by `kubectl rollout undo`
-	return slices.Contains(r.Renew, object) || r.NewRollout && r.Policy.Action == policy.None && !picked
+	ridesOnRollout := r.NewRollout && r.Policy.Action == policy.None && !picked
+	return slices.Contains(r.Renew, object) || ridesOnRollout
 }
