@@ -19,6 +19,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
+// nonRoot is the user and group that the chart's pods run as too.
+const nonRoot = "65532:65532"
+
 var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}
 
 func main() {
@@ -52,7 +55,7 @@ func pack(binary, tagText, output string) error {
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: []string{"/rotator"}, User: "65532:65532"},
+		Config: v1.Config{Entrypoint: []string{"/rotator"}, User: nonRoot},
 	})
 	if err != nil {
 		return err

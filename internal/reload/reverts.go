@@ -19,31 +19,42 @@ const (
 
 // noticeReverts tells an undo, which must hold, from a tool that overwrites the
 // template, which is given a few more tries.
-func (p *Plan) noticeReverts(undone bool) {
-	reverts, delivery := &p.next.Reverts, p.next.Delivery
-	expired := reverts.Count < maxReverts && p.Now.Sub(reverts.Last) > revertMemory
-	if p.newRollout || reverts.Of != p.Fingerprint || expired && reverts.Count > 0 && p.pinLost() {
-		*reverts = record.Reverts{}
+func (p *Plan) noticeReverts(recordUndone bool) {
+	if p.fightIsOver() {
+		p.next.Reverts = record.Reverts{}
 	}
-	undone = undone || p.pinSwapped()
-	stampLost := delivery != nil && delivery.Stamp != "" && delivery.Stamp != p.Workload.Template.Annotations[record.Stamp]
+	delivery := p.next.Delivery
+	stampLost := delivery.StampLostFrom(p.Workload.Template.Annotations) && !p.newRollout
 	calledOff := delivery != nil && delivery.Evicts && p.Policy.Action == policy.None
-	if calledOff || p.pinSwapped() || stampLost && !p.newRollout {
+	if stampLost || calledOff || p.pinSwapped() {
 		p.next.Delivery = nil
 	}
 
+	undone := recordUndone || p.pinSwapped()
 	stampReverted := stampLost && !undone
-	if !p.newRollout && (stampReverted || p.pinLost()) {
-		*reverts = record.Reverts{Count: reverts.Count + 1, Of: p.Fingerprint, Last: p.Now.UTC().Truncate(time.Second)}
-		if stampReverted {
-			p.markUndelivered(delivery.Changed)
-		}
-		// Only a Deployment's undo brings its record back. Of the others', nothing tells it from a revert.
-		if p.Workload.Kind != workload.Deployment && !p.pinLost() {
-			reverts.Count = maxReverts
-		}
+	pinReverted := p.pinLost() && !p.newRollout
+	if stampReverted {
+		p.markUndelivered(delivery.Changed)
 	}
-	p.Stopped = reverts.Count >= maxReverts
+	if stampReverted || pinReverted {
+		count := p.next.Reverts.Count + 1
+		// Only a Deployment's undo brings its record back. Of the others', nothing tells it from a revert.
+		if p.Workload.Kind != workload.Deployment && !pinReverted {
+			count = maxReverts
+		}
+		p.next.Reverts = record.Reverts{Count: count, Of: p.Fingerprint, Last: p.Now.UTC().Truncate(time.Second)}
+	}
+	p.Stopped = p.next.Reverts.Count >= maxReverts
+}
+
+// fightIsOver reports whether the reverts that were counted so far have ceased to matter.
+func (p *Plan) fightIsOver() bool {
+	reverts := p.next.Reverts
+	if p.newRollout || reverts.Of != p.Fingerprint {
+		return true
+	}
+	stopped := reverts.Count >= maxReverts
+	return !stopped && p.pinLost() && p.Now.Sub(reverts.Last) > revertMemory
 }
 
 func (p *Plan) markUndelivered(ids []string) {

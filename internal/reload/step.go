@@ -30,11 +30,12 @@ func (p *Plan) Keep() Step { return p.step(nil) }
 
 // Action returns how these changes would reach the pods.
 func (p *Plan) Action(changed []Input) policy.Action {
-	pinned := func(input Input) bool { _, pinned := p.Pin(input.Ref); return pinned }
+	needsNewPods := slices.ContainsFunc(changed, func(input Input) bool { return !input.InPlace })
+	needsNewTemplate := slices.ContainsFunc(changed, p.isPinned)
 	switch {
-	case p.Policy.Action == policy.Notify && !slices.ContainsFunc(changed, func(input Input) bool { return !input.InPlace }):
+	case p.Policy.Action == policy.Notify && !needsNewPods:
 		return policy.Notify
-	case p.Policy.Action == policy.Evict && !slices.ContainsFunc(changed, pinned):
+	case p.Policy.Action == policy.Evict && !needsNewTemplate:
 		return policy.Evict
 	}
 	return policy.Restart
@@ -49,9 +50,11 @@ func (p *Plan) Deliver(changed []Input) Step {
 	step := p.step(renew)
 	step.Action = p.Action(changed)
 	live := func(input Input) bool { return step.Record.Pins[input.Object().String()] == "" }
+	// The pods get more than what changed: all that the action reaches, unless an old copy stands in for it.
 	for _, input := range p.Inputs {
 		reached := input.InPlace || step.Action != policy.Notify
-		if reached && input.Current != "" && (live(input) || slices.Contains(renew, input.Object())) {
+		fresh := live(input) || slices.Contains(renew, input.Object())
+		if reached && fresh && input.Current != "" {
 			step.Record.Digests[input.ID()] = input.Current
 		}
 	}
@@ -82,6 +85,7 @@ func IDs(inputs []Input) []string {
 	return ids
 }
 
+// step records the baselines and chooses the pins, with new copies of the objects to renew.
 func (p *Plan) step(renew []consumers.Ref) Step {
 	step := Step{Record: p.next, Action: policy.None}
 	step.Record.Digests = map[string]string{}
@@ -124,22 +128,16 @@ func (p *Plan) Commit(ctx context.Context, api client.Client, step Step) (*recor
 			return nil, err
 		}
 	}
+	var err error
 	switch step.Action {
 	case policy.Notify:
-		if err := p.Workload.Nudge(ctx, api, p.Fingerprint); err != nil {
-			return nil, err
-		}
+		err = p.Workload.Nudge(ctx, api, p.Fingerprint)
 	case policy.Evict:
-		pods, err := p.Workload.Pods(ctx, api)
-		if err != nil {
-			return nil, err
-		}
-		// Pods' own times, because this machine's clock may differ from the API server's.
-		for _, pod := range pods {
-			if delivery := step.Record.Delivery; pod.CreationTimestamp.After(delivery.EvictsUntil) {
-				delivery.EvictsUntil = pod.CreationTimestamp.UTC()
-			}
-		}
+		// A pod's own time, because this machine's clock may differ from the API server's.
+		step.Record.Delivery.EvictsUntil, err = p.Workload.YoungestPodTime(ctx, api)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if !p.Advances(step) && !p.LostRecord() {
 		return nil, nil

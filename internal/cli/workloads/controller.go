@@ -53,7 +53,7 @@ until it is stopped, usually from the Helm chart.`,
 	flags.DurationVar(&o.LeaseDuration, "lease-duration", 15*time.Second, "how long a dead leader holds the lease")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", "127.0.0.1:8080", "the `address` of /metrics; 0 for none")
 	flags.StringVar(&o.HealthAddress, "health-address", "127.0.0.1:8081", "the `address` of /healthz and /readyz; 0 for none")
-	flags.StringVar(&o.WebhookAddress, "webhook-address", "0", "the `address` of the webhook that pins snapshots; 0 for none")
+	flags.StringVar(&o.WebhookAddress, "webhook-address", controller.Off, "the `address` of the webhook that pins snapshots; 0 for none")
 	flags.StringVar(&o.WebhookCertDir, "webhook-cert-dir", "", "the `directory` with the webhook's tls.crt and tls.key")
 	c.log.add(command)
 	c.kube.add(command)
@@ -67,7 +67,7 @@ func (c *controllerCommand) run(command *cobra.Command, _ []string) error {
 		return misuse(command, "--debounce and --max-rollouts cannot be negative")
 	case min(o.RolloutTimeout, o.CollectEvery, o.LeaseDuration) < time.Second:
 		return misuse(command, "--rollout-timeout, --collect-every and --lease-duration must be at least 1s")
-	case o.WebhookAddress != "0" && o.WebhookCertDir == "":
+	case o.WebhookAddress != controller.Off && o.WebhookCertDir == "":
 		return misuse(command, "--webhook-address needs --webhook-cert-dir")
 	case command.Flags().Changed("namespaces") && len(o.Namespaces) == 0:
 		return misuse(command, "--namespaces is empty; leave it out to watch every namespace")
@@ -83,7 +83,8 @@ func (c *controllerCommand) run(command *cobra.Command, _ []string) error {
 	if len(o.Namespaces) == 0 && c.kube.overrides.Context.Namespace != "" {
 		o.Namespaces = []string{namespace}
 	}
-	o.LeaseNamespace, o.Defaults.NoSnapshots = cmp.Or(o.LeaseNamespace, namespace), !c.snapshots
+	o.LeaseNamespace = cmp.Or(o.LeaseNamespace, namespace)
+	o.Defaults.NoSnapshots = !c.snapshots
 	logger := logr.FromSlogHandler(log.Handler())
 	ctrllog.SetLogger(logger)
 	return controller.Run(command.Context(), config, o, logger)

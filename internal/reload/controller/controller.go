@@ -22,6 +22,9 @@ import (
 	"rotator/internal/reload/snapshot"
 )
 
+// Off, as an address, turns that server off.
+const Off = "0"
+
 // Options are the flags of `rotator controller`.
 type Options struct {
 	Scope
@@ -35,7 +38,7 @@ type Options struct {
 	LeaseName      string
 	LeaseDuration  time.Duration
 
-	MetricsAddress string // "0" turns each of the three off
+	MetricsAddress string
 	HealthAddress  string
 	WebhookAddress string
 	WebhookCertDir string
@@ -94,7 +97,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, log logr.Log
 }
 
 func webhookServer(options Options) (webhook.Server, error) {
-	if options.WebhookAddress == "0" {
+	if options.WebhookAddress == Off {
 		return nil, nil
 	}
 	host, portText, err := net.SplitHostPort(options.WebhookAddress)
@@ -103,29 +106,4 @@ func webhookServer(options Options) (webhook.Server, error) {
 		return nil, fmt.Errorf("the webhook's address %q is not [HOST]:PORT", options.WebhookAddress)
 	}
 	return webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: options.WebhookCertDir}), nil
-}
-
-// collect sweeps for unused snapshots. With none in the cache it asks the API server nothing.
-func (r *reconciler) collect(ctx context.Context, log logr.Logger) error {
-	collector := snapshot.Collector{API: r.api}
-	ticker := time.NewTicker(r.options.CollectEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-		copies := r.sources.copies()
-		for namespace := range copies {
-			if !r.namespaceInScope(ctx, namespace) {
-				delete(copies, namespace)
-			}
-		}
-		deleted, err := collector.Sweep(ctx, copies)
-		copiesCollected.Add(float64(deleted))
-		if err != nil && ctx.Err() == nil {
-			log.Error(err, "cannot collect snapshots")
-		}
-	}
 }

@@ -56,7 +56,8 @@ func (e *evictions) run(ctx context.Context, w workload.Workload, delivery recor
 			return
 		}
 		e.mutex.Lock()
-		if r.progress.Done = err == nil; err != nil {
+		r.progress.Done = err == nil
+		if err != nil {
 			r.progress.Stuck = err.Error()
 		}
 		e.mutex.Unlock()

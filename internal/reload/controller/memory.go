@@ -24,10 +24,10 @@ type memory struct {
 	uid         types.UID
 	patchedFrom string // the resource version that the last patch replaced
 	record      string // the last one written
-	restores    int    // of that record, since
+	restores    int    // how often in a row that record had to be put back
 	warned      []note
 
-	fingerprint             string
+	fingerprint             string // of the changes that are gathering; empty if none are
 	firstChange, lastChange time.Time
 }
 
@@ -43,10 +43,13 @@ func (m *memory) debounce(plan *reload.Plan) time.Duration {
 	if slices.ContainsFunc(plan.Changed, func(input reload.Input) bool { return plan.Objects.Get(input.Object()) == nil }) {
 		period = max(period, deletionGrace)
 	}
-	return period + min(m.lastChange.Sub(plan.Now), m.firstChange.Add(maxPostponement).Sub(plan.Now))
+	untilQuiet := m.lastChange.Add(period).Sub(plan.Now)
+	untilLimit := m.firstChange.Add(period + maxPostponement).Sub(plan.Now)
+	return max(0, min(untilQuiet, untilLimit))
 }
 
-func (m *memory) settle() { m.fingerprint = "" }
+// endDebounce lets the next change begin a wait of its own.
+func (m *memory) endDebounce() { m.fingerprint = "" }
 
 // memories hands each workload's memory to the one worker that has the workload.
 type memories struct {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"rotator/internal/reload/policy"
 	"rotator/internal/reload/workload"
 )
 
@@ -36,8 +37,11 @@ var (
 	})
 )
 
-// maxMessage stays under the API server's limit for an Event.
-const maxMessage = 1000
+// These stay within the API server's limits for an Event.
+const (
+	maxMessage = 1000
+	maxAction  = 128
+)
 
 // note is something to tell a workload's owner.
 type note struct {
@@ -52,6 +56,12 @@ func normal(reason, format string, args ...any) note {
 
 func warning(reason, format string, args ...any) note {
 	return note{corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...), "Deliver"}
+}
+
+func badAnnotation(problem policy.Problem) note {
+	n := warning("BadAnnotation", "%s", problem)
+	n.action = problem.Annotation[:min(len(problem.Annotation), maxAction)]
+	return n
 }
 
 func (r *reconciler) tell(ctx context.Context, w workload.Workload, notes ...note) {

@@ -61,9 +61,7 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 	wishes, managed := r.policyOf(w)
 	t := &turn{reconciler: r, memory: m}
 	for _, problem := range wishes.Problems {
-		bad := warning("BadAnnotation", "%s", problem)
-		bad.action = problem.Annotation[:min(len(problem.Annotation), 128)]
-		t.problems = append(t.problems, bad)
+		t.problems = append(t.problems, badAnnotation(problem))
 	}
 	if managed {
 		err = t.take(ctx, w, wishes)
@@ -71,7 +69,7 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 		r.letGo(id)
 	}
 
-	// After each of these, the event that explains it is on its way.
+	// Each of these means that a cache is behind, which is no failure to report.
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, snapshot.ErrSourceChanged) {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
@@ -89,7 +87,14 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 // policyOf also keeps a workload whose annotations are gone, until it is unpinned.
 func (r *reconciler) policyOf(w workload.Workload) (wishes policy.Policy, managed bool) {
 	wishes = policy.Parse(w.Object.GetAnnotations(), w.Template.Annotations, r.options.Defaults)
-	return wishes, wishes.Managed || w.Record() != "" && slices.ContainsFunc(consumers.Uses(&w.Template.Spec), func(use consumers.Use) bool {
+	if wishes.Managed {
+		return wishes, true
+	}
+	return wishes, w.Record() != "" && namesACopy(w)
+}
+
+func namesACopy(w workload.Workload) bool {
+	return slices.ContainsFunc(consumers.Uses(&w.Template.Spec), func(use consumers.Use) bool {
 		_, isCopy := snapshot.SourceOf(use.Ref().Object())
 		return isCopy
 	})

@@ -64,7 +64,8 @@ func (r *reconciler) inScope(ctx context.Context, w workload.Workload) bool {
 
 func (r *reconciler) namespaceInScope(ctx context.Context, name string) bool {
 	scope := r.options.Scope
-	if slices.Contains(scope.IgnoreNamespaces, name) || len(scope.Namespaces) > 0 && !slices.Contains(scope.Namespaces, name) {
+	listed := len(scope.Namespaces) == 0 || slices.Contains(scope.Namespaces, name)
+	if !listed || slices.Contains(scope.IgnoreNamespaces, name) {
 		return false
 	}
 	if scope.NamespaceSelector.Empty() {

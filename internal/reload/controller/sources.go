@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -76,8 +76,9 @@ func toDigest(item any) (any, error) {
 func digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContextFunc {
 	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 		all := &metainternal.List{}
-		for next, more := "", true; more; more = next != "" {
-			page, err := list(ctx, metav1.ListOptions{Limit: pageSize, Continue: next})
+		options := metav1.ListOptions{Limit: pageSize}
+		for {
+			page, err := list(ctx, options)
 			if err != nil {
 				return nil, err
 			}
@@ -88,9 +89,11 @@ func digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContex
 				return nil, err
 			}
 			position := page.(metav1.ListInterface)
-			all.ResourceVersion, next = position.GetResourceVersion(), position.GetContinue()
+			all.ResourceVersion, options.Continue = position.GetResourceVersion(), position.GetContinue()
+			if options.Continue == "" {
+				return all, nil
+			}
 		}
-		return all, nil
 	}
 }
 
@@ -187,9 +190,9 @@ func (v namespaceView) Get(ref consumers.Ref) *digest.Object {
 
 func (v namespaceView) Names(kind consumers.Kind) []string {
 	keys, _ := v.indexers[kind].IndexKeys(toolscache.NamespaceIndex, v.namespace)
-	names := slices.Clone(keys)
+	names := make([]string, len(keys))
 	for i, key := range keys {
-		names[i] = key[len(v.namespace)+1:]
+		names[i] = strings.TrimPrefix(key, v.namespace+"/")
 	}
 	return names
 }

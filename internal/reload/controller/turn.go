@@ -10,6 +10,7 @@ import (
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
+	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
 )
 
@@ -24,7 +25,7 @@ type turn struct {
 
 	queued   bool          // it waits for a place under the cap
 	again    time.Duration // when to look next; 0 for when something changes
-	problems []note        // that last
+	problems []note        // lasting ones, each told once
 	news     []note        // to tell once the step is written
 	ended    time.Duration // how long a delivery took that ends with this step
 }
@@ -40,7 +41,11 @@ func (t *turn) take(ctx context.Context, w workload.Workload, wishes policy.Poli
 		t.announce(step)
 	} else {
 		step = t.plan.Keep()
-		t.follow(ctx, &step)
+		if t.plan.EditsTemplate(step) {
+			t.announcePins(step)
+		} else if step.Record.Delivery != nil {
+			step.Record.Delivery = t.follow(ctx, *step.Record.Delivery)
+		}
 	}
 	if err := live.Err(); err != nil {
 		return err
@@ -62,6 +67,7 @@ func (t *turn) take(ctx context.Context, w workload.Workload, wishes policy.Poli
 	return nil
 }
 
+// mayDeliver reports whether there are changes to deliver now. If they must wait, it notes why.
 func (t *turn) mayDeliver() bool {
 	plan := t.plan
 	changed := strings.Join(reload.IDs(plan.Changed), ", ")
@@ -74,13 +80,17 @@ func (t *turn) mayDeliver() bool {
 		t.problems = append(t.problems, warning("Held",
 			"%s changed, but new pods could not start without %s", changed, strings.Join(plan.Missing, ", ")))
 	case len(plan.Changed) > 0:
-		if t.again = max(t.memory.debounce(plan), 0); t.again > 0 {
+		t.again = t.memory.debounce(plan)
+		if t.again > 0 {
 			return false
 		}
-		t.queued = plan.Action(plan.Changed) != policy.Notify && !t.rollouts.acquire(plan.Workload.ID)
+		if plan.Action(plan.Changed) == policy.Notify {
+			return true // it replaces no pod, so the cap does not apply
+		}
+		t.queued = !t.rollouts.acquire(plan.Workload.ID)
 		return !t.queued
 	}
-	t.memory.settle()
+	t.memory.endDebounce()
 	return false
 }
 
@@ -91,22 +101,20 @@ func (t *turn) announce(step reload.Step) {
 	}
 }
 
-// follow notes the end or the stall of the delivery that is under way.
-func (t *turn) follow(ctx context.Context, step *reload.Step) {
-	if t.plan.EditsTemplate(*step) {
-		if pins := slices.Sorted(maps.Values(step.Record.Pins)); len(pins) > 0 {
-			t.news = append(t.news, normal("Pinned", "the pod template names %s", strings.Join(pins, ", ")))
-		} else {
-			t.news = append(t.news, normal("Unpinned", "the pod template names its sources again"))
-		}
-		return
+func (t *turn) announcePins(step reload.Step) {
+	if pins := slices.Sorted(maps.Values(step.Record.Pins)); len(pins) > 0 {
+		t.news = append(t.news, normal("Pinned", "the pod template names %s", strings.Join(pins, ", ")))
+	} else {
+		t.news = append(t.news, normal("Unpinned", "the pod template names its sources again"))
 	}
-	if step.Record.Delivery == nil {
-		return
-	}
-	delivery := *step.Record.Delivery
-	changed, age := strings.Join(delivery.Changed, ", "), t.plan.Now.Sub(delivery.Since)
-	progress, left := t.plan.Workload.Progress(), t.options.RolloutTimeout-age
+}
+
+// follow returns the delivery as it stands now, or nil once it has ended.
+func (t *turn) follow(ctx context.Context, delivery record.Delivery) *record.Delivery {
+	changed := strings.Join(delivery.Changed, ", ")
+	age := t.plan.Now.Sub(delivery.Since)
+	left := t.options.RolloutTimeout - age
+	progress := t.plan.Workload.Progress()
 	if delivery.Evicts {
 		progress = t.evictions.follow(ctx, t.plan.Workload, delivery)
 	} else if left <= 0 && progress.Stuck == "" {
@@ -115,15 +123,16 @@ func (t *turn) follow(ctx context.Context, step *reload.Step) {
 
 	switch {
 	case progress.Done:
-		step.Record.Delivery, t.ended = nil, age
+		t.ended = age
 		t.news = append(t.news, normal("Delivered", "every pod has the new %s", changed))
+		return nil
 	case progress.Stuck != "" && !delivery.Stalled:
 		delivery.Stalled = true
-		step.Record.Delivery = &delivery
 		t.news = append(t.news, warning("Stalled", "not every pod has the new %s: %s", changed, progress.Stuck))
 	case left > 0 && (t.again == 0 || left < t.again):
 		t.again = left
 	}
+	return &delivery
 }
 
 func (t *turn) commit(ctx context.Context, step reload.Step) error {
@@ -138,11 +147,13 @@ func (t *turn) commit(ctx context.Context, step reload.Step) error {
 		return err
 	}
 	t.memory.patchedFrom, t.memory.record = t.plan.Workload.Object.GetResourceVersion(), written.Encode()
-	if t.memory.restores++; !onlyRestores {
+	if onlyRestores {
+		t.memory.restores++
+	} else {
 		t.memory.restores = 0
 	}
 	if step.Action != policy.None {
-		t.memory.settle()
+		t.memory.endDebounce()
 	}
 	if t.ended > 0 {
 		deliverySeconds.Observe(t.ended.Seconds())

@@ -60,7 +60,8 @@ func (r *reconciler) watch(ctx context.Context, mgr manager.Manager) error {
 	return errors.Join(err, build.Complete(r))
 }
 
-// objectsOf is the reverse index. Every managed workload is under the namespace's key.
+// objectsOf is the reverse index. Every managed workload depends on the digest
+// key's Secret, so that Secret's users are all those of a namespace.
 func (r *reconciler) objectsOf(object client.Object) []string {
 	w := workload.Of(object)
 	wishes, managed := r.policyOf(w)
@@ -98,7 +99,8 @@ func (s startSource) Start(ctx context.Context, q queue) error {
 	s.evictions.wake = q.Add
 	return s.sources.onChange(func(namespace string, object consumers.Ref) {
 		source, _ := snapshot.SourceOf(object)
-		for _, ref := range []consumers.Ref{source, {Kind: object.Kind}} {
+		anyOfItsKind := consumers.Ref{Kind: object.Kind} // where workloads with a pattern are indexed
+		for _, ref := range []consumers.Ref{source, anyOfItsKind} {
 			for _, id := range s.usersOf(ctx, namespace, ref) {
 				q.Add(id)
 			}

@@ -23,6 +23,12 @@ var KeySecret = consumers.Ref{Kind: consumers.Secret, Name: "rotator-digest-key"
 // Absent is the digest of a key or an object that does not exist.
 const Absent = "absent"
 
+// The lengths of a digest and of a key's ID. Records hold both, so a change needs a new record.Version.
+const (
+	digestBytes = 8
+	idDigits    = 8
+)
+
 // Key makes digests that can be shown: without it, no value can be guessed from one.
 type Key struct{ secret []byte }
 
@@ -64,7 +70,7 @@ func EnsureKey(ctx context.Context, api client.Client, namespace string, objects
 }
 
 // ID tells keys apart.
-func (k Key) ID() string { return k.Digest("id", &Object{}, nil)[:8] }
+func (k Key) ID() string { return k.Digest("id", &Object{}, nil)[:idDigits] }
 
 // Digest covers the object's keys for which chosen is true. The label keeps
 // equal values in different places from having equal digests.
@@ -76,5 +82,5 @@ func (k Key) Digest(label string, object *Object, chosen func(key string) bool) 
 			fmt.Fprintf(mac, "%s\x00%s", sum.key, sum.value[:])
 		}
 	}
-	return hex.EncodeToString(mac.Sum(nil)[:8])
+	return hex.EncodeToString(mac.Sum(nil)[:digestBytes])
 }

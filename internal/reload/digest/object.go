@@ -49,7 +49,6 @@ type Objects interface {
 
 // Of digests a Secret or a ConfigMap.
 func Of(source client.Object) *Object {
-	secret, isSecret := source.(*corev1.Secret)
 	object := &Object{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: source.GetNamespace(), Name: source.GetName(),
@@ -59,7 +58,7 @@ func Of(source client.Object) *Object {
 			Ignored: source.GetAnnotations()["reloader.stakater.com/ignore"] == "true",
 			Matches: source.GetAnnotations()["reloader.stakater.com/match"] == "true",
 			Copy:    source.GetLabels()[CopyLabel] == "true",
-			Issued:  isSecret && secret.Type == corev1.SecretTypeServiceAccountToken || !isSecret && source.GetName() == "kube-root-ca.crt",
+			Issued:  isIssued(source),
 		},
 	}
 	values := consumers.Values(source)
@@ -68,6 +67,13 @@ func Of(source client.Object) *Object {
 		object.sums = append(object.sums, sum{key, sha256.Sum256(values[key])})
 	}
 	return object
+}
+
+func isIssued(source client.Object) bool {
+	if secret, isSecret := source.(*corev1.Secret); isSecret {
+		return secret.Type == corev1.SecretTypeServiceAccountToken
+	}
+	return source.GetName() == "kube-root-ca.crt"
 }
 
 // Empty returns an object of that kind to read into.
@@ -80,8 +86,11 @@ func Empty(kind consumers.Kind) client.Object {
 
 // Has reports whether the object exists, and has the key if one is named.
 func (o *Object) Has(key string) bool {
-	if o == nil || key == "" {
-		return o != nil
+	if o == nil {
+		return false
+	}
+	if key == "" {
+		return true
 	}
 	_, found := slices.BinarySearchFunc(o.sums, key, func(s sum, key string) int { return strings.Compare(s.key, key) })
 	return found

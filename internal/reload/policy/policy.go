@@ -45,7 +45,7 @@ type Defaults struct {
 
 // Policy is one workload's wishes.
 type Policy struct {
-	Managed  bool
+	Managed  bool // the controller looks after it
 	Action   Action
 	Debounce time.Duration
 	Snapshot Pinning
@@ -53,7 +53,7 @@ type Policy struct {
 
 	watch, ignore []consumers.Ref
 	wholeObject   bool
-	everyUse      bool
+	everyUse      bool // else Reloader's annotations choose the objects
 	reloader      map[consumers.Kind]reloaderRule
 }
 
@@ -92,8 +92,10 @@ func Parse(annotations, onTemplate map[string]string, defaults Defaults) Policy 
 			p.note(name, errors.New("it is on the pod template, and belongs in the workload's own metadata"))
 		}
 	}
-	p.everyUse = !reloaderChooses && (asked || defaults.All && !reloaderMentioned)
-	if p.Managed = p.everyUse || reloaderChooses; !p.Managed {
+	byDefault := defaults.All && !reloaderMentioned
+	p.Managed = asked || byDefault || reloaderChooses
+	p.everyUse = p.Managed && !reloaderChooses
+	if !p.Managed {
 		p.Action = None
 	}
 	return p
@@ -102,7 +104,8 @@ func Parse(annotations, onTemplate map[string]string, defaults Defaults) Policy 
 func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
 	switch name {
 	case OnChange:
-		if p.Action = Action(value); !slices.Contains([]Action{Restart, Evict, Notify, None}, p.Action) {
+		p.Action = Action(value)
+		if !slices.Contains([]Action{Restart, Evict, Notify, None}, p.Action) {
 			p.Action = None // a guess could restart what must not be
 			return fmt.Errorf("%q is not restart, evict, notify or none", value)
 		}
@@ -117,7 +120,7 @@ func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
 		p.Snapshot, err = parsePinning(split(value))
 	case Debounce:
 		err = p.parseDebounce(value)
-	case record.Annotation:
+	case record.Annotation: // rotator's own
 	default:
 		err = errors.New("no such annotation; there are on-change, watch, ignore, snapshot and debounce")
 	}

@@ -11,7 +11,19 @@ import (
 	"rotator/internal/reload/digest"
 )
 
-const reloaderDomain = "reloader.stakater.com"
+// Reloader's annotations on a workload.
+const (
+	reloaderDomain = "reloader.stakater.com"
+	reloaderAuto   = reloaderDomain + "/auto"
+	reloaderSearch = reloaderDomain + "/search"
+	reloaderPause  = "deployment." + reloaderDomain + "/pause-period"
+)
+
+func autoOf(kind consumers.Kind) string   { return string(kind) + "." + reloaderAuto }
+func reloadOf(kind consumers.Kind) string { return string(kind) + "." + reloaderDomain + "/reload" }
+func excludeOf(kind consumers.Kind) string {
+	return string(kind) + "s.exclude." + reloaderDomain + "/reload"
+}
 
 // Kinds are the kinds of object that a workload can use.
 var Kinds = []consumers.Kind{consumers.Secret, consumers.ConfigMap}
@@ -25,11 +37,16 @@ type reloaderRule struct {
 }
 
 func (r reloaderRule) choosesUsed(name string, object *digest.Object) bool {
-	return r.auto || r.search && object != nil && object.Matches || r.lists(name)
+	found := r.search && object != nil && object.Matches
+	return r.auto || found || r.lists(name)
 }
 
 func (r reloaderRule) lists(name string) bool {
 	return slices.Contains(r.names, name) || slices.ContainsFunc(r.patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) })
+}
+
+func (r reloaderRule) choosesAny() bool {
+	return r.auto || r.search || len(r.names) > 0 || len(r.patterns) > 0
 }
 
 // parseReloader reports whether the annotations choose any object, and whether
@@ -37,31 +54,33 @@ func (r reloaderRule) lists(name string) bool {
 func (p *Policy) parseReloader(annotations, onTemplate map[string]string) (chooses, mentioned bool) {
 	p.reloader = map[consumers.Kind]reloaderRule{}
 	for _, kind := range Kinds {
-		const auto, search = reloaderDomain + "/auto", reloaderDomain + "/search"
-		kindAuto, reload := string(kind)+"."+auto, string(kind)+"."+reloaderDomain+"/reload"
-		hasTrigger := func(in map[string]string) bool {
-			return slices.ContainsFunc([]string{auto, search, kindAuto, reload}, func(name string) bool { _, has := in[name]; return has })
-		}
 		triggers := annotations
-		if !hasTrigger(annotations) {
+		if !hasTrigger(annotations, kind) {
 			triggers = onTemplate
 		}
-
 		rule := reloaderRule{
-			auto:     p.isTrue(triggers, auto) || p.isTrue(triggers, kindAuto),
-			search:   triggers[search] == "true",
-			excluded: split(annotations[string(kind)+"s.exclude."+reloaderDomain+"/reload"]),
+			auto:     p.isTrue(triggers, reloaderAuto) || p.isTrue(triggers, autoOf(kind)),
+			search:   triggers[reloaderSearch] == "true",
+			excluded: split(annotations[excludeOf(kind)]),
 		}
-		p.note(reload, rule.parsePatterns(triggers[reload]))
+		p.note(reloadOf(kind), rule.parsePatterns(triggers[reloadOf(kind)]))
 		p.reloader[kind] = rule
-		chooses = chooses || rule.auto || rule.search || len(rule.names)+len(rule.patterns) > 0
-		mentioned = mentioned || hasTrigger(triggers)
+		chooses = chooses || rule.choosesAny()
+		mentioned = mentioned || hasTrigger(triggers, kind)
 	}
-	const pause = "deployment." + reloaderDomain + "/pause-period"
-	if value, has := annotations[pause]; has {
-		p.note(pause, p.parseDebounce(value))
+	if value, has := annotations[reloaderPause]; has {
+		p.note(reloaderPause, p.parseDebounce(value))
 	}
 	return chooses, mentioned
+}
+
+func hasTrigger(annotations map[string]string, kind consumers.Kind) bool {
+	for _, name := range []string{reloaderAuto, reloaderSearch, autoOf(kind), reloadOf(kind)} {
+		if _, has := annotations[name]; has {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *reloaderRule) parsePatterns(list string) (problems error) {
@@ -80,6 +99,7 @@ func (r *reloaderRule) parsePatterns(list string) (problems error) {
 	return problems
 }
 
+// isTrue notes a bad value once, though it is asked for each kind.
 func (p *Policy) isTrue(annotations map[string]string, name string) bool {
 	value, err := strconv.ParseBool(annotations[name])
 	noted := slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Annotation == name })

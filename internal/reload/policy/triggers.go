@@ -33,7 +33,10 @@ func (i Input) Digest(key digest.Key, object *digest.Object) string {
 		return digest.Absent
 	}
 	return key.Digest(i.ID(), object, func(name string) bool {
-		return name == i.Key || i.Key == "" && !slices.Contains(i.Except, name)
+		if i.Key != "" {
+			return name == i.Key
+		}
+		return !slices.Contains(i.Except, name)
 	})
 }
 
@@ -66,7 +69,8 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 	for _, ref := range p.listed(objects, recorded) {
 		used := slices.ContainsFunc(uses, func(use consumers.Use) bool { return use.Delivered() && use.Ref().Object() == ref })
 		object := objects.Get(ref)
-		if ours := ref == digest.KeySecret || object != nil && object.Copy; !ours && !used && !p.watches(ref) {
+		rotatorsOwn := ref == digest.KeySecret || object != nil && object.Copy
+		if !rotatorsOwn && !used && !p.watches(ref) {
 			add(Input{Ref: ref, OutlastsObject: true})
 		}
 	}
@@ -118,7 +122,8 @@ func (p Policy) watches(object consumers.Ref) bool {
 	return slices.ContainsFunc(p.watch, object.Overlaps)
 }
 
-func (p Policy) lessIgnored(input Input, object *digest.Object) (Input, bool) {
+// lessIgnored takes the ignored keys out of an input, and reports whether any of it is left.
+func (p Policy) lessIgnored(input Input, object *digest.Object) (rest Input, wanted bool) {
 	if object != nil && object.Ignored || slices.Contains(p.reloader[input.Kind].excluded, input.Name) {
 		return input, false
 	}

@@ -21,10 +21,10 @@ type Record struct {
 	// Serial rises with each write. `kubectl rollout undo` brings an old record
 	// back with the old template, and the highest one is the truth.
 	Serial   int               `json:"serial"`
-	Key      string            `json:"key"`
-	Manifest string            `json:"manifest"` // a hash of the template, less pins and stamp
-	Digests  map[string]string `json:"digests,omitempty"`
-	Pins     map[string]string `json:"pins,omitempty"` // the name of each object's copy
+	Key      string            `json:"key"`               // the ID of the key that made the digests
+	Manifest string            `json:"manifest"`          // a hash of the template, less pins and stamp
+	Digests  map[string]string `json:"digests,omitempty"` // by input
+	Pins     map[string]string `json:"pins,omitempty"`    // the name of each object's copy
 	Delivery *Delivery         `json:"delivery,omitempty"`
 	Reverts  Reverts           `json:"reverts,omitzero"`
 }
@@ -37,6 +37,12 @@ type Delivery struct {
 	Evicts      bool      `json:"evicts,omitempty"`
 	EvictsUntil time.Time `json:"evictsUntil,omitzero"` // when the youngest stale pod was made
 	Stalled     bool      `json:"stalled,omitempty"`
+}
+
+// StampLostFrom reports whether a pod template with these annotations lacks the
+// stamp that began the delivery, which may be nil.
+func (d *Delivery) StampLostFrom(annotations map[string]string) bool {
+	return d != nil && d.Stamp != "" && d.Stamp != annotations[Stamp]
 }
 
 // Reverts counts how often something took back an edit of the template.
@@ -72,8 +78,11 @@ func Latest(own string, elsewhere []string) (latest Record, undone bool) {
 			latest = other
 		}
 	}
-	if own != "" && current.Key == "" {
+	switch {
+	case own == "":
+		return latest, false
+	case current.Key == "": // of an unknown version, which makes for a new baseline
 		return Record{Serial: latest.Serial}, false
 	}
-	return latest, own != "" && current.Serial < latest.Serial
+	return latest, current.Serial < latest.Serial
 }

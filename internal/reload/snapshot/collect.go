@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +15,10 @@ import (
 	"rotator/internal/reload/digest"
 )
 
-// holders are the kinds that can name a copy, each before those that it creates.
+const pageSize = 100
+
+// holders are the kinds that can name a copy. Each is listed before those that it
+// creates, so a name that is handed down during a sweep is seen in one or the other.
 var holders = []schema.GroupVersionKind{
 	{Group: "apps", Version: "v1", Kind: "DeploymentList"},
 	{Group: "apps", Version: "v1", Kind: "StatefulSetList"},
@@ -50,7 +54,8 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 			continue
 		}
 		for _, one := range stored {
-			if _, isCopy := SourceOf(one.Ref); !isCopy || named[one.Name[len(one.Name)-suffixLength:]] {
+			source, isCopy := SourceOf(one.Ref)
+			if !isCopy || named[strings.TrimPrefix(one.Name, source.Name)] {
 				continue
 			}
 			c.unused[one.UID] = true
@@ -75,10 +80,11 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 func (c *Collector) namedSuffixes(ctx context.Context, namespace string) (map[string]bool, error) {
 	named := map[string]bool{}
 	for _, kind := range holders {
-		for next, more := "", true; more; more = next != "" {
+		next := ""
+		for {
 			page := &unstructured.UnstructuredList{}
 			page.SetGroupVersionKind(kind)
-			if err := c.API.List(ctx, page, client.InNamespace(namespace), client.Limit(100), client.Continue(next)); err != nil {
+			if err := c.API.List(ctx, page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
 				return nil, fmt.Errorf("cannot tell which copies the namespace %s uses: %w", namespace, err)
 			}
 			text, err := page.MarshalJSON()
@@ -89,6 +95,9 @@ func (c *Collector) namedSuffixes(ctx context.Context, namespace string) (map[st
 				named[string(suffix)] = true
 			}
 			next = page.GetContinue()
+			if next == "" {
+				break
+			}
 		}
 	}
 	return named, nil

@@ -18,7 +18,7 @@ func (s *Survey) judge(plan *reload.Plan, pods []corev1.Pod) (state report.Fresh
 	copyName, pinned := plan.Pin(s.Subject)
 	for _, input := range s.concerned(plan.Inputs) {
 		switch {
-		case pinned && input.Digest(plan.Key, plan.Objects.Get(consumers.Ref{Kind: input.Kind, Name: copyName})) != input.Current:
+		case pinned && !copyIsCurrent(plan, input, copyName):
 			return report.Stale, "pinned to " + copyName
 		case pinned || input.Recorded == input.Current || s.startedAfterWrite(pods, input.Key, subject):
 			if state == report.Unaffected {
@@ -36,6 +36,27 @@ func (s *Survey) judge(plan *reload.Plan, pods []corev1.Pod) (state report.Fresh
 	return state, detail
 }
 
+// judgePod has only the pod's age to go by.
+func (s *Survey) judgePod(pod corev1.Pod, subject *digest.Object) (state report.Freshness, detail string) {
+	state = report.Unaffected
+	for _, use := range consumers.Uses(&pod.Spec) {
+		source, pinned := sourceOf(use)
+		if !use.Delivered() || !source.Overlaps(s.Subject) {
+			continue
+		}
+		if pinned || !s.startedAfterWrite([]corev1.Pod{pod}, use.Key, subject) {
+			return report.Unknown, "restart it by hand"
+		}
+		state = report.Current
+	}
+	return state, ""
+}
+
+func copyIsCurrent(plan *reload.Plan, input reload.Input, copyName string) bool {
+	copied := plan.Objects.Get(consumers.Ref{Kind: input.Kind, Name: copyName})
+	return input.Digest(plan.Key, copied) == input.Current
+}
+
 func underWay(plan *reload.Plan) bool {
 	delivery := plan.Delivery()
 	return delivery != nil && (delivery.Evicts || !plan.Workload.Progress().Done)
@@ -44,6 +65,8 @@ func underWay(plan *reload.Plan) bool {
 // startedAfterWrite proves that pods are current without a record. It needs a key
 // that exists, because the API server notes when a key is set and not when one is removed.
 func (s *Survey) startedAfterWrite(pods []corev1.Pod, key string, subject *digest.Object) bool {
-	return len(pods) > 0 && key != "" && subject.Has(key) && !s.writtenAt.IsZero() &&
-		!slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !pod.CreationTimestamp.After(s.writtenAt) })
+	if len(pods) == 0 || key == "" || !subject.Has(key) || s.writtenAt.IsZero() {
+		return false
+	}
+	return !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !pod.CreationTimestamp.After(s.writtenAt) })
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/wait"
+	kubewait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"rotator/internal/exit"
@@ -19,11 +19,11 @@ import (
 	"rotator/internal/reload/workload"
 	"rotator/internal/report"
 	"rotator/internal/restart"
-	patient "rotator/internal/wait"
+	"rotator/internal/wait"
 )
 
 // A rollout changes a workload's status often, and each change is a conflict.
-var onConflict = wait.Backoff{Steps: 20, Duration: 20 * time.Millisecond, Factor: 1.2, Jitter: 1}
+var onConflict = kubewait.Backoff{Steps: 20, Duration: 20 * time.Millisecond, Factor: 1.2, Jitter: 1}
 
 // Pace bounds a restart.
 type Pace struct {
@@ -133,32 +133,34 @@ func (s *Survey) deliver(ctx context.Context, id workload.ID) error {
 	return err
 }
 
+// await follows the recorded delivery to its end, evicting if it says so, and then takes it off the record.
 func (s *Survey) await(ctx context.Context, id workload.ID, timeout time.Duration) error {
-	loop := patient.Loop{Every: 500 * time.Millisecond, Patience: timeout}
-	return loop.Until(ctx, func(ctx context.Context) (patient.State, error) {
+	loop := wait.Loop{Every: 500 * time.Millisecond, Patience: timeout}
+	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
 		w, err := workload.Get(ctx, s.API, id)
 		if err != nil {
-			return patient.State{}, err
+			return wait.State{}, err
 		}
 		stored := record.Decode(w.Record())
-		switch progress := w.Progress(); {
+		progress := w.Progress()
+		switch {
 		case stored.Delivery == nil:
-			return patient.State{}, nil
+			return wait.State{}, nil
 		case stored.Delivery.Evicts:
 			if err := w.Evict(ctx, s.API, stored.Delivery.EvictsUntil, restart.Options{Patience: timeout}); err != nil {
-				return patient.State{}, err
+				return wait.State{}, err
 			}
-		case stored.Delivery.Stamp != "" && stored.Delivery.Stamp != w.Template.Annotations[record.Stamp]:
-			return patient.State{}, exit.Failed.Errorf("something took the restart back").
+		case stored.Delivery.StampLostFrom(w.Template.Annotations):
+			return wait.State{}, exit.Failed.Errorf("something took the restart back").
 				WithHint("if a tool manages the pod template, annotate the workload with rotator/on-change: evict")
 		case progress.Stuck != "":
-			return patient.State{}, exit.Failed.Errorf("the rollout has stalled: %s", progress.Stuck).
+			return wait.State{}, exit.Failed.Errorf("the rollout has stalled: %s", progress.Stuck).
 				WithHint("mend that or undo the rollout, then run the same command again")
 		case !progress.Done:
-			return patient.State{For: "its rollout", Hint: "look at its new pods"}, nil
+			return wait.State{For: "its rollout", Hint: "look at its new pods"}, nil
 		}
 		stored.Delivery = nil
 		stored.Serial++
-		return patient.State{}, w.Write(ctx, s.API, w.Template, stored)
+		return wait.State{}, w.Write(ctx, s.API, w.Template, stored)
 	})
 }

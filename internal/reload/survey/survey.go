@@ -33,7 +33,7 @@ type Survey struct {
 	Consumers []report.Consumer
 	Notes     []string
 
-	workloads []workload.ID // the first Consumers
+	workloads []workload.ID // the first of Consumers are these, in this order
 	exists    bool
 	writtenAt time.Time
 }
@@ -116,8 +116,7 @@ func (s *Survey) assess(w workload.Workload, objects *digest.Live, key digest.Ke
 func (s *Survey) usesIn(spec *corev1.PodSpec, inputs []reload.Input) []report.Use {
 	var uses []report.Use
 	for _, use := range consumers.Uses(spec) {
-		source, pinned := snapshot.SourceOf(use.Ref().Object())
-		source.Key = use.Key
+		source, pinned := sourceOf(use)
 		if source.Overlaps(s.Subject) || use.Ref().Overlaps(s.Subject) {
 			uses = append(uses, report.Use{Via: string(use.Via), Key: use.Key, Container: use.Container, InPlace: use.InPlace() && !pinned})
 		}
@@ -128,6 +127,14 @@ func (s *Survey) usesIn(spec *corev1.PodSpec, inputs []reload.Input) []report.Us
 	return uses
 }
 
+// sourceOf returns what the use would read if it were not pinned to a copy.
+func sourceOf(use consumers.Use) (source consumers.Ref, pinned bool) {
+	source, pinned = snapshot.SourceOf(use.Ref().Object())
+	source.Key = use.Key
+	return source, pinned
+}
+
+// concerned keeps the inputs that cover some of the subject.
 func (s *Survey) concerned(inputs []reload.Input) []reload.Input {
 	return slices.DeleteFunc(slices.Clone(inputs), func(input reload.Input) bool {
 		return !input.Overlaps(s.Subject) || slices.Contains(input.Except, s.Subject.Key)
@@ -144,24 +151,17 @@ func (s *Survey) doubtAll(err error) {
 	}
 }
 
+// addPods lists the pods that belong to none of the workloads.
 func (s *Survey) addPods(pods []corev1.Pod, subject *digest.Object) {
 	for _, pod := range pods {
 		uses := s.usesIn(&pod.Spec, nil)
 		if len(uses) == 0 || !s.Selector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		consumer := report.Consumer{Kind: "Pod", Name: pod.Name, Uses: uses, State: report.Unaffected}
+		consumer := report.Consumer{Kind: "Pod", Name: pod.Name, Uses: uses}
+		consumer.State, consumer.Detail = s.judgePod(pod, subject)
 		if owner := metav1.GetControllerOfNoCopy(&pod); owner != nil {
 			consumer.Group = owner.Kind + " " + owner.Name
-		}
-		for _, use := range consumers.Uses(&pod.Spec) {
-			source, pinned := snapshot.SourceOf(use.Ref().Object())
-			if source.Key = use.Key; !use.Delivered() || !source.Overlaps(s.Subject) || consumer.State == report.Unknown {
-				continue
-			}
-			if consumer.State = report.Current; pinned || !s.startedAfterWrite([]corev1.Pod{pod}, use.Key, subject) {
-				consumer.State, consumer.Detail = report.Unknown, "restart it by hand"
-			}
 		}
 		s.Consumers = append(s.Consumers, consumer)
 	}

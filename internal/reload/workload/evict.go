@@ -31,15 +31,16 @@ func (w Workload) Evict(ctx context.Context, api client.Client, until time.Time,
 type evictor struct {
 	api  client.Client
 	list func() ([]corev1.Pod, error)
-	last []kube.Pod
-	err  error
+	last []kube.Pod // from the last list that worked
+	err  error      // of the latest list
 }
 
 func (e *evictor) PodsOf(kube.Workload) []kube.Pod {
-	var pods []corev1.Pod
-	if pods, e.err = e.list(); e.err == nil {
+	pods, err := e.list()
+	if err == nil {
 		e.last = trim(pods)
 	}
+	e.err = err
 	return slices.Clone(e.last)
 }
 
@@ -64,7 +65,7 @@ func trim(pods []corev1.Pod) []kube.Pod {
 		trimmed[i] = kube.Pod{
 			Ref: kube.Ref{Namespace: pod.Namespace, Name: pod.Name},
 			UID: string(pod.UID),
-			// One value for all, since they are of one workload, and not Bare.
+			// Any one value puts them in one queue. Only kube.Bare and kube.Job are special.
 			Workload:    kube.Workload{Kind: "workload"},
 			ScheduledAt: pod.CreationTimestamp.Time,
 			Terminating: pod.DeletionTimestamp != nil,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -44,6 +45,18 @@ func (w Workload) Pods(ctx context.Context, api client.Reader) ([]corev1.Pod, er
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !w.Owns(&pod) || Finished(&pod) }), nil
 }
 
+// YoungestPodTime returns when the last of the pods was made, or the zero time if there is none.
+func (w Workload) YoungestPodTime(ctx context.Context, api client.Reader) (time.Time, error) {
+	pods, err := w.Pods(ctx, api)
+	var youngest time.Time
+	for _, pod := range pods {
+		if pod.CreationTimestamp.After(youngest) {
+			youngest = pod.CreationTimestamp.UTC()
+		}
+	}
+	return youngest, err
+}
+
 // Nudge has the kubelets refresh the pods' volumes now, and not within a minute
 // or two. Repeating it with the same fingerprint does nothing.
 func (w Workload) Nudge(ctx context.Context, api client.Client, fingerprint string) error {
@@ -54,6 +67,6 @@ func (w Workload) Nudge(ctx context.Context, api client.Client, fingerprint stri
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, nudge, fingerprint))
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[nudge] == fingerprint })
 	return wait.Each(ctx, pods, func(pod corev1.Pod) error {
-		return client.IgnoreNotFound(api.Patch(ctx, &pod, patch, client.FieldOwner("rotator")))
+		return client.IgnoreNotFound(api.Patch(ctx, &pod, patch, fieldOwner))
 	})
 }

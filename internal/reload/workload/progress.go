@@ -53,7 +53,8 @@ func statefulSetProgress(s *appsv1.StatefulSet) Progress {
 	if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		partition = ptr.Deref(rolling.Partition, 0)
 	}
-	switch available := s.Status.AvailableReplicas >= wanted; {
+	available := s.Status.AvailableReplicas >= wanted
+	switch {
 	case s.Status.UpdatedReplicas >= wanted:
 		return Progress{Done: available}
 	case s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
@@ -65,7 +66,8 @@ func statefulSetProgress(s *appsv1.StatefulSet) Progress {
 }
 
 func daemonSetProgress(d *appsv1.DaemonSet) Progress {
-	switch wanted := d.Status.DesiredNumberScheduled; {
+	wanted := d.Status.DesiredNumberScheduled
+	switch {
 	case d.Status.UpdatedNumberScheduled >= wanted:
 		return Progress{Done: d.Status.NumberAvailable >= wanted}
 	case d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType:

@@ -18,6 +18,8 @@ import (
 	"rotator/internal/reload/record"
 )
 
+const fieldOwner = client.FieldOwner("rotator")
+
 // Kind is a kind of workload.
 type Kind string
 
@@ -137,5 +139,5 @@ func (w Workload) Write(ctx context.Context, api client.Writer, template *corev1
 	target, _ := w.Kind.Empty()
 	target.SetNamespace(w.Namespace)
 	target.SetName(w.Name)
-	return api.Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner("rotator"))
+	return api.Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch), fieldOwner)
 }

@@ -1,3 +1,4 @@
+{{/* Cut to 55, so that it is still a DNS label with "-webhook" after it. */}}
 {{- define "rotator.name" -}}
 {{- (contains "rotator" .Release.Name | ternary .Release.Name (printf "%s-rotator" .Release.Name)) | trunc 55 | trimSuffix "-" -}}
 {{- end -}}
@@ -20,27 +21,29 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* A role and its binding. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
 {{- define "rotator.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
-{{- range $binding := list false true }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}{{ if $binding }}Binding{{ end }}
-metadata:
-  name: {{ $.name }}
-  {{- with $.namespace }}
-  namespace: {{ . | quote }}
-  {{- end }}
-  labels: {{- include "rotator.labels" $.root | nindent 4 }}
-{{- if $binding }}
+kind: {{ $kind }}
+metadata: {{- include "rotator.grantMetadata" . | nindent 2 }}
+rules: {{- include .rules .root | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- include "rotator.grantMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ $.name }}
+  name: {{ .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "rotator.name" $.root }}
-    namespace: {{ $.root.Release.Namespace | quote }}
-{{- else }}
-rules: {{- include $.rules $.root | trim | nindent 2 }}
+    name: {{ include "rotator.name" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}
+
+{{- define "rotator.grantMetadata" -}}
+name: {{ .name }}
+{{- with .namespace }}
+namespace: {{ . | quote }}
 {{- end }}
-{{- end }}
+labels: {{- include "rotator.labels" .root | nindent 2 }}
 {{- end -}}

@@ -6,7 +6,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "rotator.labels" . | nindent 4 }}
   annotations:
-    # It reloads its certificate by itself.
+    # Opts out of restarts, even under `all`: the controller rereads its certificate by itself.
     reloader.stakater.com/auto: "false"
 spec:
   replicas: {{ .Values.replicas }}

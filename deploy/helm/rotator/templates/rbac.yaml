@@ -73,6 +73,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "rotator.labels" . | nindent 4 }}
 {{- include "rotator.grant" (dict "root" . "name" (print $name ".lease") "namespace" .Release.Namespace "rules" "rotator.leaseRules") }}
+{{- /* With no list, the one empty namespace makes a ClusterRole. */}}
 {{- range .Values.scope.namespaces | default (list "") }}
 {{- include "rotator.grant" (dict "root" $ "name" $name "namespace" . "rules" "rotator.workloadRules") }}
 {{- end }}
