@@ -46,7 +46,7 @@ func everyUse(s *space) {
 	s.secret("db", pairs{"a": "1", "b": "1"})
 	s.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {a: '1'}}")
 	var apps []app
-	for name, spec := range map[string][2]string{
+	for name, spec := range map[string]struct{ container, pod string }{
 		"env":       {envKey("db", "a"), ""},
 		"envfrom":   {"envFrom: [{secretRef: {name: db}}]", ""},
 		"volume":    {mount, volume},
@@ -58,7 +58,7 @@ func everyUse(s *space) {
 		"optional":  {"env: [{name: V, valueFrom: {secretKeyRef: {name: db, key: c, optional: true}}}]", ""},
 		"configmap": {"envFrom: [{configMapRef: {name: db}}]", ""},
 	} {
-		apps = append(apps, app{Name: name, Annotations: restarts, Container: spec[0], Pod: spec[1]})
+		apps = append(apps, app{Name: name, Annotations: restarts, Container: spec.container, Pod: spec.pod})
 	}
 	s.deploy(apps...)
 	elsewhere := s.newSpace(s.t, s.name+"-elsewhere", pairs{"controller": "shared"})
@@ -89,7 +89,7 @@ func quickEdits(s *space) {
 		time.Sleep(200 * time.Millisecond)
 	}
 	eventually(s.t, "rollouts", "api:1", s.rollouts)
-	s.settle()
+	s.settle() // with the next, this outlasts the debounce
 	s.expectRollouts("api:1")
 }
 
@@ -110,14 +110,22 @@ func deletedAndBack(s *space) {
 	s.secret("db", pairs{"a": "1"})
 	s.deploy(app{Name: "needs", Annotations: restarts, Container: envKey("db", "a")},
 		app{Name: "wants", Annotations: restarts, Container: "envFrom: [{secretRef: {name: db, optional: true}}]"})
-	for _, round := range [][2]string{{"1", ""}, {"2", "needs:1 wants:1"}} {
+	for _, round := range []struct{ value, rollouts string }{{"1", ""}, {"2", "needs:1 wants:1"}} {
 		s.delete(&corev1.Secret{ObjectMeta: s.meta("db")})
 		time.Sleep(time.Second) // beyond the debounce
-		s.secret("db", pairs{"a": round[0]})
-		s.expectRollouts(round[1])
+		s.secret("db", pairs{"a": round.value})
+		s.expectRollouts(round.rollouts)
 	}
 	s.delete(&corev1.Secret{ObjectMeta: s.meta("db")})
 	s.expectRollouts("needs:1 wants:2")
+}
+
+func helmReleasesAreNotSeen(s *space) {
+	s.create("{apiVersion: v1, kind: Secret, type: helm.sh/release.v1, metadata: {name: release}, stringData: {a: '1'}}")
+	s.deploy(app{Name: "api", Annotations: pairs{"rotator/watch": "secret/release"}})
+	s.set("release", "a", "2")
+	s.expectRollouts("")
+	expect(s.t, "recorded as absent", true, strings.Contains(s.record("api"), `"secret/release":"absent"`))
 }
 
 func otherKinds(s *space) {

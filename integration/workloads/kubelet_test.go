@@ -44,6 +44,7 @@ func TestOnARealKubelet(t *testing.T) {
 		programIsTold(c.newSpace(t, "watch", nil), "--from=secret/db, --dir=/db", "emptyDir: {medium: Memory}")
 	})
 	t.Run("a bad value", func(t *testing.T) { badValueStalls(c.newSpace(t, "bad-value", nil)) })
+	t.Run("a snapshot under a subPath", func(t *testing.T) { pinnedSubPathStarts(c.newSpace(t, "subpath", nil)) })
 }
 
 func programIsTold(s *space, source, volume string) {
@@ -63,6 +64,7 @@ func programIsTold(s *space, source, volume string) {
 	s.awaitRecords(api)
 	pod := s.awaitPods("api", 1)[0]
 
+	const ways = 3 // of being told: a file, a POST and a signal
 	var delays []time.Duration
 	for round := 1; round <= 5; round++ {
 		s.set("db", "b", fmt.Sprint(round)) // not a chosen key
@@ -70,9 +72,9 @@ func programIsTold(s *space, source, volume string) {
 		changed := time.Now()
 		s.set("db", "a", fmt.Sprint(round))
 		var lines []logLine
-		eventually(s.t, "notices", 3*round, func() int { lines = s.logOf(pod); return len(lines) })
+		eventually(s.t, "notices", ways*round, func() int { lines = s.logOf(pod); return len(lines) })
 		var told []string
-		for _, line := range lines[3*(round-1):] {
+		for _, line := range lines[ways*(round-1):] {
 			told = append(told, strings.ReplaceAll(line.text, secretMark, ""))
 		}
 		slices.Sort(told)
@@ -81,8 +83,7 @@ func programIsTold(s *space, source, volume string) {
 	}
 	slices.Sort(delays)
 	s.t.Logf("from a change to the last of its three notices: %v", delays)
-	// The median, because one pause of a busy machine says nothing about the product.
-	expect(s.t, "told within 2 s", true, delays[len(delays)/2] < 2*time.Second)
+	expect(s.t, "told within 2 s each time", true, slices.Max(delays) < 2*time.Second)
 
 	after := s.awaitPods("api", 1)[0]
 	expect(s.t, "the pod", pod.UID, after.UID)
@@ -113,6 +114,19 @@ func badValueStalls(s *space) {
 	s.kubectl("", "rollout", "undo", "deployment/api")
 	eventually(s.t, "pods after the undo", good, pods)
 	s.expectRollouts("api:3")
+}
+
+// The kubelet wants every item of a volume, even one that no container mounts.
+func pinnedSubPathStarts(s *space) {
+	s.secret("db", pairs{"a": "1", "b": "1"})
+	s.deploy(app{
+		Name: "api", Image: rotatorImage, Replicas: 1, Annotations: pinsDB,
+		Container: `command: [sleep, "3600"], volumeMounts: [{name: db, mountPath: /a, subPath: a}]`,
+		Pod:       "volumes: [{name: db, secret: {secretName: db, items: [{key: a, path: a}, {key: b, path: b}]}}]",
+	})
+	eventually(s.t, "a pinned pod is ready", true, func() bool {
+		return slices.ContainsFunc(s.pods("api"), func(pod corev1.Pod) bool { return isReady(pod) && pod.Spec.Volumes[0].Secret.SecretName != "db" })
+	})
 }
 
 type logLine struct {

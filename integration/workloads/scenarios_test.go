@@ -19,6 +19,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		"quick-edits":        quickEdits,
 		"missing-key":        missingKey,
 		"deleted-and-back":   deletedAndBack,
+		"helm-releases":      helmReleasesAreNotSeen,
 		"other-kinds":        otherKinds,
 		"evict":              evictWithinBudget,
 		"notify":             notifyInPlace,
@@ -38,6 +39,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		"whole-object":      wholeObjectAndFewestRights,
 		"scope":             scopes,
 		"webhook":           webhookPins,
+		"webhook-service":   webhookBehindItsService,
 		"pipeline":          pipelineWithoutController,
 		"sync":              syncThroughTheAPI,
 	}

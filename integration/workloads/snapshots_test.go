@@ -1,17 +1,14 @@
 package workloads
 
 import (
-	"encoding/base64"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -122,7 +119,11 @@ func snapshotsCollected(s *space) {
 		s.patch(workload, `{"spec": {"revisionHistoryLimit": 0}}`)
 	}
 	afterSweeps("copies that templates and a pod name", "1 2 y")
+	s.create(fmt.Sprintf(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: "@daily", suspend: true, `+
+		`jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: x, %s}]}}}}}}`, envKey(first, "a")))
 	s.delete(&corev1.Pod{ObjectMeta: s.meta("bare")})
+	afterSweeps("copies that templates and a CronJob name", "1 2 y")
+	s.delete(&batchv1.CronJob{ObjectMeta: s.meta("nightly")})
 	eventually(s.t, "copies that templates name", "2 y", s.copiedValues)
 
 	s.delete(&s.copies()[0])
@@ -142,50 +143,4 @@ func snapshotWithoutWebhook(s *space) {
 	s.kubectl(manifest, "apply", "-f", "-")
 	s.awaitEvent("api", "Reverted", "webhook")
 	s.expectRollouts("api:6")
-}
-
-func webhookPins(s *space) {
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	must(s.t, err)
-	dir, address := s.t.TempDir(), freeAddress(s.t)
-	must(s.t, os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600))
-	must(s.t, os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600))
-	release := s.installHere("webhook.enabled=true")
-	controller := release.start("--webhook-address="+address, "--webhook-cert-dir="+dir)
-	// The lab has no Services, so the chart's webhook gets the process's address.
-	release.webhook.Object["webhooks"].([]any)[0].(map[string]any)["clientConfig"] = map[string]any{
-		"url": "https://" + address + "/pin", "caBundle": base64.StdEncoding.EncodeToString(certificate),
-	}
-	must(s.t, s.api.Create(s.t.Context(), release.webhook))
-
-	s.secret("db", pairs{"a": "1"})
-	api := app{Name: "api", Replicas: 1, Annotations: pinsDB, Container: envKey("db", "a")}
-	held := app{Name: "held", Annotations: pairs{"rotator/snapshot": "secret/db", "rotator/on-change": "none"}, Container: envKey("db", "a")}
-	apply := func(flags ...string) string {
-		return s.kubectl(api.manifest()+"---"+held.manifest(), append([]string{"apply", "-f", "-"}, flags...)...)
-	}
-	eventually(s.t, "a dry run is pinned", true, func() bool { return strings.Contains(apply("--dry-run=server", "-o=yaml"), "db-rotator-") })
-	expect(s.t, "copies after a dry run", "", s.copiedValues())
-
-	apply()
-	s.awaitRecords(api, held)
-	apply()
-	s.expectRollouts("")
-	s.set("db", "a", "2")
-	s.expectRollouts("api:1")
-	apply()
-	s.expectRollouts("api:1")
-	s.kubectl("", "rollout", "undo", "deployment/api")
-	apply("--server-side", "--force-conflicts")
-	s.expectRollouts("api:2")
-	expect(s.t, "the values", "11", s.templateValue("api")+s.templateValue("held"))
-
-	held.Image = "localhost/app:2"
-	apply()
-	s.expectRollouts("api:2 held:1")
-	expect(s.t, "the value after a rollout", "2", s.templateValue("held"))
-
-	controller.kill()
-	api.Name = "while-down"
-	s.create(api.manifest())
 }

@@ -110,7 +110,8 @@ func (s *space) record(name string) string {
 // changes: it has delivered a later one, which has a longer debounce.
 func (s *space) settle() {
 	s.t.Helper()
-	if s.canaries++; s.canaries == 1 {
+	s.canaries++
+	if s.canaries == 1 {
 		s.secret("canary", pairs{"n": "0"})
 		s.deploy(app{Name: "canary", Labels: pairs{"team": "shop"}, Annotations: pairs{"rotator/watch": "secret/canary", "rotator/debounce": "1500ms"}})
 	}
