@@ -35,8 +35,7 @@ type S3 struct {
 type bucket struct {
 	*s3.Client
 	name       *string
-	encryption types.ServerSideEncryption
-	asked      bool // about its default encryption
+	encryption *types.ServerSideEncryption // nil until the bucket was asked
 }
 
 // NewS3 returns a store that finds each bucket's region by itself.
@@ -122,13 +121,22 @@ func (s *S3) Put(ctx context.Context, url string, data []byte, version string) (
 func (s *S3) encryptionFor(ctx context.Context, b *bucket) types.ServerSideEncryption {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !b.asked {
-		reply, err := b.GetBucketEncryption(ctx, &s3.GetBucketEncryptionInput{Bucket: b.name})
-		if b.asked, b.encryption = ctx.Err() == nil, ""; err != nil || len(reply.ServerSideEncryptionConfiguration.Rules) == 0 {
-			b.encryption = types.ServerSideEncryptionAes256
-		}
+	if b.encryption != nil {
+		return *b.encryption
 	}
-	return b.encryption
+	encryption := types.ServerSideEncryptionAes256
+	if b.hasDefaultEncryption(ctx) {
+		encryption = ""
+	}
+	if ctx.Err() == nil { // a question that was cut short is asked again
+		b.encryption = &encryption
+	}
+	return encryption
+}
+
+func (b *bucket) hasDefaultEncryption(ctx context.Context) bool {
+	reply, err := b.GetBucketEncryption(ctx, &s3.GetBucketEncryptionInput{Bucket: b.name})
+	return err == nil && reply.ServerSideEncryptionConfiguration != nil && len(reply.ServerSideEncryptionConfiguration.Rules) > 0
 }
 
 func (s *S3) locate(ctx context.Context, url string) (*bucket, string, error) {

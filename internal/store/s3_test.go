@@ -24,6 +24,8 @@ type oneObject struct {
 	data       string
 	mishap     func(o *oneObject, written string) (status int)
 	encryption string
+	// defaults answers the question about the bucket's encryption, which is refused if it is nil.
+	defaults *string
 }
 
 func (o *oneObject) version() string { return fmt.Sprintf("%q", o.data) }
@@ -33,6 +35,8 @@ func (o *oneObject) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer o.mu.Unlock()
 	written, _ := io.ReadAll(request.Body)
 	switch query := request.URL.Query(); {
+	case query.Has("encryption") && o.defaults != nil:
+		fmt.Fprint(w, *o.defaults)
 	case query.Has("encryption"):
 		w.WriteHeader(http.StatusForbidden)
 	case query.Has("continuation-token"):
@@ -86,13 +90,25 @@ func TestWriteTellsItsOwnWriteFromAnothers(t *testing.T) {
 	}
 }
 
-func TestEncryptionAndPages(t *testing.T) {
-	object := &oneObject{}
-	s := serve(t, object)
-	if _, err := s.Put(t.Context(), url, []byte("x"), object.version()); err != nil || object.encryption != "AES256" {
-		t.Errorf("with no default known, it wrote with %q: %v", object.encryption, err)
+func TestWritesAreEncryptedUnlessTheBucketDoesIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		defaults *string
+		want     string
+	}{
+		"a refusal":       {nil, "AES256"},
+		"an empty answer": {new(""), "AES256"},
+		"a default":       {new("<ServerSideEncryptionConfiguration><Rule></Rule></ServerSideEncryptionConfiguration>"), ""},
+	} {
+		object := &oneObject{defaults: test.defaults}
+		if _, err := serve(t, object).Put(t.Context(), url, []byte("x"), object.version()); err != nil || object.encryption != test.want {
+			t.Errorf("after %s it wrote with %q: %v", name, object.encryption, err)
+		}
 	}
-	if urls, err := s.List(t.Context(), "s3://bucket/folder"); err != nil || !slices.Equal(urls, []string{"s3://bucket/folder/a", "s3://bucket/folder/b"}) {
+}
+
+func TestListReadsEveryPage(t *testing.T) {
+	urls, err := serve(t, &oneObject{}).List(t.Context(), "s3://bucket/folder")
+	if err != nil || !slices.Equal(urls, []string{"s3://bucket/folder/a", "s3://bucket/folder/b"}) {
 		t.Errorf("listed %v: %v", urls, err)
 	}
 }
