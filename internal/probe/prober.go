@@ -42,6 +42,9 @@ type Server struct {
 	Err         error
 }
 
+// NoneAsked stands for the answers to a question that could not be put.
+func NoneAsked(cause error) []Server { return []Server{{Name: "(all)", Err: cause}} }
+
 // Servers returns the certificate that each API server presents.
 func (p *Prober) Servers(ctx context.Context, masters []cloud.Instance) []Server {
 	return p.ask(ctx, masters, Request{Path: "/livez/ping"})

@@ -112,7 +112,7 @@ func (p *Prober) askAsAdmin(ctx context.Context, masters []cloud.Instance, reque
 	if p.admin == nil || !p.adminCA.Equal(p.Admin.Certificate) || time.Until(p.admin.Leaf.NotAfter) < lifetime/2 {
 		admin, err := AsAdmin(p.Admin)
 		if err != nil {
-			return []Server{{Name: "any", Err: err}}
+			return NoneAsked(err)
 		}
 		p.admin, p.adminCA = admin.Certificate, p.Admin.Certificate
 	}

@@ -59,9 +59,17 @@ func (w witness) credential(keyset string, key pki.Key) (probe.Request, error) {
 func (w witness) try(ctx context.Context, keyset string, key pki.Key) []probe.Server {
 	request, err := w.credential(keyset, key)
 	if err != nil {
-		return []probe.Server{{Name: "(all)", Err: err}}
+		return probe.NoneAsked(err)
 	}
-	return w.prober.Try(ctx, w.masters, request)
+	return w.present(ctx, request)
+}
+
+// present never returns an empty list, which would pass for every server having answered well.
+func (w witness) present(ctx context.Context, credential probe.Request) []probe.Server {
+	if len(w.masters) == 0 {
+		return probe.NoneAsked(errors.New("AWS lists no running master"))
+	}
+	return w.prober.Try(ctx, w.masters, credential)
 }
 
 // serverEvidence asks each API server what it accepts, presents and signs with.

@@ -225,7 +225,7 @@ func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
 func (r *Run) checkHandRotation(ctx context.Context, fleet roll.Fleet) []finding {
 	var begun []string
 	for _, name := range r.shape.Keysets {
-		if keyset := r.keysets[name]; len(keyset.TrustedIDs()) > 1 {
+		if len(r.keysets[name].TrustedIDs()) > 1 {
 			begun = append(begun, name)
 		}
 	}
@@ -238,19 +238,33 @@ func (r *Run) checkHandRotation(ctx context.Context, fleet roll.Fleet) []finding
 		if !group.Role.IsMaster() && !slices.ContainsFunc(begun, phases.HeldByNodes) {
 			continue
 		}
-		current, err := r.templateBoot(ctx, group.Template)
-		for _, machine := range fleet.Machines {
-			if err != nil {
-				return []finding{failure("cannot read a launch template", err)}
-			}
-			if machine.Group != group.Name || !machine.Alive() {
-				continue
-			}
-			var boot kops.Boot
-			if boot, err = r.instanceBoot(ctx, machine.Instance); err == nil && (boot.ConfigHash != current.ConfigHash || !slices.Equal(boot.RootCAs, current.RootCAs)) {
-				behind = append(behind, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: "booted before the last update"})
-			}
+		subjects, err := r.behindTemplate(ctx, fleet, group)
+		if err != nil {
+			return []finding{failure("cannot read a launch template", err)}
 		}
+		behind = append(behind, subjects...)
 	}
 	return blocker("finish that step with `kops rolling-update cluster --yes`", "a rotation of %s was begun by hand, and its last step has not reached every machine", words.Some(begun)).about(behind)
+}
+
+// behindTemplate lists the machines of a group that did not boot as its next one would.
+func (r *Run) behindTemplate(ctx context.Context, fleet roll.Fleet, group roll.Group) ([]report.Subject, error) {
+	next, err := r.templateBoot(ctx, group.Template)
+	if err != nil {
+		return nil, err
+	}
+	var behind []report.Subject
+	for _, machine := range fleet.Machines {
+		if machine.Group != group.Name || !machine.Alive() {
+			continue
+		}
+		boot, err := r.instanceBoot(ctx, machine.Instance)
+		if err != nil {
+			return nil, err
+		}
+		if boot.ConfigHash != next.ConfigHash || !slices.Equal(boot.RootCAs, next.RootCAs) {
+			behind = append(behind, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: "booted before the last update"})
+		}
+	}
+	return behind, nil
 }

@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -126,6 +127,16 @@ func (r *Run) describe(ctx context.Context) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// requireKeysets fails unless describe could read all of these.
+func (r *Run) requireKeysets(names ...string) error {
+	for _, name := range names {
+		if _, read := r.keysets[name]; !read {
+			return errors.Join(r.unreadable...)
+		}
+	}
+	return nil
 }
 
 // replan makes the plan for the state and picks the phases that the options ask for.

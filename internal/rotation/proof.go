@@ -34,6 +34,10 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 		return report.Proof{}, exit.Refused.Errorf("%s has not been rotated, so there is no old credential to try", edges.Cluster.Name).
 			WithHint("`rotator inspect` shows its credentials")
 	}
+	// A keyset that was not read has no old keys to try, and would pass for that reason.
+	if err := r.requireKeysets(r.state.keysetNames()...); err != nil {
+		return report.Proof{}, err
+	}
 	checks, err := r.prove(ctx)
 	if err != nil {
 		return report.Proof{}, err
@@ -171,7 +175,7 @@ func (w witness) proveKubelets(ctx context.Context, fleet roll.Fleet, row report
 	try := func(key pki.Key) []probe.Server {
 		request, err := probe.AsAdmin(key)
 		if err != nil {
-			return []probe.Server{{Name: "any", Err: err}}
+			return probe.NoneAsked(err)
 		}
 		return w.prober.TryKubelets(ctx, instances, request)
 	}
@@ -199,7 +203,7 @@ func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
 	// A live token goes only to a server that a trusted CA vouches for.
 	ca := w.keysets[phases.KubernetesCA]
 	try := func(token []byte) []probe.Server {
-		return w.prober.Try(ctx, w.masters, probe.Request{Bearer: string(token), Roots: ca.Select(ca.TrustedIDs())})
+		return w.present(ctx, probe.Request{Bearer: string(token), Roots: ca.Select(ca.TrustedIDs())})
 	}
 	var checks []report.Check
 	for _, name := range slices.Sorted(maps.Keys(w.archive.Tokens)) {

@@ -16,8 +16,8 @@ func look(ctx context.Context, edges Edges) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, readable := r.keysets[phases.KubernetesCA]; !readable && len(r.unreadable) > 0 {
-		return nil, r.unreadable[len(r.unreadable)-1]
+	if err := r.requireKeysets(phases.KubernetesCA); err != nil {
+		return nil, err
 	}
 	r.useIdentity()
 	if r.state == nil {
@@ -115,6 +115,13 @@ func (r *Run) status(ctx context.Context, running bool) report.Status {
 	return status
 }
 
+// namesAreFixed is false in the dry run of a start or an escalation: the real
+// run will pick other IDs for the new keys, and another name for the archive.
+func (r *Run) namesAreFixed() bool {
+	picksNames := r.kind == starting || r.kind == turning && r.state.Rollback == nil
+	return !picksNames || r.journal != nil
+}
+
 func (r *Run) credentials() []report.Credential {
 	var credentials []report.Credential
 	for _, name := range r.state.Credentials {
@@ -124,7 +131,7 @@ func (r *Run) credentials() []report.Credential {
 			credential.Note = "kOps' static tokens"
 		case phases.EncryptionKey:
 			credential.Note = "the old key is kept, for earlier etcd backups, in a kOps secret named rotator-archive-*"
-			if r.kind != starting || r.journal != nil {
+			if r.namesAreFixed() {
 				credential.Note = "the old key is kept, for earlier etcd backups, in the kOps secret " + r.state.Archive
 			}
 		case phases.LeafCerts:
@@ -146,8 +153,9 @@ func (r *Run) keyReport(name, id, role string) report.Key {
 	described := report.Key{ID: id, Role: role, State: "distrusted"}
 	switch {
 	case !exists:
-		if described.State, key = "planned", r.options.OwnKeys[name]; r.journal == nil && r.kind != resuming && r.kind != idle {
-			described.ID = "" // the run that starts the rotation picks it
+		described.State, key = "planned", r.options.OwnKeys[name]
+		if !r.namesAreFixed() {
+			described.ID = ""
 		}
 	case id == keyset.PrimaryID:
 		described.State = "signing"
