@@ -20,16 +20,15 @@ import (
 	"rotator/pkg/pki"
 )
 
-// The states of a credential.
 const (
-	signing    = "signing"
-	trusted    = "trusted"
-	distrusted = "distrusted"
-	inUse      = "in-use"
+	// A key's ID is its time in nanoseconds, followed by this many random bits.
+	randomBitsInID = 32
+	// longestBackdating is kOps' two days, and an hour to spare.
+	longestBackdating = 49 * time.Hour
 )
 
 // Cluster inspects a cluster, which need not have a working API. If a limit
-// was passed it returns the inspection and an error.
+// is exceeded it returns the inspection and an error.
 func Cluster(ctx context.Context, edges rotation.Edges, limits Limits) (report.Inspection, error) {
 	notRotated, err := rotation.NotRotated(ctx, edges)
 	if err != nil {
@@ -39,7 +38,7 @@ func Cluster(ctx context.Context, edges rotation.Edges, limits Limits) (report.I
 	if err != nil {
 		return report.Inspection{}, err
 	}
-	secrets, err := secrets(ctx, edges.Cluster)
+	secrets, err := describeSecrets(ctx, edges.Cluster)
 	if err != nil {
 		return report.Inspection{}, err
 	}
@@ -73,7 +72,7 @@ func keysets(ctx context.Context, cluster *kops.Cluster, notRotated []report.Sub
 	for _, name := range names {
 		rotatable := phases.IsKeyset(name) && !slices.ContainsFunc(notRotated, func(s report.Subject) bool { return s.Name == name })
 		stored, err := cluster.Keyset(ctx, name)
-		if err != nil && rotatable {
+		if err != nil && rotatable { // a damaged leftover only goes unlisted
 			return nil, ca, err
 		}
 		if name == phases.KubernetesCA {
@@ -87,12 +86,12 @@ func keysets(ctx context.Context, cluster *kops.Cluster, notRotated []report.Sub
 func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
 	var described []report.Inspected
 	for _, key := range keyset.Keys {
-		entry := report.Inspected{Name: keyset.Name, KeyID: key.ID, State: trusted, Rotatable: rotatable}
+		entry := report.Inspected{Name: keyset.Name, KeyID: key.ID, State: report.KeyTrusted, Rotatable: rotatable}
 		switch {
 		case !key.Trusted():
-			entry.State = distrusted
+			entry.State = report.KeyDistrusted
 		case key.ID == keyset.PrimaryID:
-			entry.State = signing
+			entry.State = report.KeySigning
 		}
 		if certificate := key.Certificate; certificate == nil {
 			entry.Note = "key " + key.ID + " has no certificate"
@@ -104,7 +103,7 @@ func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
 		}
 		described = append(described, entry)
 	}
-	order := []string{signing, trusted, distrusted}
+	order := []string{report.KeySigning, report.KeyTrusted, report.KeyDistrusted}
 	slices.SortStableFunc(described, func(a, b report.Inspected) int {
 		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), b.CreatedAt.Compare(a.CreatedAt))
 	})
@@ -115,16 +114,16 @@ func describeKeys(keyset pki.Keyset, rotatable bool) []report.Inspected {
 func madeAt(key pki.Key) time.Time {
 	start := key.Certificate.NotBefore
 	if serial, numeric := new(big.Int).SetString(key.ID, 10); numeric {
-		made := time.Unix(0, serial.Rsh(serial, 32).Int64()).UTC().Truncate(time.Second)
-		if made.After(start) && made.Sub(start) < 49*time.Hour {
+		made := time.Unix(0, serial.Rsh(serial, randomBitsInID).Int64()).UTC().Truncate(time.Second)
+		if made.After(start) && made.Sub(start) < longestBackdating {
 			return made
 		}
 	}
 	return start
 }
 
-// secrets have no date of their own, so the oldest file's stands in.
-func secrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspected, error) {
+// describeSecrets dates each credential by its oldest file, since a secret has no date of its own.
+func describeSecrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspected, error) {
 	var described []report.Inspected
 	for _, credential := range []struct {
 		name  string
@@ -136,17 +135,19 @@ func secrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspected, er
 		var written []time.Time
 		for _, file := range credential.files {
 			object, err := cluster.Secret(ctx, file)
-			switch {
-			case errors.Is(err, store.ErrNotFound):
-			case err != nil:
+			if errors.Is(err, store.ErrNotFound) {
+				continue
+			}
+			if err != nil {
 				return nil, err
-			case file != kops.EncryptionSecret || cluster.Spec.EncryptionConfig && holdsKeys(object.Data):
+			}
+			if file != kops.EncryptionSecret || encryptsWithOwnKey(cluster.Spec, object.Data) {
 				written = append(written, object.ModifiedAt)
 			}
 		}
 		if len(written) > 0 {
 			described = append(described, report.Inspected{
-				Name: credential.name, State: inUse, Rotatable: true, CreatedAt: slices.MinFunc(written, time.Time.Compare),
+				Name: credential.name, State: report.InUse, Rotatable: true, CreatedAt: slices.MinFunc(written, time.Time.Compare),
 				Note: "its age is the time since it was last written to the store",
 			})
 		}
@@ -154,10 +155,11 @@ func secrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspected, er
 	return described, nil
 }
 
-// holdsKeys is false for a configuration that leaves its keys to KMS.
-func holdsKeys(encryptionConfig []byte) bool {
+// encryptsWithOwnKey is false for a configuration that is switched off or leaves its keys to KMS.
+// One that cannot be parsed may hold a key.
+func encryptsWithOwnKey(spec kops.Spec, encryptionConfig []byte) bool {
 	resources, err := kops.EncryptedResources(encryptionConfig)
-	return err != nil || len(resources) > 0
+	return spec.EncryptionConfig && (err != nil || len(resources) > 0)
 }
 
 func machinesOf(cluster *kops.Cluster, inventory cloud.Inventory) (machines, masters []cloud.Instance) {
@@ -180,7 +182,7 @@ func leafCerts(machines []cloud.Instance) []report.Inspected {
 	}
 	oldest := slices.MinFunc(machines, func(a, b cloud.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
 	return []report.Inspected{{
-		Name: phases.LeafCerts, State: inUse, Rotatable: true, Signer: "the CAs", CreatedAt: oldest.LaunchedAt,
+		Name: phases.LeafCerts, State: report.InUse, Rotatable: true, Signer: "the CAs", CreatedAt: oldest.LaunchedAt,
 		Note: "its age is that of the oldest machine, " + oldest.ID,
 	}}
 }

@@ -25,10 +25,10 @@ func TestKeysOfAnOldCluster(t *testing.T) {
 
 	got := describeKeys(keyset, true)
 	for i, want := range []report.Inspected{
-		{State: signing, Signer: report.SelfSigned, CreatedAt: now.Truncate(time.Second)},
-		{State: trusted, Signer: "Example Root", CreatedAt: issued.NotBefore},
-		{State: trusted, Note: "key 3 has no certificate"},
-		{State: distrusted, Signer: report.SelfSigned, CreatedAt: fresh.Certificate.NotBefore},
+		{State: report.KeySigning, Signer: report.SelfSigned, CreatedAt: now.Truncate(time.Second)},
+		{State: report.KeyTrusted, Signer: "Example Root", CreatedAt: issued.NotBefore},
+		{State: report.KeyTrusted, Note: "key 3 has no certificate"},
+		{State: report.KeyDistrusted, Signer: report.SelfSigned, CreatedAt: fresh.Certificate.NotBefore},
 	} {
 		if got[i].State != want.State || got[i].Signer != want.Signer || got[i].Note != want.Note || !got[i].CreatedAt.Equal(want.CreatedAt) {
 			t.Errorf("key %d is %+v, want %+v", i, got[i], want)

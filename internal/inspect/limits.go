@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,65 +22,80 @@ type Limits struct {
 	MaxAge     time.Duration
 }
 
-// judge returns what is near its end or too old, and the error if a limit was passed.
+// judge returns what is near its end or too old, and an error if a limit is exceeded.
 func (l Limits) judge(inspection report.Inspection) ([]report.Finding, error) {
-	within := l.FailWithin
-	if within == 0 {
-		within = warnWithin
+	live := slices.DeleteFunc(slices.Clone(inspection.Credentials), func(credential report.Inspected) bool {
+		return !credential.Rotatable || credential.State == report.KeyDistrusted
+	})
+	findings := slices.Concat(l.silent(inspection.Servers), l.ending(live, inspection.Servers, inspection.At), l.tooOld(live, inspection.At))
+	return findings, refusal(findings)
+}
+
+func (l Limits) silent(servers []report.Server) []report.Finding {
+	finding := report.Finding{Hint: "check that this machine reaches the API; --context chooses its address"}
+	for _, server := range servers {
+		if server.Error != "" {
+			finding.Subjects = append(finding.Subjects, report.Subject{Name: server.Name, Reason: server.Error})
+		}
 	}
-	var ending, old, unread []report.Subject
-	checkEnd := func(name string, expires time.Time) {
-		if left := expires.Sub(inspection.At); !expires.IsZero() && left <= within {
+	switch len(finding.Subjects) {
+	case len(servers):
+		// An expired certificate is one reason for a server not to answer, so silence cannot pass.
+		finding.Blocks, finding.Message = l.FailWithin > 0, "no API server's certificate could be read"
+	case 0:
+		return nil
+	default:
+		finding.Message = "the certificate of " + words.Count(len(finding.Subjects), "API server") + " could not be read"
+	}
+	return []report.Finding{finding}
+}
+
+func (l Limits) ending(credentials []report.Inspected, servers []report.Server, now time.Time) []report.Finding {
+	within := cmp.Or(l.FailWithin, warnWithin)
+	var ending []report.Subject
+	check := func(name string, expires time.Time) {
+		if left := expires.Sub(now); !expires.IsZero() && left <= within {
 			ending = append(ending, report.Subject{Name: name, Reason: endText(expires, left)})
 		}
 	}
-	for _, credential := range inspection.Credentials {
-		if !credential.Rotatable || credential.State == distrusted {
-			continue
-		}
-		name := credential.Name
-		if credential.State == trusted {
-			name += " key " + credential.KeyID
-		}
-		checkEnd(name, credential.ExpiresAt)
-		if age := inspection.At.Sub(credential.CreatedAt); l.MaxAge > 0 && !credential.CreatedAt.IsZero() && age > l.MaxAge {
-			old = append(old, report.Subject{Name: name, Reason: text.Span(age) + " old"})
-		}
+	for _, credential := range credentials {
+		check(nameOf(credential), credential.ExpiresAt)
 	}
-	for _, server := range inspection.Servers {
-		checkEnd("API server "+server.Name, server.ExpiresAt)
-		if server.Error != "" {
-			unread = append(unread, report.Subject{Name: server.Name, Reason: server.Error})
-		}
+	for _, server := range servers {
+		check("API server "+server.Name, server.ExpiresAt)
 	}
+	if len(ending) == 0 {
+		return nil
+	}
+	return []report.Finding{{
+		Blocks: l.FailWithin > 0, Subjects: ending,
+		Message: fmt.Sprintf("%s with less than %s left", words.Count(len(ending), "certificate"), text.Span(within)),
+		Hint:    "`rotator rotate` plans a rotation; `--only leaf-certs` renews machines' certificates alone, and an expired CA needs `--strategy emergency`",
+	}}
+}
 
-	var findings []report.Finding
-	// An expired certificate is one reason for a server not to answer, so silence cannot pass.
-	blind := len(unread) == len(inspection.Servers)
-	if blind || len(unread) > 0 {
-		finding := report.Finding{
-			Message: "the certificate of " + words.Count(len(unread), "API server") + " could not be read", Subjects: unread,
-			Hint: "check that this machine reaches the API; --context chooses its address",
+func (l Limits) tooOld(credentials []report.Inspected, now time.Time) []report.Finding {
+	var old []report.Subject
+	for _, credential := range credentials {
+		if age := now.Sub(credential.CreatedAt); !credential.CreatedAt.IsZero() && age > l.MaxAge {
+			old = append(old, report.Subject{Name: nameOf(credential), Reason: text.Span(age) + " old"})
 		}
-		if blind {
-			finding.Blocks, finding.Message = l.FailWithin > 0, "no API server's certificate could be read"
-		}
-		findings = append(findings, finding)
 	}
-	if len(ending) > 0 {
-		findings = append(findings, report.Finding{
-			Blocks: l.FailWithin > 0, Subjects: ending,
-			Message: fmt.Sprintf("%s with less than %s left", words.Count(len(ending), "certificate"), text.Span(within)),
-			Hint:    "`rotator rotate` plans a rotation; `--only leaf-certs` renews machines' certificates alone, and an expired CA needs `--strategy emergency`",
-		})
+	if l.MaxAge == 0 || len(old) == 0 {
+		return nil
 	}
-	if len(old) > 0 {
-		findings = append(findings, report.Finding{
-			Blocks: true, Subjects: old, Hint: "`rotator rotate` plans a rotation",
-			Message: fmt.Sprintf("%s older than %s", words.Count(len(old), "credential"), text.Span(l.MaxAge)),
-		})
+	return []report.Finding{{
+		Blocks: true, Subjects: old, Hint: "`rotator rotate` plans a rotation",
+		Message: fmt.Sprintf("%s older than %s", words.Count(len(old), "credential"), text.Span(l.MaxAge)),
+	}}
+}
+
+// nameOf lets the signing key stand for its keyset.
+func nameOf(credential report.Inspected) string {
+	if credential.State == report.KeyTrusted {
+		return credential.Name + " key " + credential.KeyID
 	}
-	return findings, refusal(findings)
+	return credential.Name
 }
 
 func endText(expires time.Time, left time.Duration) string {

@@ -89,7 +89,8 @@ func New(w io.Writer, format Format, activity string) *Display {
 func start(v view, activity string) *Display {
 	d := &Display{view: v, now: position{started: time.Now(), step: activity}, closed: make(chan struct{})}
 	go func() {
-		for ticks := time.Tick(tickEvery); ; {
+		ticks := time.Tick(tickEvery)
+		for {
 			select {
 			case <-ticks:
 				d.change(func() { d.view.tick(d.now) })

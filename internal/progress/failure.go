@@ -27,13 +27,18 @@ func Failure(w io.Writer, format Format, err error) {
 	}
 }
 
+// labelled indents every line after the first, and keeps a deeper indentation that the message has.
 func labelled(w io.Writer, screen text.Screen, tone text.Tone, label, message string) {
+	const hang = "  "
+	wrap := func(indent, content string) string {
+		lines := text.Wrap(content, screen.Width-len(indent)-len(hang))
+		return indent + strings.Join(lines, "\n"+indent+hang)
+	}
 	lines := text.Lines(label + " " + message)
-	first := text.Wrap(lines[0], screen.Width-2)
-	fmt.Fprintln(w, screen.Paint(tone, label)+strings.TrimPrefix(strings.Join(first, "\n  "), label))
+	fmt.Fprintln(w, screen.Paint(tone, label)+strings.TrimPrefix(wrap("", lines[0]), label))
 	for _, line := range lines[1:] {
 		content := strings.TrimLeft(line, " ")
-		indent := text.Pad("", max(2, len(line)-len(content)))
-		fmt.Fprintln(w, strings.TrimRight(indent+strings.Join(text.Wrap(content, screen.Width-len(indent)-2), "\n  "+indent), " "))
+		indent := text.Pad(hang, len(line)-len(content))
+		fmt.Fprintln(w, strings.TrimRight(wrap(indent, content), " "))
 	}
 }

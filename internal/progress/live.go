@@ -3,6 +3,7 @@ package progress
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 const (
 	// A command that ends sooner shows no panel at all.
 	panelAfter   = time.Second
+	narrowestBar = 5
 	widestBar    = 30
 	waitingLines = 3
 )
@@ -58,11 +60,12 @@ func (l *live) tick(at position) {
 func (l *live) close() { l.draw(nil, nil) }
 
 func (l *live) draw(above, panel []string) {
-	if len(above) == 0 && strings.Join(panel, "\n") == strings.Join(l.drawn, "\n") {
+	if len(above) == 0 && slices.Equal(panel, l.drawn) {
 		return
 	}
 	var frame strings.Builder
 	if len(l.drawn) > 0 {
+		// Go up to the panel's first line and erase from there down.
 		// The space matters: tmux copies a screen that is erased from its corner into the scrollback.
 		fmt.Fprintf(&frame, "\r\x1b[%dA \x1b[J\r", len(l.drawn))
 	}
@@ -126,7 +129,7 @@ func bar(at position, width int) string {
 	if left := at.stepLeft(); left >= time.Second {
 		label += ", " + text.Span(left) + " to go"
 	}
-	cells := max(5, min(widestBar, width-text.Width(label)-2))
+	cells := max(narrowestBar, min(widestBar, width-text.Width(label)-len("[]")))
 	filled := max(0, min(cells, cells*at.count.done/at.count.total))
 	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", cells-filled) + "]" + label
 }

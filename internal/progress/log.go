@@ -17,7 +17,8 @@ const (
 	longestSilence = 20 * time.Second
 	// Counts and reasons can change many times a second in a large roll.
 	repeatAfter = 5 * time.Second
-	briefWait   = 2 * time.Second
+	// A wait that ends sooner gets no line.
+	briefWait = 2 * time.Second
 )
 
 // log writes a line for each event, and never takes one back.
@@ -25,6 +26,7 @@ type log struct {
 	w      io.Writer
 	encode func(event, position) []byte
 
+	// What was last written, and when.
 	lastLine    time.Time
 	lastCount   time.Time
 	lastWaiting time.Time
@@ -49,11 +51,13 @@ func (l *log) record(e event, at position) {
 }
 
 func (l *log) tick(at position) {
-	if at.count != l.count && at.count.total > 0 && (at.count.done == at.count.total || time.Since(l.lastCount) >= repeatAfter) {
+	newCount, complete := at.count != l.count && at.count.total > 0, at.count.done == at.count.total
+	if newCount && (complete || time.Since(l.lastCount) >= repeatAfter) {
 		l.count, l.lastCount = at.count, time.Now()
 		l.record(event{counted, at.count.String() + " done"}, at)
 	}
-	if at.waiting != l.waiting && at.waiting != "" && time.Since(at.waitingSince) >= briefWait && time.Since(l.lastWaiting) >= repeatAfter {
+	newWait := at.waiting != l.waiting && at.waiting != "" && time.Since(at.waitingSince) >= briefWait
+	if newWait && time.Since(l.lastWaiting) >= repeatAfter {
 		l.waiting, l.lastWaiting = at.waiting, time.Now()
 		l.record(event{waited, at.waitingText()}, at)
 	}

@@ -11,7 +11,7 @@ const Version = 1
 // Header opens every document.
 type Header struct {
 	Version int    `json:"version"`
-	Kind    string `json:"kind"` // plan, status, proof or inspection
+	Kind    string `json:"kind"` // plan, status, proof, inspection or consumers
 	Cluster string `json:"cluster"`
 }
 
@@ -91,15 +91,33 @@ type Credential struct {
 // Key is a key's public facts.
 type Key struct {
 	ID        string    `json:"id"`
-	Role      string    `json:"role"`  // old or new
-	State     string    `json:"state"` // signing, trusted, distrusted or planned
+	Role      string    `json:"role"`
+	State     string    `json:"state"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
+
+// The roles and states of a key.
+const (
+	RoleOld = "old"
+	RoleNew = "new"
+
+	KeySigning    = "signing"
+	KeyTrusted    = "trusted"
+	KeyDistrusted = "distrusted"
+	KeyPlanned    = "planned"
+)
+
+// The states of a phase.
+const (
+	PhasePending = "pending"
+	PhaseStarted = "started"
+	PhaseDone    = "done"
+)
 
 // Phase is a phase and its steps.
 type Phase struct {
 	Name       string    `json:"name"`
-	State      string    `json:"state"`              // pending, started or done
+	State      string    `json:"state"`
 	Selected   bool      `json:"selected,omitempty"` // a plan's command would run it
 	Steps      []Step    `json:"steps"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`

@@ -22,13 +22,16 @@ type Inspection struct {
 type Inspected struct {
 	Name      string    `json:"name"`
 	KeyID     string    `json:"keyId,omitempty"`
-	State     string    `json:"state"` // signing, trusted, distrusted or in-use
+	State     string    `json:"state"` // a key's state, or InUse
 	Rotatable bool      `json:"rotatable"`
 	Signer    string    `json:"signer,omitempty"` // SelfSigned, or the issuer's name
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	Note      string    `json:"note,omitempty"`
 }
+
+// InUse is the State of a credential that has no keys.
+const InUse = "in-use"
 
 // SelfSigned is the Signer of a root.
 const SelfSigned = "itself"
@@ -52,7 +55,7 @@ func (d Inspection) layOut(p page) {
 			notes = append(notes, credential.Name+": "+credential.Note)
 		}
 		credentials.add(credential.Name, credential.State, d.age(credential.CreatedAt), d.expiry(credential.ExpiresAt), credential.Signer)
-		if credential.KeyID != "" && credential.State != "distrusted" {
+		if credential.KeyID != "" && credential.State != KeyDistrusted {
 			ids.add(credential.Name, credential.State, credential.KeyID)
 		}
 	}

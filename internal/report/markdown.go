@@ -73,14 +73,11 @@ func (p *markdownPage) timeline(spans []span) {
 	chart := []string{"```mermaid", "gantt", "  dateFormat YYYY-MM-DD HH:mm:ss", "  axisFormat %d %b %H:%M", "  todayMarker off"}
 	t := table{columns: []string{"phase", "began", "took"}, whole: true}
 	for i, s := range spans {
-		state, took := "done", text.Span(s.end.Sub(s.start))
-		if s.unfinished {
-			state, took = "active", "unfinished"
-		}
+		state := either(s.unfinished, "active", "done")
 		// The number keeps a name from being read as one of Mermaid's keywords.
 		chart = append(chart, fmt.Sprintf("  %d. %s :%s, p%d, %s, %ds", i+1, label(s.name), state, i+1,
 			formatted(s.start, time.DateTime), max(1, int(s.end.Sub(s.start).Seconds()))))
-		t.add(s.name, moment(s.start), took)
+		t.add(s.name, moment(s.start), s.took())
 	}
 	p.block(append(chart, "```")...)
 	p.table(t)
@@ -103,7 +100,8 @@ func inert(s string) string {
 	var safe []string
 	for i, word := range token.FindAllString(text.Plain(s), -1) {
 		word = strings.TrimSuffix(word, " ")
-		harmless := ordinary.MatchString(word) && !linkLike.MatchString(word) && (i > 0 || !numbering.MatchString(word))
+		startsAList := i == 0 && numbering.MatchString(word)
+		harmless := ordinary.MatchString(word) && !linkLike.MatchString(word) && !startsAList
 		if !harmless && !quoted.MatchString(word) {
 			word = code(word)
 		}
@@ -112,6 +110,7 @@ func inert(s string) string {
 	return strings.Join(safe, " ")
 }
 
+// code makes a code span, with more backticks around it than any run inside. Punctuation at its end stays outside.
 func code(word string) string {
 	if bare := strings.TrimRight(word, ".,;"); bare != "" && bare != word {
 		return code(bare) + word[len(bare):]

@@ -22,7 +22,7 @@ const (
 	Markdown Format = "markdown"
 )
 
-// Document is a Plan, Status, Proof or Inspection.
+// Document is a Plan, Status, Proof, Inspection or Consumers.
 type Document interface {
 	Empty() bool
 	layOut(page)
@@ -83,6 +83,10 @@ func Write(w io.Writer, format Format, document Document) error {
 	return err
 }
 
+func (s span) took() string {
+	return either(s.unfinished, "unfinished", text.Span(s.end.Sub(s.start)))
+}
+
 func (t *table) add(cells ...string) { t.rows = append(t.rows, cells) }
 
 // trimmed drops empty columns, and the rows beyond a limit, which the note then counts.
@@ -124,7 +128,8 @@ func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	for _, item := range items {
 		i, known := index[key(item)]
 		if !known {
-			i, index[key(item)] = len(groups), len(groups)
+			i = len(groups)
+			index[key(item)] = i
 			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], item)
@@ -146,9 +151,11 @@ func joined(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
-func when(condition bool, words string) string {
+func when(condition bool, words string) string { return either(condition, words, "") }
+
+func either(condition bool, then, otherwise string) string {
 	if condition {
-		return words
+		return then
 	}
-	return ""
+	return otherwise
 }

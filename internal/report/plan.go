@@ -12,7 +12,7 @@ import (
 )
 
 func (d Plan) layOut(p page) {
-	p.title(fmt.Sprintf("Plan to %s %s", cmp.Or(when(d.Rollback, "roll back"), "rotate"), d.Cluster))
+	p.title(fmt.Sprintf("Plan to %s %s", either(d.Rollback, "roll back", "rotate"), d.Cluster))
 	p.facts([]fact{
 		{"Plan ID", d.PlanID},
 		{"Rotation", joined(", ", d.RotationID, when(d.Resumes, "already begun"))},
@@ -42,13 +42,13 @@ func (d Plan) layOut(p page) {
 	}
 }
 
-func (p Phase) toRun() bool { return p.Selected && p.State != "done" }
+func (p Phase) toRun() bool { return p.Selected && p.State != PhaseDone }
 
 func (d Plan) phaseTable() table {
 	t := table{columns: []string{"phase", "steps"}, whole: true}
 	for _, phase := range d.Phases {
 		switch {
-		case phase.State == "done":
+		case phase.State == PhaseDone:
 			t.add(phase.Name, "done already")
 		case len(phase.Steps) == 0:
 			t.add(phase.Name, "nothing to do for these credentials")
@@ -69,8 +69,9 @@ func (e Estimate) text() string {
 	if took > 10*time.Minute {
 		took = took.Round(time.Minute)
 	}
+	hours := fmt.Sprintf("%.1f", e.ExtraInstanceHours)
 	return "about " + text.Span(took) +
-		when(e.ExtraInstanceHours >= 0.05, fmt.Sprintf(" and %.1f extra instance-hours", e.ExtraInstanceHours)) +
+		when(hours != "0.0", " and "+hours+" extra instance-hours") +
 		when(e.Basis != "", " ("+e.Basis+")")
 }
 
@@ -85,11 +86,12 @@ func credentialSection(p page, credentials []Credential) {
 	planned, newKeys := 0, false
 	for _, credential := range credentials {
 		for _, key := range credential.Keys {
-			if key.State == "planned" && key.ExpiresAt.IsZero() {
+			// A planned key has an expiry only if it is the operator's own.
+			if key.State == KeyPlanned && key.ExpiresAt.IsZero() {
 				planned++
 				continue
 			}
-			newKeys = newKeys || key.Role == "new"
+			newKeys = newKeys || key.Role == RoleNew
 			keys.add(credential.Name, key.Role, key.ID, key.State, day(key.ExpiresAt))
 		}
 		if credential.Note != "" || len(credential.Keys) == 0 {
@@ -98,7 +100,7 @@ func credentialSection(p page, credentials []Credential) {
 	}
 	if !newKeys {
 		for _, row := range keys.rows {
-			row[1] = "" // all are old
+			row[1] = "" // a column of nothing but "old" is left out
 		}
 	}
 	if planned > 0 {

@@ -21,31 +21,41 @@ func proofTable(p page, checks []Check) {
 		return
 	}
 	t := table{columns: []string{"credential", "old", "new", "verifier"}, whole: true}
-	var details []string
+	var notes footnotes
 	for _, ofCredential := range groupBy(checks, func(c Check) string { return c.Credential }) {
-		for _, alike := range groupBy(ofCredential, func(c Check) Check {
-			kind, _, _ := strings.Cut(c.Verifier, " ")
-			return Check{Verifier: kind, Old: c.Old, New: c.New}
-		}) {
+		severalKeys := len(distinct(ofCredential, oldKey)) > 1
+		for _, alike := range groupBy(ofCredential, kindAndOutcome) {
 			verifiers := words.Some(distinct(alike, func(c Check) string { return c.Verifier }))
-			if keys := distinct(alike, oldKey); len(distinct(ofCredential, oldKey)) > 1 && len(keys) > 0 {
+			if keys := distinct(alike, oldKey); severalKeys && len(keys) > 0 {
 				verifiers += ", for " + words.Some(keys)
 			}
-			if said := distinct(alike, func(c Check) string { return c.Detail }); len(said) > 0 {
-				detail := words.Some(said)
-				if !slices.Contains(details, detail) {
-					details = append(details, detail)
-				}
-				verifiers += fmt.Sprintf(" (%d)", slices.Index(details, detail)+1)
+			if details := distinct(alike, func(c Check) string { return c.Detail }); len(details) > 0 {
+				verifiers += fmt.Sprintf(" (%d)", notes.number(words.Some(details)))
 			}
 			t.add(alike[0].Credential, shout(alike[0].Old, Accepted), shout(alike[0].New, Refused), verifiers)
 		}
 	}
 	p.table(t)
-	for i, detail := range details {
-		p.paragraph(text.Normal, fmt.Sprintf("(%d) %s", i+1, detail))
+	for i, note := range notes {
+		p.paragraph(text.Normal, fmt.Sprintf("(%d) %s", i+1, note))
 	}
 	p.paragraph(verdict(checks))
+}
+
+type footnotes []string
+
+// number counts from 1, and adds a note that is new.
+func (f *footnotes) number(note string) int {
+	if !slices.Contains(*f, note) {
+		*f = append(*f, note)
+	}
+	return slices.Index(*f, note) + 1
+}
+
+// kindAndOutcome takes a verifier's first word, such as kubelet, for its kind.
+func kindAndOutcome(c Check) Check {
+	kind, _, _ := strings.Cut(c.Verifier, " ")
+	return Check{Verifier: kind, Old: c.Old, New: c.New}
 }
 
 func oldKey(c Check) string { return c.OldKey }

@@ -26,13 +26,8 @@ func (d Status) layOut(p page) {
 		p.timeline(spans)
 	}
 	tableSection(p, "Runs", d.runTable())
-	if len(d.Replaced) > 0 {
-		tableSection(p, fmt.Sprintf("Machines replaced (%d)", len(d.Replaced)), d.replacedTable(words.Some, false))
-		if slices.ContainsFunc(d.replacedGroups(), func(alike []Replacement) bool { return len(alike) > 3 }) || len(d.replacedGroups()) > markdownRows {
-			p.appendix("Every machine", d.replacedTable(func(ids []string) string { return strings.Join(ids, " ") }, true))
-		}
-	}
-	if len(d.Tokens) > 3 {
+	replacedSection(p, d.Replaced)
+	if len(d.Tokens) > words.ShownInAList {
 		p.appendix("Every token Secret", table{columns: []string{"token Secrets"}, rows: [][]string{{strings.Join(d.Tokens, " ")}}})
 	}
 	if len(d.Detached) > 0 {
@@ -74,9 +69,9 @@ func (d Status) summarize(p page) {
 		{"Started", moment(d.StartedAt)},
 		{"Finished", moment(d.FinishedAt)},
 		{"Run now by", d.LeaseHolder},
-		{"Done", d.phasesThatAre("done")},
-		{"Begun", d.phasesThatAre("started")},
-		{"To come", d.phasesThatAre("pending")},
+		{"Done", d.phasesThatAre(PhaseDone)},
+		{"Begun", d.phasesThatAre(PhaseStarted)},
+		{"To come", d.phasesThatAre(PhasePending)},
 		{"Replaced", when(len(d.Replaced) > 0, words.Count(len(d.Replaced), "machine"))},
 		{"Restarted", when(d.Pods > 0, words.Count(d.Pods, "pod"))},
 		{"Reissued", when(len(d.Tokens) > 0, words.Count(len(d.Tokens), "token Secret")+": "+words.Some(d.Tokens))},
@@ -90,14 +85,14 @@ func (d Status) phasesThatAre(state string) string {
 func (d Status) over() bool { return d.State == Finished || d.State == RolledBack }
 
 func (d Status) conclusion() string {
-	command := cmp.Or(when(d.Rollback, "rollback"), "rotate")
+	command := either(d.Rollback, "rollback", "rotate")
 	switch {
 	case d.State == Running:
 		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
 	case !d.over():
 		return fmt.Sprintf("Not finished. `rotator %s --yes` goes on%s.", command, when(d.NextPhase != "", " with "+d.NextPhase))
 	}
-	ended := cmp.Or(when(d.State == RolledBack, "Rolled back."), "Finished.")
+	ended := either(d.State == RolledBack, "Rolled back.", "Finished.")
 	if slices.ContainsFunc(d.Credentials, func(c Credential) bool { return c.Name == "kubernetes-ca" }) {
 		return ended + " A kubeconfig with a distrusted CA no longer works: `rotator kubeconfig` prints one that does."
 	}
@@ -111,8 +106,9 @@ func (d Status) spans() []span {
 		if phase.StartedAt.IsZero() {
 			continue
 		}
-		s := span{name: phase.Name + when(i < len(d.Earlier), " (earlier)"), start: phase.StartedAt, end: phase.FinishedAt}
-		if s.unfinished = s.end.IsZero(); s.unfinished && i >= len(d.Earlier) {
+		earlier := i < len(d.Earlier)
+		s := span{name: phase.Name + when(earlier, " (earlier)"), start: phase.StartedAt, end: phase.FinishedAt, unfinished: phase.FinishedAt.IsZero()}
+		if s.unfinished && !earlier {
 			s.end = d.lastSign()
 		}
 		if s.end.Before(s.start) {
@@ -144,7 +140,7 @@ func (d Status) runTable() table {
 	for i, run := range d.Runs {
 		outcome := cmp.Or(endings[exit.Code(run.ExitCode)], "exit "+strconv.Itoa(run.ExitCode))
 		if run.EndedAt.IsZero() {
-			outcome = cmp.Or(when(d.State == Running && i == len(d.Runs)-1, "running"), "killed")
+			outcome = either(d.State == Running && i == len(d.Runs)-1, "running", "killed")
 		}
 		t.add(formatted(run.StartedAt, time.DateTime), outcome,
 			joined(", ", run.Who, when(run.Version != "", "rotator "+run.Version), when(len(run.Overrides) > 0, "with "+strings.Join(run.Overrides, " "))))
@@ -152,14 +148,19 @@ func (d Status) runTable() table {
 	return t
 }
 
-func (d Status) replacedGroups() [][]Replacement {
-	return groupBy(d.Replaced, func(r Replacement) [2]string { return [2]string{r.Phase, r.Group} })
-}
-
-func (d Status) replacedTable(join func([]string) string, whole bool) table {
-	t := table{columns: []string{"phase", "group", "count", "instances"}, whole: whole}
-	for _, alike := range d.replacedGroups() {
-		t.add(alike[0].Phase, alike[0].Group, strconv.Itoa(len(alike)), join(words.Map(alike, func(r Replacement) string { return r.Instance })))
+// replacedSection gives a row to each phase and group. If that leaves a machine unnamed, an appendix names all.
+func replacedSection(p page, replaced []Replacement) {
+	columns := []string{"phase", "group", "count", "instances"}
+	short, full := table{columns: columns}, table{columns: columns, whole: true}
+	shortened := false
+	for _, alike := range groupBy(replaced, func(r Replacement) Replacement { return Replacement{Phase: r.Phase, Group: r.Group} }) {
+		ids := words.Map(alike, func(r Replacement) string { return r.Instance })
+		short.add(alike[0].Phase, alike[0].Group, strconv.Itoa(len(ids)), words.Some(ids))
+		full.add(alike[0].Phase, alike[0].Group, strconv.Itoa(len(ids)), strings.Join(ids, " "))
+		shortened = shortened || len(ids) > words.ShownInAList
 	}
-	return t
+	tableSection(p, fmt.Sprintf("Machines replaced (%d)", len(replaced)), short)
+	if shortened || len(short.rows) > markdownRows {
+		p.appendix("Every machine", full)
+	}
 }

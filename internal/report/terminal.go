@@ -13,10 +13,10 @@ const (
 	terminalRows = 20
 	indent       = "  "
 	gutter       = "  "
-	// Below this width a wrapped last column is harder to read than a row of two lines.
-	narrowestWrap = 26
-	widestProse   = 100
-	timelineCells = 36
+	widestProse  = 100
+	// The timeline's bars are as wide as there is room, within these.
+	narrowestBar = 10
+	widestBar    = 36
 )
 
 // terminalPage lays a document out in columns of text.
@@ -102,7 +102,6 @@ func (p *terminalPage) table(t table) {
 
 func (p *terminalPage) appendix(string, table) {}
 
-// columns wraps the last column. Where that is not enough, it gives the first a line of its own.
 func (p *terminalPage) columns(margin string, t table, headed bool) {
 	t, note := t.trimmed(terminalRows)
 	if len(t.columns) == 0 {
@@ -115,78 +114,39 @@ func (p *terminalPage) columns(margin string, t table, headed bool) {
 	for _, row := range t.rows {
 		rows = append(rows, words.Map(row, text.Plain))
 	}
-	widths, last := make([]int, len(t.columns)), len(t.columns)-1
-	for _, row := range rows {
-		for c, cell := range row {
-			widths[c] = max(widths[c], text.Width(cell))
-		}
-	}
-	needed := min(widths[last], narrowestWrap)
-	for _, row := range rows {
-		for _, word := range strings.Fields(row[last]) {
-			needed = max(needed, text.Width(word))
-		}
-	}
-	hoisted := 0
-	for hoisted < last && len(margin)+hoisted*len(indent)+across(widths[hoisted:last])+needed > p.screen.Width {
-		hoisted++
-	}
-
-	previous := make([]string, len(t.columns))
+	g := fitGrid(rows, margin, p.screen.Width)
+	above := make([]string, len(t.columns))
 	for r, row := range rows {
-		tone := text.Tone(when(headed && r == 0, string(text.Faint)))
-		prefix, repeats := margin, true
-		for c, cell := range row[:last] {
-			repeats = repeats && cell == previous[c] && (c == 0 || c < hoisted)
-			if c >= hoisted {
-				prefix += text.Pad(when(!repeats, cell), widths[c]) + gutter
-				continue
-			}
-			if !repeats && cell != "" {
-				p.print(tone, text.Hang(prefix, cell, p.screen.Width)...)
-			}
-			prefix += indent
+		tone := text.Normal
+		if headed && r == 0 {
+			tone = text.Faint
 		}
-		if strings.TrimSpace(prefix+row[last]) != "" {
-			p.print(tone, text.Hang(prefix, row[last], p.screen.Width)...)
-		}
-		previous = row
+		p.print(tone, g.lines(row, above)...)
+		above = row
 	}
 	if note != "" {
 		p.print(text.Faint, margin+note)
 	}
 }
 
-func across(widths []int) int {
-	total := 0
-	for _, width := range widths {
-		total += width + len(gutter)
-	}
-	return total
-}
-
 func (p *terminalPage) timeline(spans []span) {
-	start, end := spans[0].start, spans[0].end
+	start := slices.MinFunc(spans, func(a, b span) int { return a.start.Compare(b.start) }).start
+	end := slices.MaxFunc(spans, func(a, b span) int { return a.end.Compare(b.end) }).end
+	nameWidth := 0
 	for _, s := range spans {
-		start, end = slices.MinFunc([]time.Time{start, s.start}, time.Time.Compare), slices.MaxFunc([]time.Time{end, s.end}, time.Time.Compare)
+		nameWidth = max(nameWidth, text.Width(s.name))
 	}
-	t := table{columns: []string{"phase", "began (UTC)", "took", "when"}, whole: true}
-	names := 0
-	for _, s := range spans {
-		names = max(names, text.Width(s.name))
-	}
-	cells := max(10, min(timelineCells, p.screen.Width-names-len("  01-02 15:04:05  unfinished    ")))
-	cell := func(at time.Time) int {
+	const began = "01-02 15:04:05"
+	room := p.screen.Width - len(indent) - across([]int{nameWidth, len(began), len("unfinished")})
+	cells := max(narrowestBar, min(widestBar, room))
+	cellAt := func(at time.Time) int {
 		return int(float64(cells) * float64(at.Sub(start)) / float64(max(end.Sub(start), 1)))
 	}
+	t := table{columns: []string{"phase", "began (UTC)", "took", "when"}, whole: true}
 	for _, s := range spans {
-		from := min(cell(s.start), cells-1)
-		to := max(cell(s.end), from+1)
-		took := text.Span(s.end.Sub(s.start))
-		if s.unfinished {
-			took = "unfinished"
-		}
-		t.add(s.name, formatted(s.start, "01-02 15:04:05"), took,
+		from := min(cellAt(s.start), cells-1)
+		to := max(cellAt(s.end), from+1) // the shortest phase still shows
+		t.add(s.name, formatted(s.start, began), s.took(),
 			strings.Repeat(".", from)+strings.Repeat("#", to-from)+strings.Repeat(".", cells-to))
 	}
 	p.table(t)

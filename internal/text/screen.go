@@ -45,7 +45,7 @@ const (
 	Caution Tone = "33"
 )
 
-// Paint gives s a tone, if the screen has colours.
+// Paint gives a line a tone, if the screen has colours.
 func (s Screen) Paint(tone Tone, line string) string {
 	if !s.Color || tone == Normal || line == "" {
 		return line

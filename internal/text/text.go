@@ -39,6 +39,7 @@ func Lines(message string) []string {
 func PlainJSON(encoded []byte) []byte {
 	var plain []byte
 	for _, r := range string(encoded) {
+		// The encoder has escaped what is below DEL, and one \u holds only 16 bits.
 		if r >= 0x7f && r <= 0xffff && !unicode.IsGraphic(r) {
 			plain = fmt.Appendf(plain, `\u%04x`, r)
 		} else {
@@ -56,16 +57,19 @@ func Pad(s string, width int) string { return s + strings.Repeat(" ", max(0, wid
 
 // Cut shortens s to a width, and marks the cut.
 func Cut(s string, width int) string {
+	const mark = "..."
 	if Width(s) <= width {
 		return s
 	}
-	kept, used := "", len("...")
-	for graphemes := uniseg.NewGraphemes(s); graphemes.Next(); kept += graphemes.Str() {
-		if used += graphemes.Width(); used > width {
-			break
-		}
+	if width < len(mark) {
+		return mark[:max(0, width)]
 	}
-	return kept + "..."[:max(0, min(3, width))]
+	kept, room := "", width-len(mark)
+	for graphemes := uniseg.NewGraphemes(s); graphemes.Next() && graphemes.Width() <= room; {
+		kept += graphemes.Str()
+		room -= graphemes.Width()
+	}
+	return kept + mark
 }
 
 // Wrap breaks s between words. A word wider than a line stays whole, so that a name can be copied.

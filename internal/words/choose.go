@@ -13,7 +13,7 @@ import (
 func Choose[T ~string](what, typed string, choices []T) (T, error) {
 	cleaned := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(typed)), "_", "-")
 	var nearest T
-	least := len(cleaned)/3 + 2
+	least := len(cleaned)/3 + 2 // a choice that takes this many edits is no typo
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(cleaned, strings.ToLower(string(choice)))
 		if distance == 0 {

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-const shownInAList = 3
+// ShownInAList is how many items Some names.
+const ShownInAList = 3
 
 // Count returns "1 pod" or "3 pods".
 func Count(n int, noun string) string {
@@ -18,10 +19,10 @@ func Count(n int, noun string) string {
 
 // Some joins the first few items and counts the rest.
 func Some(items []string) string {
-	if len(items) <= shownInAList {
+	if len(items) <= ShownInAList {
 		return strings.Join(items, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shownInAList], ", "), len(items)-shownInAList)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:ShownInAList], ", "), len(items)-ShownInAList)
 }
 
 // Map returns the text of each item.
