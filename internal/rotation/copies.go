@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
@@ -18,18 +19,24 @@ import (
 	"rotator/pkg/phases"
 )
 
+// A certificate may be indented in YAML, escaped in JSON, or in base64 as in a kubeconfig.
 var (
-	// A certificate may be indented in YAML, escaped in JSON, or in base64 as in a kubeconfig.
 	certificateText = regexp.MustCompile(`-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s\\]+)-----END CERTIFICATE-----`)
-	encodedPEM      = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]+=*`)
-	webToken        = regexp.MustCompile(`eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+`)
+	encodedPEM      = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]+=*`) // "-----BEGIN" in base64
 	lineBreaks      = strings.NewReplacer(`\n`, "", `\r`, "", `\/`, "/", " ", "", "\t", "", "\n", "", "\r", "")
 )
+
+// webToken matches a JWT, whose first two parts are JSON: eyJ is `{"` in base64.
+var webToken = regexp.MustCompile(`eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+`)
 
 // copies finds outgoing credentials that someone put where no rotation reaches.
 // Before promotion only a lone copy of the CA matters; before distrust, all do.
 func (r *Run) copies(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]finding, error) {
-	if trust == phases.Promoted || trust == phases.Staged && !r.state.rotates(phases.KubernetesCA) {
+	copied, hint := r.brokenByDistrust, "replace them, or pass --abandon-copies"
+	switch {
+	case trust == phases.Staged && r.state.rotates(phases.KubernetesCA):
+		copied, hint = r.brokenByPromotion, "add the new CA to them (`rotator kubeconfig` has the bundle), or pass --abandon-copies"
+	case trust == phases.Staged || trust == phases.Promoted:
 		return nil, nil
 	}
 	if err := r.readArchive(ctx); err != nil {
@@ -37,50 +44,67 @@ func (r *Run) copies(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]f
 	}
 	var subjects []report.Subject
 	err := r.edges.Kube.Values(ctx, func(value kube.Value) {
-		if reason := r.copied(value, trust); reason != "" {
+		if reason := copied(value); reason != "" {
 			name := fmt.Sprintf("%s %s", value.Kind, strings.TrimPrefix(value.Ref.String(), "/"))
 			subjects = append(subjects, report.Subject{Name: name, Reason: value.Field + " " + reason})
 		}
 	})
-	hint := "add the new CA to them (`rotator kubeconfig` has the bundle), or pass --abandon-copies"
-	if trust != phases.Staged {
-		hint = "replace them, or pass --abandon-copies"
-	}
 	return blocker(hint, "%s would stop working", words.Count(len(subjects), "copied credential")).
 		unless(r.options.Overrides.AbandonCopies).about(subjects), err
 }
 
-// copied says what outgoing credential a value holds, or "".
-func (r *Run) copied(value kube.Value, trust phases.Trust) string {
-	certificates, bundle := certificatesIn(value.Data)
-	for _, name := range r.state.keysetNames() {
-		keyset, s := r.keysets[name], r.state.swap(name)
-		outgoing := func(id string) bool { return slices.Contains(s.drop, id) }
-		// A bundle with both CAs keeps working. One for a webhook is not used to verify the API.
-		if ids := keyset.IDsIn(bundle); slices.ContainsFunc(ids, outgoing) && !slices.Contains(ids, s.to) &&
-			(trust != phases.Staged || name == phases.KubernetesCA && !value.CABundle) {
-			return "has the outgoing " + name + " alone"
-		}
-		for _, certificate := range certificates {
-			if trust == phases.Staged || bytes.Equal(certificate.RawIssuer, certificate.RawSubject) {
-				continue
-			}
-			if issuer, found := keyset.Issuer(certificate); found && outgoing(issuer.ID) {
-				return fmt.Sprintf("has a certificate for %q from the outgoing %s", certificate.Subject.CommonName, name)
-			}
-		}
-	}
-	if trust == phases.Staged {
+// brokenByPromotion says why a value would no longer verify the API, or "".
+func (r *Run) brokenByPromotion(value kube.Value) string {
+	if value.CABundle { // it verifies a webhook, whose certificate stays
 		return ""
 	}
-	if r.state.rotates(phases.ServiceAccount) && bytes.Contains(value.Data, []byte("eyJ")) {
-		if slices.ContainsFunc(webToken.FindAll(value.Data, -1), func(token []byte) bool { return r.outgoingToken(string(token)) }) {
-			return "has a token from the outgoing service-account key"
+	_, bundle := certificatesIn(value.Data)
+	return r.loneOutgoingCA(phases.KubernetesCA, bundle)
+}
+
+// brokenByDistrust says what outgoing credential a value holds, or "".
+func (r *Run) brokenByDistrust(value kube.Value) string {
+	certificates, bundle := certificatesIn(value.Data)
+	for _, name := range r.state.keysetNames() {
+		if reason := cmp.Or(r.loneOutgoingCA(name, bundle), r.outgoingLeaf(name, certificates)); reason != "" {
+			return reason
+		}
+	}
+	return r.outgoingTokenIn(value.Data)
+}
+
+// loneOutgoingCA lets a bundle with both CAs pass, since that keeps working.
+func (r *Run) loneOutgoingCA(keyset string, bundle []byte) string {
+	s, ids := r.state.swap(keyset), r.keysets[keyset].IDsIn(bundle)
+	if slices.ContainsFunc(ids, s.drops) && !slices.Contains(ids, s.to) {
+		return "has the outgoing " + keyset + " alone"
+	}
+	return ""
+}
+
+func (r *Run) outgoingLeaf(keyset string, certificates []*x509.Certificate) string {
+	for _, certificate := range certificates {
+		if bytes.Equal(certificate.RawIssuer, certificate.RawSubject) { // a root
+			continue
+		}
+		if issuer, found := r.keysets[keyset].Issuer(certificate); found && r.state.swap(keyset).drops(issuer.ID) {
+			return fmt.Sprintf("has a certificate for %q from the outgoing %s", certificate.Subject.CommonName, keyset)
+		}
+	}
+	return ""
+}
+
+func (r *Run) outgoingTokenIn(data []byte) string {
+	if r.state.rotates(phases.ServiceAccount) {
+		for _, token := range webToken.FindAll(data, -1) {
+			if r.outgoingToken(string(token)) {
+				return "has a token from the outgoing service-account key"
+			}
 		}
 	}
 	if r.archive != nil && r.shape.TokenAuthFile {
 		for name, token := range r.archive.Tokens {
-			if outgoing, _ := r.staticTokens(token); len(outgoing) > 0 && bytes.Contains(value.Data, outgoing) {
+			if outgoing, _ := r.staticTokens(token); len(outgoing) > 0 && bytes.Contains(data, outgoing) {
 				return "has the static token " + name
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"rotator/internal/kops"
-	"rotator/internal/kube"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
 )
@@ -15,8 +14,8 @@ import (
 type swap struct {
 	to     string   // the key that signs in the end
 	keep   []string // the keys that are trusted in the end
-	drop   []string
-	signer string // the key that signs until promotion
+	drop   []string // the keys that are not
+	signer string   // the key that signs until promotion
 }
 
 func (c *checkpoint) swap(keyset string) swap {
@@ -34,6 +33,8 @@ func (c *checkpoint) swap(keyset string) swap {
 func (c *checkpoint) keysetNames() []string { return slices.Sorted(maps.Keys(c.Keys)) }
 
 func (s swap) both() []string { return slices.Concat(s.keep, s.drop) }
+
+func (s swap) drops(id string) bool { return slices.Contains(s.drop, id) }
 
 // at returns the signer and the trusted keys at a point of trust.
 func (s swap) at(trust phases.Trust) (signer string, trusted []string) {
@@ -57,18 +58,21 @@ type holding struct {
 // lacks says why what a machine holds of a keyset will not do at a point of trust, or "".
 func (c *checkpoint) lacks(keyset string, held holding, role kops.Role, trust phases.Trust) string {
 	s := c.swap(keyset)
-	promoted := trust != phases.Staged && (role.IsMaster() || trust != phases.Promoted)
 	final := trust == phases.Final || trust == phases.Regenerated
+	// Masters change over at promotion, and nodes one phase later.
+	signsWithIncoming := trust != phases.Staged && (role.IsMaster() || trust != phases.Promoted)
+	// Masters verify everyone, so they need the outgoing key to the end. A node needs it until it changes over.
+	needsOutgoing := !final && (role.IsMaster() || !signsWithIncoming)
 	switch {
 	case !slices.Contains(held.Trusted, s.to):
 		return "does not trust the incoming " + keyset
-	case promoted && held.Signer != s.to:
+	case signsWithIncoming && held.Signer != s.to:
 		return "uses the outgoing " + keyset
 	case trust == phases.Staged && c.Rollback == nil && held.Signer == s.to:
 		return fmt.Sprintf("uses the incoming %s too early", keyset)
 	case final && slices.ContainsFunc(held.Trusted, func(id string) bool { return !slices.Contains(s.keep, id) }):
 		return "trusts the outgoing " + keyset
-	case !final && (role.IsMaster() || !promoted) && !slices.Contains(held.Trusted, s.signer):
+	case needsOutgoing && !slices.Contains(held.Trusted, s.signer):
 		return fmt.Sprintf("lost the outgoing %s too early", keyset)
 	}
 	return ""
@@ -81,29 +85,6 @@ func (c *checkpoint) newKeyEverSigned(keyset string) bool {
 		}
 	}
 	return false
-}
-
-// identity is the CA that every API server accepts now, and those that one may present.
-func (r *Run) identity() kube.Identity {
-	keyset, state := r.keysets[phases.KubernetesCA], r.state
-	signer, roots := keyset.PrimaryID, keyset.TrustedIDs()
-	if state != nil && state.rotates(phases.KubernetesCA) && !state.finished() {
-		s := state.swap(phases.KubernetesCA)
-		switch signer, roots = s.to, s.both(); {
-		case state.Strategy == phases.Emergency && state.started(phases.Masters):
-			roots = s.keep
-		case state.Strategy == phases.Emergency || state.Trust == "" || state.Trust == phases.Staged:
-			signer = s.signer
-		}
-	}
-	key, _ := keyset.Key(signer)
-	return kube.Identity{Signer: key, Roots: keyset.Select(roots)}
-}
-
-func (r *Run) useIdentity() {
-	identity := r.identity()
-	r.edges.Kube.UseIdentity(identity)
-	r.prober.Admin, r.prober.Roots = identity.Signer, identity.Roots
 }
 
 // key returns a key of a keyset as last read.

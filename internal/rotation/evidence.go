@@ -47,7 +47,11 @@ func (w witness) credential(keyset string, key pki.Key) (probe.Request, error) {
 	case phases.KubernetesCA:
 		return probe.AsAdmin(key)
 	case phases.AggregatorCA:
-		return probe.AsFrontProxy(key, append(w.edges.Cluster.Spec.KubeAPIServer.RequestheaderAllowedNames, "aggregator")[0])
+		name := "aggregator" // kOps' default
+		if allowed := w.edges.Cluster.Spec.KubeAPIServer.RequestheaderAllowedNames; len(allowed) > 0 {
+			name = allowed[0]
+		}
+		return probe.AsFrontProxy(key, name)
 	}
 	if w.claims == nil {
 		return probe.Request{}, errors.New("no API server issued a token to copy")
@@ -77,14 +81,11 @@ func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases
 	w := r.witness(ctx, fleet)
 	var wrong, unproven []report.Subject
 	note := func(server probe.Server, err error, good bool, fault string) {
-		subject := report.Subject{Name: "API server " + server.Name, Reason: fault}
 		switch {
 		case err != nil:
-			if subject.Reason = err.Error(); !slices.ContainsFunc(unproven, func(seen report.Subject) bool { return seen.Name == subject.Name }) {
-				unproven = append(unproven, subject)
-			}
+			unproven = append(unproven, report.Subject{Name: apiServer + server.Name, Reason: err.Error()})
 		case !good:
-			wrong = append(wrong, subject)
+			wrong = append(wrong, report.Subject{Name: apiServer + server.Name, Reason: fault})
 		}
 	}
 	for _, name := range probed {
@@ -108,21 +109,26 @@ func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases
 		}
 	}
 	findings := slices.Concat(
-		blocker("terminate those masters, one at a time", "live evidence contradicts what the masters booted with").about(wrong),
+		blocker("terminate those masters, one at a time", "live evidence contradicts what the masters booted with").transient().about(wrong),
 		r.unprovenServers(unproven),
 	)
-	for i := range findings {
-		findings[i].passing = true
-	}
 	return findings, context.Cause(ctx)
 }
 
-func (r *Run) unprovenServers(subjects []report.Subject) []finding {
+// unprovenServers names each server once, with the first question that it did not answer.
+func (r *Run) unprovenServers(unanswered []report.Subject) []finding {
+	var subjects []report.Subject
+	for _, subject := range unanswered {
+		if !slices.ContainsFunc(subjects, func(seen report.Subject) bool { return seen.Name == subject.Name }) {
+			subjects = append(subjects, subject)
+		}
+	}
 	hint := "make them reachable, directly or through the API's load balancer"
 	if r.journal != nil { // `verify` has no override
 		hint += ", or pass --allow-unproven-servers"
 	}
-	return blocker(hint, "%s could not be probed", words.Count(len(subjects), "API server")).unless(r.options.Overrides.AllowUnprovenServers).about(subjects)
+	return blocker(hint, "%s could not be probed", words.Count(len(subjects), "API server")).
+		unless(r.options.Overrides.AllowUnprovenServers).transient().about(subjects)
 }
 
 // federationEvidence checks, before promotion, that those outside the cluster know the new token key.
@@ -135,7 +141,8 @@ func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust ph
 	if err != nil {
 		return nil, err
 	}
-	if listed, _ := probe.KeyIDs(jwks); published && !slices.Contains(listed, key.TokenKeyID()) && r.state.Rollback == nil {
+	listed, _ := probe.KeyIDs(jwks) // a damaged one lists nothing
+	if published && r.state.Rollback == nil && !slices.Contains(listed, key.TokenKeyID()) {
 		return []finding{blocker("apply the cluster's update in full", "the published JWKS lacks key %s", key.ID).mendable()}, nil
 	}
 	if r.options.STSRole == "" {
@@ -143,9 +150,7 @@ func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust ph
 	}
 	switch err := r.trySTS(ctx, r.witness(ctx, fleet), key); {
 	case errors.Is(err, probe.ErrTokenRefused):
-		refused := blocker("wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err)
-		refused.passing = true
-		return []finding{refused}, nil
+		return []finding{blocker("wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err).transient()}, nil
 	case err != nil:
 		return []finding{warning("", "unproven: that STS accepts the new key: %v", err)}, nil
 	}
@@ -153,6 +158,18 @@ func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust ph
 	return nil, nil
 }
 
+// webIdentityClaims are those of a pod's token that STS looks at.
+type webIdentityClaims struct {
+	Issuer   string   `json:"iss"`
+	Subject  string   `json:"sub"`
+	Audience []string `json:"aud"`
+	IssuedAt int64    `json:"iat"`
+	Expires  int64    `json:"exp"`
+}
+
+const stsTokenLife = 5 * time.Minute
+
+// trySTS signs a token as API servers will after promotion, and offers it to STS.
 func (r *Run) trySTS(ctx context.Context, w witness, key pki.Key) error {
 	var live struct {
 		Issuer string `json:"iss"`
@@ -164,13 +181,13 @@ func (r *Run) trySTS(ctx context.Context, w witness, key pki.Key) error {
 	if account.Name == "" {
 		account.Namespace, account.Name = "default", "default"
 	}
-	claims, err := json.Marshal(struct {
-		Issuer   string   `json:"iss"`
-		Subject  string   `json:"sub"`
-		Audience []string `json:"aud"`
-		IssuedAt int64    `json:"iat"`
-		Expires  int64    `json:"exp"`
-	}{live.Issuer, fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name), []string{"amazonaws.com"}, now.Unix(), now.Add(5 * time.Minute).Unix()})
+	claims, err := json.Marshal(webIdentityClaims{
+		Issuer:   live.Issuer,
+		Subject:  fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name),
+		Audience: []string{"amazonaws.com"},
+		IssuedAt: now.Unix(),
+		Expires:  now.Add(stsTokenLife).Unix(),
+	})
 	if err != nil {
 		return err
 	}

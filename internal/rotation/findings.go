@@ -53,8 +53,15 @@ func (f finding) about(subjects []report.Subject) []finding {
 	return []finding{f}
 }
 
+// mendable has a gate repeat the previous phase once before it closes on the finding.
 func (f finding) mendable() finding {
 	f.repairable = true
+	return f
+}
+
+// transient gives the finding a while to clear before a gate closes on it.
+func (f finding) transient() finding {
+	f.passing = true
 	return f
 }
 
@@ -88,18 +95,20 @@ func refusal(action string, findings []finding) error {
 	case 1:
 		return exit.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run it again", blockers[0].Hint)
 	}
-	all := &multierror.Error{ErrorFormat: func(errs []error) string {
-		var text strings.Builder
-		for _, err := range errs {
-			f, _ := errors.AsType[finding](err)
-			fmt.Fprintf(&text, "\n- %s\n    next: %s", strings.ReplaceAll(f.Error(), "\n", "\n  "), f.Hint)
-		}
-		return text.String()
-	}}
+	all := &multierror.Error{ErrorFormat: listWithHints}
 	for _, f := range blockers {
 		all = multierror.Append(all, f)
 	}
 	return exit.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run it again")
+}
+
+func listWithHints(findings []error) string {
+	var text strings.Builder
+	for _, err := range findings {
+		f, _ := errors.AsType[finding](err)
+		fmt.Fprintf(&text, "\n- %s\n    next: %s", strings.ReplaceAll(f.Error(), "\n", "\n  "), f.Hint)
+	}
+	return text.String()
 }
 
 func (r *Run) warn(findings []finding) {

@@ -20,14 +20,11 @@ import (
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
-// resolve decides between starting, resuming, rolling back and escalating.
+// resolve turns the options and the latest checkpoint into this run's state and plan.
 func (r *Run) resolve(ctx context.Context) error {
 	options := r.options
 	if options.ID != "" && !validID.MatchString(options.ID) {
 		return exit.Usage.Errorf("%q cannot be a rotation's ID", options.ID).WithHint("use up to 100 letters, digits, dots, dashes and underscores")
-	}
-	if options.NodeRolls != 0 && options.NodeRolls != 2 && options.NodeRolls != 3 {
-		return exit.Usage.Errorf("--node-rolls is %d", options.NodeRolls).WithHint("use 2, or 3 for kOps' own order")
 	}
 	chosen, err := r.chosenCredentials()
 	if err != nil {
@@ -37,28 +34,11 @@ func (r *Run) resolve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-
-	recorded := r.state
-	switch same := recorded != nil && (options.ID == "" || options.ID == recorded.ID); {
-	case (options.Rollback || options.Escalate) && !same:
-		return exit.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
-	case options.Rollback:
-		err = r.rollBack(now)
-	case options.Escalate && recorded.Strategy == phases.Graceful:
-		err = r.escalate(chosen, now)
-	case recorded == nil:
-		err = r.start(chosen, now)
-	case same && (!recorded.finished() || options.ID != "" || options.Escalate):
-		err = r.resume(chosen)
-	default:
-		err = r.startNext(chosen, now)
-	}
-	if err != nil {
+	if err := r.chooseCourse(chosen, now); err != nil {
 		return err
 	}
-	if options.PlanID != "" && !strings.EqualFold(options.PlanID, r.state.PlanID) && r.refusal == nil && (r.state.ID == options.ID || r.kind != idle) {
-		r.refusal = exit.Refused.Errorf("the plan is now %s, not the reviewed %s: its cluster, strategy, credentials or starting keys differ", r.state.PlanID, options.PlanID).
-			WithHint("review a new dry run and pass its plan ID")
+	if r.refusal == nil {
+		r.refusal = r.checkPlanID()
 	}
 	// Only the first run can tell whether updating node groups alone is harmless.
 	if options.NodeRolls == 2 && r.state.NodeRolls == 3 {
@@ -68,37 +48,71 @@ func (r *Run) resolve(ctx context.Context) error {
 	return r.replan()
 }
 
+// chooseCourse decides between starting, resuming, rolling back and escalating.
+func (r *Run) chooseCourse(chosen []string, now time.Time) error {
+	options, latest := r.options, r.state
+	meansLatest := latest != nil && (options.ID == "" || options.ID == latest.ID)
+	switch {
+	case (options.Rollback || options.Escalate) && !meansLatest:
+		return exit.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
+	case options.Rollback:
+		return r.rollBack(now)
+	case options.Escalate && latest.Strategy == phases.Graceful:
+		return r.escalate(chosen, now)
+	case latest == nil:
+		return r.start(chosen, now)
+	case options.Escalate, options.ID == latest.ID, meansLatest && !latest.finished():
+		return r.resume(chosen)
+	}
+	return r.startNext(chosen, now)
+}
+
+func (r *Run) checkPlanID() error {
+	reviewed := r.options.PlanID
+	// A retried job of an earlier rotation is idle, and has nothing to do with the latest plan.
+	if reviewed == "" || r.kind == idle || strings.EqualFold(reviewed, r.state.PlanID) {
+		return nil
+	}
+	return exit.Refused.Errorf("the plan is now %s, not the reviewed %s: its cluster, strategy, credentials or starting keys differ", r.state.PlanID, reviewed).
+		WithHint("review a new dry run and pass its plan ID")
+}
+
 // chosenCredentials is nil when neither --only nor --except was given.
 func (r *Run) chosenCredentials() ([]string, error) {
 	if len(r.options.Only)+len(r.options.Except) == 0 {
 		return nil, nil
 	}
-	all := r.shape.Credentials()
-	listed := func(typed []string) (names []string, err error) {
-		for _, each := range typed {
-			name, err := words.Choose("credential", each, all)
-			if err != nil {
-				return nil, err
-			}
-			names = append(names, name)
+	only, err := r.credentialsNamed(r.options.Only)
+	if err != nil {
+		return nil, err
+	}
+	except, err := r.credentialsNamed(r.options.Except)
+	if err != nil {
+		return nil, err
+	}
+	var chosen []string
+	for _, name := range r.shape.Credentials() {
+		wanted := len(only) == 0 || slices.Contains(only, name)
+		if wanted && !slices.Contains(except, name) {
+			chosen = append(chosen, name)
 		}
-		return names, nil
 	}
-	only, err := listed(r.options.Only)
-	if err != nil {
-		return nil, err
-	}
-	except, err := listed(r.options.Except)
-	if err != nil {
-		return nil, err
-	}
-	chosen := slices.DeleteFunc(all, func(name string) bool {
-		return len(only) > 0 && !slices.Contains(only, name) || slices.Contains(except, name)
-	})
 	if len(chosen) == 0 {
 		return nil, exit.Usage.Errorf("--only and --except leave nothing to rotate").WithHint("name at least one credential that is not excepted")
 	}
 	return chosen, nil
+}
+
+func (r *Run) credentialsNamed(typed []string) ([]string, error) {
+	var names []string
+	for _, each := range typed {
+		name, err := words.Choose("credential", each, r.shape.Credentials())
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	return names, nil
 }
 
 func (r *Run) start(chosen []string, now time.Time) error {
@@ -124,7 +138,8 @@ func (r *Run) startNext(chosen []string, now time.Time) error {
 	kept, past := recorded.Past[id]
 	switch {
 	case past && kept:
-		r.kind, r.notes = idle, append(r.notes, fmt.Sprintf("Rotation %s finished before %s began: there is nothing to do.", id, recorded.ID))
+		r.kind = idle
+		r.notes = append(r.notes, fmt.Sprintf("Rotation %s finished before %s began: there is nothing to do.", id, recorded.ID))
 		return nil
 	case past:
 		return rolledBack(id)
@@ -177,14 +192,16 @@ func (r *Run) rollBack(now time.Time) error {
 		return exit.Refused.Errorf("rotation %s was an emergency, and its old keys must never be trusted again", state.ID).
 			WithHint("`rotator status` shows where it stands, and `rotator kubeconfig` gives access")
 	}
-	if r.kind = resuming; state.Rollback != nil {
+	if state.Rollback != nil {
+		r.kind = resuming
 		return nil
 	}
+	r.kind = turning
 	reached := state.Trust
-	r.kind, state.Rollback = turning, &rollback{Promoted: reached != "" && reached != phases.Staged}
+	state.Rollback = &rollback{Promoted: reached != "" && reached != phases.Staged}
 	state.PlanID = digest(state.PlanID, "rollback")
 	state.restart(now)
-	// No pod is stale for a change that it never saw.
+	// No pod is stale for a change that it never saw, and every pod is later than a zero mark.
 	if reached != phases.Final {
 		state.Marks.RootCA = &time.Time{}
 	}
@@ -204,11 +221,13 @@ func (r *Run) escalate(chosen []string, now time.Time) error {
 	state.Credentials = slices.DeleteFunc(r.shape.Credentials(), func(name string) bool {
 		return !state.rotates(name) && !slices.Contains(chosen, name)
 	})
-	r.kind, state.Strategy, state.Escalated, state.Rollback, state.Reissuing = turning, phases.Emergency, true, nil, ""
+	r.kind = turning
+	state.Strategy, state.Escalated = phases.Emergency, true
+	state.Rollback, state.Reissuing = nil, ""
 	return r.chooseKeys(now)
 }
 
-// chooseKeys names the new keys, and takes every key that is or lately was trusted as old.
+// chooseKeys records the intent of a start or an escalation, and begins its phases.
 func (r *Run) chooseKeys(now time.Time) error {
 	state := r.state
 	for name := range r.options.OwnKeys {
@@ -217,26 +236,44 @@ func (r *Run) chooseKeys(now time.Time) error {
 		}
 	}
 	keys := map[string]keyChange{}
-	facts := []string{state.Cluster, string(state.Strategy), fmt.Sprint(len(state.Past))}
 	for _, name := range state.Credentials {
-		if facts = append(facts, name); !phases.IsKeyset(name) {
-			continue
+		if phases.IsKeyset(name) {
+			keys[name] = r.chooseKey(name)
 		}
-		keyset, earlier := r.keysets[name], state.Keys[name]
-		change := keyChange{From: keyset.PrimaryID, New: pki.NewKeyID(time.Now())}
-		for _, key := range keyset.Select(slices.Concat(keyset.TrustedIDs(), earlier.Old, []string{earlier.New})) {
-			change.Old = append(change.Old, key.ID)
-		}
-		if own, given := r.options.OwnKeys[name]; given {
-			change.Own = fingerprint(own)
-		}
-		keys[name] = change
-		facts = append(append(facts, change.From, change.Own), change.Old...)
 	}
-	state.Keys, state.PlanID = keys, digest(facts...)
+	state.Keys = keys
+	state.PlanID = state.digestOfIntent()
 	state.Archive = fmt.Sprintf("rotator-archive-%s-%s", now.UTC().Format("20060102"), strings.ToLower(rand.Text()[:8]))
 	state.restart(now)
 	return nil
+}
+
+// chooseKey names the new key. Old are those trusted now and, in an escalation,
+// all of the graceful rotation's: a machine may still hold one that is distrusted.
+func (r *Run) chooseKey(name string) keyChange {
+	keyset, earlier := r.keysets[name], r.state.Keys[name]
+	change := keyChange{From: keyset.PrimaryID, New: pki.NewKeyID(time.Now())}
+	for _, key := range keyset.Select(slices.Concat(keyset.TrustedIDs(), earlier.Old, []string{earlier.New})) {
+		change.Old = append(change.Old, key.ID)
+	}
+	if own, given := r.options.OwnKeys[name]; given {
+		change.Own = fingerprint(own)
+	}
+	return change
+}
+
+// digestOfIntent is the plan's ID. It leaves out the new keys' IDs, which differ between a dry
+// run and the real one, and counts past rotations, so that one review admits one rotation.
+func (c *checkpoint) digestOfIntent() string {
+	facts := []string{c.Cluster, string(c.Strategy), fmt.Sprint(len(c.Past))}
+	for _, name := range c.Credentials {
+		facts = append(facts, name)
+		if change, isKeyset := c.Keys[name]; isKeyset {
+			facts = append(facts, change.From, change.Own)
+			facts = append(facts, change.Old...)
+		}
+	}
+	return digest(facts...)
 }
 
 func fingerprint(key pki.Key) string { return fmt.Sprintf("%x", sha256.Sum256(key.Certificate.Raw)) }

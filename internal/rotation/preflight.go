@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/roll"
@@ -16,11 +14,14 @@ import (
 	"rotator/pkg/phases"
 )
 
-var (
-	specsEdited = blocker("undo the edit, or pass --apply-pending-changes to apply it along with the keys",
-		"the cluster's specs were edited since the rotation began")
-	firstWithRoleFilter = version.MajorMinor(1, 31)
+// A node that an autoscaler launched a moment ago is no sign of ill health.
+const (
+	timeToJoin    = 10 * time.Minute // from its launch
+	timeToBeReady = time.Minute      // from joining
 )
+
+var specsEdited = blocker("undo the edit, or pass --apply-pending-changes to apply it along with the keys",
+	"the cluster's specs were edited since the rotation began")
 
 // preflight runs every check, whatever the others found. It writes nothing.
 func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
@@ -46,13 +47,15 @@ func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
 	} else {
 		findings = append(findings, r.checkGroups(fleet)...)
 	}
-	nodeRolls := r.state.NodeRolls
+	plannedTwoRolls := r.plansTwoNodeRolls()
 	findings = append(findings, r.checkKops(ctx, fleet)...)
-	if err == nil && r.kind == starting && r.state.Strategy == phases.Graceful && r.identity().Signer.CanSign() {
+	// Only a graceful start needs a sound cluster: any other run may be what mends it.
+	needsHealth := r.kind == starting && r.state.Strategy == phases.Graceful
+	if needsHealth && err == nil && r.identity().Signer.CanSign() {
 		findings = append(findings, r.checkHealth(ctx, fleet)...)
 		findings = append(findings, r.checkHandRotation(ctx, fleet)...)
 	}
-	if r.state.NodeRolls != nodeRolls && r.Plan.Does(phases.RepairMasters) {
+	if plannedTwoRolls && !r.plansTwoNodeRolls() { // checkKops fell back to three
 		if err := r.replan(); err != nil {
 			findings = append(findings, failure("planning", err))
 		}
@@ -82,25 +85,27 @@ func (r *Run) checkKeys() []finding {
 
 // checkExpiry looks at the keys that must keep working for a while.
 func (r *Run) checkExpiry(fleet roll.Fleet) []finding {
-	if r.state.Strategy == phases.Emergency {
+	oldKeysUnused := r.state.Rollback == nil && r.state.done(phases.Reissue)
+	if r.state.Strategy == phases.Emergency || oldKeysUnused {
 		return nil
+	}
+	hint := "use --escalate"
+	switch r.kind {
+	case starting:
+		hint = "use --strategy emergency"
+	case turning: // into a rollback
+		hint = "keep the new keys"
 	}
 	end := time.Now().Add(time.Duration(r.estimate(fleet).Seconds) * time.Second)
 	var findings []finding
 	for _, name := range r.state.keysetNames() {
 		key := r.key(name, r.state.Keys[name].From)
 		// Tokens are verified with the bare public key, which has no expiry.
-		if key.Certificate == nil || name == phases.ServiceAccount || r.state.Rollback == nil && r.state.done(phases.Reissue) {
+		if key.Certificate == nil || name == phases.ServiceAccount {
 			continue
 		}
 		switch expiry := key.Certificate.NotAfter; {
 		case expiry.Before(time.Now()):
-			hint := "use --escalate"
-			if r.kind == starting {
-				hint = "use --strategy emergency"
-			} else if r.state.finished() || r.state.Rollback != nil && r.kind == turning {
-				hint = "keep the new keys"
-			}
 			findings = append(findings, blocker(hint, "key %s of %s expired on %s", key.ID, name, expiry.Format(time.DateOnly)))
 		case expiry.Before(end):
 			findings = append(findings, warning("raise --max-surge, or use --strategy emergency", "key %s of %s expires at %s, before the rotation is likely to end", key.ID, name, expiry.Format(time.RFC3339)))
@@ -124,6 +129,7 @@ func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 		case len(group.Suspended) > 0 && group.Desired > 0 && r.reaches(group.Role):
 			findings = append(findings, blocker("resume them, and take them out of the group's suspendProcesses", "%s would not replace an instance, because it has suspended %s", group.Name, words.Some(group.Suspended)))
 		case group.Role != kops.Node || group.Desired == 0 || !r.selected().Does(phases.ReplaceNodes):
+			// No node of it is rolled, so its limits do not matter.
 		case group.ByHand():
 			findings = append(findings, warning("", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup))
 		case group.Stuck(r.pace()):
@@ -131,75 +137,6 @@ func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 		}
 	}
 	return findings
-}
-
-func terraformed(fleet roll.Fleet) bool {
-	return slices.ContainsFunc(fleet.Groups, func(group roll.Group) bool { return group.Pinned })
-}
-
-func (r *Run) checkKops(ctx context.Context, fleet roll.Fleet) []finding {
-	external := terraformed(fleet) || r.edges.Apply != nil
-	if external {
-		r.fallBack("the cluster is not updated by rotator's own `kops update cluster`, which alone can be filtered by role")
-	}
-	var findings []finding
-	if terraformed(fleet) {
-		if r.edges.Apply == nil {
-			findings = append(findings, warning("--apply-command does it for you", "Terraform owns the launch templates, so rotator will pause each time that they need applying"))
-		}
-		if r.kind == starting {
-			findings = append(findings, warning("check that `terraform plan` is empty", "rotator cannot see changes that are pending in Terraform"))
-		}
-	}
-	applied, err := r.edges.Cluster.AppliedVersion(ctx)
-	if err != nil {
-		return append(findings, failure("cannot tell which kOps last updated the cluster", err))
-	}
-	hint := fmt.Sprintf("put kOps %s on PATH, or name it with --kops", applied)
-	switch installed, err := r.edges.Kops.Version(ctx); {
-	case err != nil:
-		return append(findings, blocker(hint, "cannot run kops: %v", err).unless(external))
-	case installed != applied:
-		return append(findings, blocker(hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied))
-	case r.kind != starting || terraformed(fleet):
-	default:
-		findings = append(findings, r.checkPending(ctx)...)
-	}
-	if parsed, err := version.ParseGeneric(applied); err != nil || !parsed.AtLeast(firstWithRoleFilter) {
-		r.fallBack("kOps before 1.31 cannot update node groups alone")
-	}
-	if r.kind == starting && r.state.NodeRolls == 2 && r.Plan.Does(phases.RepairMasters) && len(blocking(findings)) == 0 {
-		if changes, err := r.edges.Kops.Pending(ctx, kops.Node); err != nil {
-			r.fallBack("a dry run of updating node groups alone failed")
-		} else if len(changes) > 0 {
-			r.fallBack("updating node groups alone would also change " + words.Some(changes))
-		}
-	}
-	return findings
-}
-
-func (r *Run) fallBack(reason string) {
-	if r.state.NodeRolls == 2 && r.Plan.Does(phases.RepairMasters) {
-		r.notes = append(r.notes, "Each node is replaced three times, not twice: "+reason+".")
-	}
-	r.state.NodeRolls = 3
-}
-
-func (r *Run) checkPending(ctx context.Context) []finding {
-	changes, err := r.edges.Kops.Pending(ctx)
-	if err != nil {
-		return []finding{failure("cannot tell whether kOps has changes pending", err)}
-	}
-	var subjects []report.Subject
-	for _, change := range changes {
-		subjects = append(subjects, report.Subject{Name: change, Reason: "would change"})
-	}
-	hint, emergency := "review and apply them with `kops update cluster`", r.state.Strategy == phases.Emergency
-	if emergency {
-		hint += ", or pass --apply-pending-changes"
-	}
-	return blocker(hint, "kOps has changes pending, which would be applied along with the keys").
-		unless(emergency && r.options.Overrides.ApplyPendingChanges).about(subjects)
 }
 
 func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
@@ -212,13 +149,19 @@ func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
 	}
 	var unready []report.Subject
 	for _, machine := range fleet.Machines {
-		// One that an autoscaler launched a moment ago is no sign of ill health.
-		node, joined := r.edges.Kube.NodeOf(machine.ID)
-		if isNodeRole(machine) && machine.State == cloud.Running && !node.Ready && (joined && time.Since(node.CreatedAt) > time.Minute || time.Since(machine.LaunchedAt) > 10*time.Minute) {
+		if isNodeRole(machine) && machine.State == cloud.Running && r.overdueToBeReady(machine) {
 			unready = append(unready, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: "has no ready Node"})
 		}
 	}
 	return append(findings, blocker("mend or terminate them", "the nodes are not all healthy").about(unready)...)
+}
+
+func (r *Run) overdueToBeReady(machine roll.Machine) bool {
+	node, joined := r.edges.Kube.NodeOf(machine.ID)
+	if node.Ready {
+		return false
+	}
+	return time.Since(machine.LaunchedAt) > timeToJoin || joined && time.Since(node.CreatedAt) > timeToBeReady
 }
 
 // checkHandRotation refuses where new masters would present a key that running machines may lack.

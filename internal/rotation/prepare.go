@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,7 +23,7 @@ type Run struct {
 
 	edges   Edges
 	options Options
-	stored  stored
+	stored  stored      // the checkpoint as it was read
 	state   *checkpoint // what the checkpoint is to be
 	journal *journal    // nil until the lease is held
 	kind    runKind
@@ -33,17 +34,17 @@ type Run struct {
 	// fleetAtStart is for the estimate.
 	fleetAtStart roll.Fleet
 
-	shape      phases.Cluster
-	keysets    map[string]pki.Keyset // as last read
-	unreadable []error
+	shape      phases.Cluster               // which credentials the cluster has
+	keysets    map[string]pki.Keyset        // as last read
+	unreadable []error                      // from describe, for preflight to report
 	configs    map[string]kops.NodeupConfig // by instance group
 	templates  map[cloud.Template]kops.Boot
 	userData   map[string]kops.Boot // of instances that no group launched
-	ended      map[string]bool      // instances, whose Nodes and pods stay ready for a while
+	ended      map[string]bool      // terminated instances, whose Nodes and pods look ready for a while
 	archive    *archive
 	prober     *probe.Prober
-	synced     bool
-	driftHeld  bool // or may be, by this run or a killed one
+	synced     bool // Nodes and pods have been listed
+	driftHeld  bool // Karpenter's drift is or may be held, by this run or a killed one
 	// secretsWrittenAt is when a secret that masters read at boot was last written by this rotation.
 	secretsWrittenAt time.Time
 }
@@ -64,6 +65,23 @@ func Prepare(ctx context.Context, edges Edges, options Options) (*Run, error) {
 		return nil, err
 	}
 	return r, r.resolve(ctx)
+}
+
+// look opens a cluster for a command that does not rotate. Its state is nil if none was ever begun.
+func look(ctx context.Context, edges Edges) (*Run, error) {
+	r, err := open(ctx, edges, Options{})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.requireKeysets(phases.KubernetesCA); err != nil {
+		return nil, err
+	}
+	r.useIdentity()
+	if r.state == nil {
+		return r, nil
+	}
+	r.kind = idle
+	return r, r.replan()
 }
 
 // open reads the store as it is, for a run or for a command that only looks.
@@ -99,6 +117,7 @@ func (r *Run) describe(ctx context.Context) error {
 	if err := r.readConfigs(ctx); err != nil {
 		r.unreadable = append(r.unreadable, err)
 	}
+	// A keyset that machines hold counts even if the store has lost it, so that the loss is reported.
 	for _, config := range r.configs {
 		for name := range config.Signers {
 			names = append(names, name)
@@ -112,9 +131,10 @@ func (r *Run) describe(ctx context.Context) error {
 	}
 	if cluster.Spec.EncryptionConfig {
 		resources, err := r.encryptedResources(ctx)
-		if r.shape.HasEncryptionKey = len(resources) > 0; err != nil {
+		if err != nil {
 			r.unreadable = append(r.unreadable, err)
 		}
+		r.shape.HasEncryptionKey = len(resources) > 0
 	}
 	for _, name := range r.shape.Credentials() {
 		if !phases.IsKeyset(name) {
@@ -143,11 +163,7 @@ func (r *Run) requireKeysets(names ...string) error {
 func (r *Run) replan() error {
 	r.Plan = phases.New(r.shape, phases.Choices{Strategy: r.state.Strategy, Credentials: r.state.Credentials, NodeRolls: r.state.NodeRolls})
 	r.last = r.Plan[len(r.Plan)-1].Name
-	typed := r.options.Phase + r.options.Until
-	if r.options.Phase != "" && r.options.Until != "" {
-		return exit.Usage.Errorf("--phase and --until exclude each other").WithHint("--phase runs one phase; --until runs all up to and including it")
-	}
-	if typed != "" {
+	if typed := cmp.Or(r.options.Phase, r.options.Until); typed != "" {
 		var err error
 		if r.last, err = words.Choose(string(r.state.Strategy)+" phase", typed, r.state.Strategy.Names()); err != nil {
 			return err
@@ -156,9 +172,17 @@ func (r *Run) replan() error {
 	if r.state.done(r.last) {
 		r.kind = idle
 	}
+	if r.options.Phase != "" && r.refusal == nil {
+		r.refusal = r.checkEarlierPhases()
+	}
+	return nil
+}
+
+// checkEarlierPhases lets --phase skip only phases that have no steps.
+func (r *Run) checkEarlierPhases() error {
 	for _, phase := range r.selected() {
-		if r.options.Phase != "" && phase.Name != r.last && len(phase.Steps) > 0 && r.refusal == nil {
-			r.refusal = exit.Refused.Errorf("cannot run %s: %s is not done", r.last, phase.Name).
+		if phase.Name != r.last && len(phase.Steps) > 0 {
+			return exit.Refused.Errorf("cannot run %s: %s is not done", r.last, phase.Name).
 				WithHint("run --phase %s first, or --until %s", phase.Name, r.last)
 		}
 	}

@@ -17,8 +17,14 @@ import (
 	"rotator/pkg/phases"
 )
 
-// emergencyGlance bounds the look at an API that may well be down.
-const emergencyGlance = 15 * time.Second
+const (
+	// apiGlance bounds the look at an API that may well be down, as in an emergency.
+	apiGlance = 15 * time.Second
+	// leastForQuorum is the smallest etcd that works without one of its members.
+	leastForQuorum = 3
+)
+
+var howOften = map[int]string{1: "once", 2: "twice", 3: "three times"}
 
 // Preview is the dry run. It writes nothing.
 func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
@@ -59,14 +65,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 
 func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Subject {
 	masterRolls, nodeRolls := r.rolls(r.selected())
-	// Midway, a machine that is right for the last selected phase stays.
-	spared := map[string]bool{}
-	if r.kind != starting && len(r.selected()) > 0 && !r.state.rotates(phases.EncryptionKey) && r.readSecrets(ctx) == nil {
-		judged, _ := r.survey(ctx, phases.Final)
-		for _, machine := range judged.Machines {
-			spared[machine.ID] = machine.Stale == "" && !machine.Detached && (isNodeRole(machine) || !r.state.rotates(phases.Tokens))
-		}
-	}
+	spared := r.machinesAlreadyFinal(ctx)
 	var subjects []report.Subject
 	for _, machine := range fleet.Machines {
 		rolls := masterRolls
@@ -76,13 +75,7 @@ func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Sub
 		if rolls == 0 || !machine.Alive() || spared[machine.ID] {
 			continue
 		}
-		held := slices.DeleteFunc(slices.Clone(r.state.Credentials), func(name string) bool {
-			return isNodeRole(machine) && !phases.HeldByNodes(name) && name != phases.LeafCerts
-		})
-		if i := slices.Index(held, phases.KubernetesCA); i > 0 {
-			held[0], held[i] = held[i], held[0]
-		}
-		reason := fmt.Sprintf("holds %s; replaced %s", words.Some(held), []string{1: "once", 2: "twice", 3: "three times"}[rolls])
+		reason := fmt.Sprintf("holds %s; replaced %s", words.Some(r.credentialsOn(machine)), howOften[rolls])
 		if r.kind != starting {
 			reason += " at most"
 		}
@@ -92,6 +85,35 @@ func (r *Run) machinesThatGo(ctx context.Context, fleet roll.Fleet) []report.Sub
 		subjects = append(subjects, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: reason})
 	}
 	return subjects
+}
+
+// machinesAlreadyFinal finds those that a resume or a rollback will not touch. When in doubt it names none.
+// A secret that has yet to be written, the encryption key or the tokens, will outdate every master.
+func (r *Run) machinesAlreadyFinal(ctx context.Context) map[string]bool {
+	if r.kind == starting || len(r.selected()) == 0 || r.state.rotates(phases.EncryptionKey) {
+		return nil
+	}
+	if err := r.readSecrets(ctx); err != nil {
+		return nil
+	}
+	judged, _ := r.survey(ctx, phases.Final) // preflight reports a cloud that cannot be read
+	final := map[string]bool{}
+	for _, machine := range judged.Machines {
+		awaitsTokens := !isNodeRole(machine) && r.state.rotates(phases.Tokens)
+		final[machine.ID] = machine.Stale == "" && !machine.Detached && !awaitsTokens
+	}
+	return final
+}
+
+// credentialsOn puts kubernetes-ca first, because only the first few are shown.
+func (r *Run) credentialsOn(machine roll.Machine) []string {
+	held := slices.DeleteFunc(slices.Clone(r.state.Credentials), func(name string) bool {
+		return isNodeRole(machine) && !phases.HeldByNodes(name) && name != phases.LeafCerts
+	})
+	if i := slices.Index(held, phases.KubernetesCA); i > 0 {
+		held[0], held[i] = held[i], held[0]
+	}
+	return held
 }
 
 func (r *Run) outages(fleet roll.Fleet) []string {
@@ -109,7 +131,7 @@ func (r *Run) outages(fleet roll.Fleet) []string {
 			controlPlane += group.Desired
 		}
 	}
-	if selected.Does(phases.ReplaceMasters) && controlPlane > 0 && controlPlane < 3 {
+	if selected.Does(phases.ReplaceMasters) && controlPlane > 0 && controlPlane < leastForQuorum {
 		outages = append(outages, fmt.Sprintf("With %s, etcd has no quorum and the API is down during each master's replacement.", words.Count(controlPlane, "master")))
 	}
 	if r.state.rotates(phases.KubernetesCA) && len(selected) > 0 {
@@ -124,30 +146,14 @@ func (r *Run) outages(fleet roll.Fleet) []string {
 // previewWorkloads adds the pods that go, and warns of what a later gate would stop for.
 func (r *Run) previewWorkloads(ctx context.Context, fleet roll.Fleet, plan *report.Plan) []finding {
 	if !r.synced {
-		glance, cancel := context.WithTimeout(ctx, emergencyGlance)
+		glance, cancel := context.WithTimeout(ctx, apiGlance)
 		defer cancel()
 		if !r.identity().Signer.CanSign() || r.sync(glance) != nil {
 			r.notes = append(r.notes, "The Kubernetes API does not answer, so pods are not listed.")
 			return nil
 		}
 	}
-	ahead, err := r.previewPods(ctx, fleet, plan)
-	if err == nil && r.selected().Does(phases.ReissueTokens) {
-		var secrets []kube.TokenSecret
-		secrets, err = r.staleTokenSecrets(ctx)
-		consumers := r.consumersBySecret()
-		for _, secret := range secrets {
-			if pods := consumers[secret.Ref]; len(pods) > 0 && r.state.Strategy == phases.Graceful {
-				plan.Outages = append(plan.Outages, fmt.Sprintf("Reissuing the token Secret %s revokes its token, so %s may get 401s until restarted.", secret, words.Count(len(pods), "pod")))
-			}
-		}
-		ahead = append(ahead, r.tokenFindings(secrets)...)
-	}
-	if err == nil {
-		var copied []finding
-		copied, err = r.copies(ctx, fleet, phases.NodesNarrowed)
-		ahead = slices.Concat(ahead, copied, r.outsiders(fleet, phases.Staged))
-	}
+	ahead, err := r.findingsAhead(ctx, fleet, plan)
 	if err != nil {
 		ahead = append(ahead, warning("", "the workloads could not all be read: %v", err))
 	}
@@ -160,11 +166,42 @@ func (r *Run) previewWorkloads(ctx context.Context, fleet roll.Fleet, plan *repo
 	return ahead
 }
 
+// findingsAhead returns what it has found so far beside an error.
+func (r *Run) findingsAhead(ctx context.Context, fleet roll.Fleet, plan *report.Plan) ([]finding, error) {
+	ahead, err := r.previewPods(ctx, fleet, plan)
+	if err != nil {
+		return nil, err
+	}
+	if r.selected().Does(phases.ReissueTokens) {
+		secrets, err := r.staleTokenSecrets(ctx)
+		if err != nil {
+			return ahead, err
+		}
+		if r.state.Strategy == phases.Graceful {
+			plan.Outages = append(plan.Outages, r.tokenOutages(secrets)...)
+		}
+		ahead = append(ahead, r.tokenFindings(secrets)...)
+	}
+	copied, err := r.copies(ctx, fleet, phases.NodesNarrowed)
+	return slices.Concat(ahead, copied, r.outsiders(fleet, phases.Staged)), err
+}
+
+func (r *Run) tokenOutages(secrets []kube.TokenSecret) []string {
+	var outages []string
+	consumers := r.consumersBySecret()
+	for _, secret := range secrets {
+		if pods := consumers[secret.Ref]; len(pods) > 0 {
+			outages = append(outages, fmt.Sprintf("Reissuing the token Secret %s revokes its token, so %s may get 401s until restarted.", secret, words.Count(len(pods), "pod")))
+		}
+	}
+	return outages
+}
+
 func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Plan) ([]finding, error) {
-	goes, replaced := map[string]bool{}, map[string]bool{}
+	machineGoes, nodeGoes := map[string]bool{}, map[string]bool{}
 	for _, machine := range plan.Machines {
 		node, _ := r.edges.Kube.NodeOf(machine.Name)
-		goes[machine.Name], replaced[node.Name] = true, true
+		machineGoes[machine.Name], nodeGoes[node.Name] = true, true
 	}
 	tokenSecrets, err := r.tokenSecretRefs(ctx)
 	if err != nil {
@@ -178,7 +215,7 @@ func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Pl
 		switch uses := usesOf(pod, tokenSecrets); {
 		case tokens && uses.tokenSecret:
 			reason = "uses a token Secret"
-		case replaced[pod.Node]:
+		case nodeGoes[pod.Node]:
 			reason = "its machine is replaced"
 		case ca && uses.rootCA && notAfter(pod.ScheduledAt, r.state.Marks.RootCA):
 			reason = "read the old CA"
@@ -188,12 +225,12 @@ func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Pl
 			continue
 		}
 		plan.Pods = append(plan.Pods, podSubject(pod, reason))
-		if why := unmanaged(pod); why != "" && !replaced[pod.Node] {
+		if why := unmanaged(pod); why != "" && !nodeGoes[pod.Node] {
 			stuck = append(stuck, podSubject(pod, why))
 		}
 	}
 	return slices.Concat(
-		r.barePodsOn(fleet, func(machine roll.Machine) bool { return goes[machine.ID] }),
+		r.barePodsOn(fleet, func(machine roll.Machine) bool { return machineGoes[machine.ID] }),
 		blocker("let them end, or pass --force-pods", "%s that must be restarted cannot be", words.Count(len(stuck), "pod")).unless(r.options.Overrides.ForcePods).about(stuck),
 	), nil
 }

@@ -3,7 +3,6 @@ package rotation
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 )
 
 const (
+	// apiServer starts the name of a verifier that must not stay unproven.
 	apiServer = "API server "
 	// listedKubelets is how many kubelets with the same result get a row each.
 	listedKubelets = 10
@@ -66,9 +66,7 @@ func (r *Run) judgeProof(checks []report.Check) []finding {
 		case check.New == report.Refused:
 			lockedOut = append(lockedOut, subject)
 		case unproven && strings.HasPrefix(check.Verifier, apiServer):
-			if !slices.ContainsFunc(servers, func(seen report.Subject) bool { return seen.Name == subject.Name }) {
-				servers = append(servers, subject)
-			}
+			servers = append(servers, subject)
 		case unproven:
 			others = append(others, subject)
 		}
@@ -78,13 +76,10 @@ func (r *Run) judgeProof(checks []report.Check) []finding {
 		hint = "finish the rotation"
 	}
 	findings := slices.Concat(
-		blocker(hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().about(alive),
-		blocker(hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().about(lockedOut),
+		blocker(hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().transient().about(alive),
+		blocker(hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().transient().about(lockedOut),
 		r.unprovenServers(servers),
 	)
-	for i := range findings {
-		findings[i].passing = true
-	}
 	if len(others) > 0 {
 		findings = append(findings, warning("", "%s could not be made live, and are marked unproven", words.Count(len(others), "check")))
 	}
@@ -137,7 +132,7 @@ func (w witness) proveKey(ctx context.Context, fleet roll.Fleet, name string, ol
 	if old.CanSign() {
 		checks = compare(row, apiServer, w.try(ctx, name, old), w.try(ctx, name, current))
 	} else {
-		checks = append(checks, listing(row, "API servers", nil, errors.New("the store has no private key for it"), "", ""))
+		checks = []report.Check{notTried(row, "API servers", "the store has no private key for it")}
 	}
 	if name == phases.ServiceAccount {
 		return append(checks, w.proveJWKS(ctx, row, old, current)...)
@@ -179,26 +174,31 @@ func (w witness) proveKubelets(ctx context.Context, fleet roll.Fleet, row report
 		}
 		return w.prober.TryKubelets(ctx, instances, request)
 	}
-	alike := map[string][]report.Check{}
-	for _, check := range compare(row, "kubelet ", try(old), try(current)) {
-		result := string(check.Old + check.New)
-		alike[result] = append(alike[result], check)
+	return foldKubelets(compare(row, "kubelet ", try(old), try(current)))
+}
+
+// foldKubelets gives many kubelets with the same result one row, but names each that accepts the old CA.
+func foldKubelets(checks []report.Check) []report.Check {
+	byResult := map[report.Outcome][]report.Check{}
+	for _, check := range checks {
+		byResult[check.Old+check.New] = append(byResult[check.Old+check.New], check)
 	}
-	var checks []report.Check
-	for _, result := range slices.Sorted(maps.Keys(alike)) {
-		if rows := alike[result]; len(rows) > listedKubelets && rows[0].Old != report.Accepted {
+	var folded []report.Check
+	for _, result := range slices.Sorted(maps.Keys(byResult)) {
+		rows := byResult[result]
+		if len(rows) > listedKubelets && rows[0].Old != report.Accepted {
 			rows[0].Verifier = words.Count(len(rows), "kubelet")
-			alike[result] = rows[:1]
+			rows = rows[:1]
 		}
-		checks = append(checks, alike[result]...)
+		folded = append(folded, rows...)
 	}
-	return checks
+	return folded
 }
 
 func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
 	row := report.Check{Credential: phases.Tokens}
 	if !w.shape.TokenAuthFile || w.archive == nil {
-		return []report.Check{listing(row, "masters", nil, errors.New("no token file is in use, or no token was replaced"), "", "")}
+		return []report.Check{notTried(row, "masters", "no token file is in use, or no token was replaced")}
 	}
 	// A live token goes only to a server that a trusted CA vouches for.
 	ca := w.keysets[phases.KubernetesCA]
@@ -216,7 +216,7 @@ func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
 
 // fromBootConfiguration is for what has no port to ask. It can convict but not acquit.
 func fromBootConfiguration(name string, fleet roll.Fleet) report.Check {
-	check := report.Check{Credential: name, Verifier: "boot configuration", Old: report.Unproven, New: report.Unproven, Detail: "no machine booted with the old one; not tried live"}
+	check := notTried(report.Check{Credential: name}, "boot configuration", "no machine booted with the old one; not tried live")
 	if i := slices.IndexFunc(fleet.Machines, func(machine roll.Machine) bool { return machine.Stale != "" }); i >= 0 {
 		check.Old, check.Detail = report.Accepted, fleet.Machines[i].ID+" "+fleet.Machines[i].Stale
 	}
@@ -248,12 +248,17 @@ func outcome(server probe.Server) (report.Outcome, string) {
 	return verdict(accepted), ""
 }
 
-// listing is the check of a verifier that is a list of keys.
+// listing is the check of a verifier that is a list of keys, which err may have kept from being read.
 func listing(row report.Check, verifier string, listed []string, err error, old, current string) report.Check {
-	row.Verifier, row.Old, row.New = verifier, verdict(slices.Contains(listed, old)), verdict(slices.Contains(listed, current))
 	if err != nil {
-		row.Old, row.New, row.Detail = report.Unproven, report.Unproven, err.Error()
+		return notTried(row, verifier, err.Error())
 	}
+	row.Verifier, row.Old, row.New = verifier, verdict(slices.Contains(listed, old)), verdict(slices.Contains(listed, current))
+	return row
+}
+
+func notTried(row report.Check, verifier, why string) report.Check {
+	row.Verifier, row.Old, row.New, row.Detail = verifier, report.Unproven, report.Unproven, why
 	return row
 }
 
