@@ -29,19 +29,21 @@ func Run(ctx context.Context, command *exec.Cmd) error {
 	}
 	defer func() { _ = leader.Wait() }() // its status says nothing about the command
 	defer lifeline.Close()
-	defer context.AfterFunc(ctx, func() { lifeline.Close() })()
+	stopWatching := context.AfterFunc(ctx, func() { lifeline.Close() })
+	defer stopWatching()
 
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: leader.Process.Pid}
 	command.WaitDelay = time.Second // something that it left behind may hold its output open
-	if err = command.Start(); err == nil && ctx.Err() != nil {
-		_ = command.Process.Kill() // the watchdog fired before the command joined its group
-	}
+	err = command.Start()
 	if err == nil {
+		if ctx.Err() != nil {
+			_ = command.Process.Kill() // the watchdog may have fired before the command joined its group
+		}
 		err = command.Wait()
 	}
-	fmt.Fprintln(lifeline)
+	fmt.Fprintln(lifeline) // lets the watchdog go without killing anything
 	switch {
-	case command.ProcessState != nil && command.ProcessState.Success():
+	case command.ProcessState != nil && command.ProcessState.Success(): // even if WaitDelay ran out
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -56,14 +58,20 @@ func Shell(script string, env ...string) *exec.Cmd {
 	return command
 }
 
+const lastLines = 5
+
+// keyLike matches a PEM block, even one that is cut short, or a long run of base64.
 var keyLike = regexp.MustCompile(`(?s)-----BEGIN .*?(-----END [A-Z ]+-----|$)|[A-Za-z0-9+/_]{32,}=*`)
+
+// WithoutKeys blanks whatever in a program's output could be a key.
+func WithoutKeys(output string) string { return keyLike.ReplaceAllString(output, "[withheld]") }
 
 // LastWords returns the end of a program's output, to follow an error, less
 // whatever could be a key: kOps quotes a keyset that it cannot parse.
 func LastWords(output string) string {
-	lines := strings.Split(strings.TrimSpace(keyLike.ReplaceAllString(output, "[withheld]")), "\n")
+	lines := strings.Split(strings.TrimSpace(WithoutKeys(output)), "\n")
 	if lines[0] == "" {
 		return ""
 	}
-	return "\n  " + strings.Join(lines[max(0, len(lines)-5):], "\n  ")
+	return "\n  " + strings.Join(lines[max(0, len(lines)-lastLines):], "\n  ")
 }

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	sectionKey  = "section"
-	usageColumn = 30
-	widestHelp  = 100
+	sectionKey    = "section"
+	commandColumn = len("  completion  ") // the longest name
+	usageColumn   = 30
+	widestHelp    = 100
 )
 
 const rootHelp = `rotator replaces the credentials of a kOps cluster on AWS, and the machines and
@@ -51,8 +52,8 @@ func init() {
 	cobra.EnableCaseInsensitive = true
 }
 
-// polished gives every command the same help, and the same answers to mistakes.
-func polished(root *cobra.Command) *cobra.Command {
+// withHelpAndHints gives every command the same help, and the same answers to mistakes.
+func withHelpAndHints(root *cobra.Command) *cobra.Command {
 	root.SetHelpFunc(printHelp)
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(explainFlagError)
@@ -72,7 +73,7 @@ func polished(root *cobra.Command) *cobra.Command {
 
 func newCompletion(root *cobra.Command) *cobra.Command {
 	root.InitDefaultCompletionCmd("completion")
-	completion := root.Commands()[len(root.Commands())-1]
+	completion := root.Commands()[len(root.Commands())-1] // commands are not sorted
 	completion.Short = "Print a script that completes commands and flags in a shell"
 	completion.Long = ""
 	completion.Example = completionExamples["bash"] + "\n" + completionExamples["zsh"] + "\n" + completionExamples["fish"]
@@ -86,9 +87,11 @@ func newCompletion(root *cobra.Command) *cobra.Command {
 func inSection(command *cobra.Command, title string, define func()) {
 	flags := command.Flags()
 	flags.SortFlags = false
+	earlier := map[string]bool{}
+	flags.VisitAll(func(flag *pflag.Flag) { earlier[flag.Name] = true })
 	define()
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Annotations[sectionKey] == nil {
+		if !earlier[flag.Name] {
 			cobra.CheckErr(flags.SetAnnotation(flag.Name, sectionKey, []string{title}))
 		}
 	})
@@ -150,7 +153,8 @@ func printHelp(command *cobra.Command, _ []string) {
 func printUsage(w io.Writer, command *cobra.Command) {
 	width := min(text.ScreenOf(w).Width, widestHelp)
 	entry := func(name string, column int, description string) {
-		if name = "  " + name + "  "; len(name) > column {
+		name = "  " + name + "  "
+		if len(name) > column {
 			fmt.Fprintln(w, strings.TrimRight(name, " "))
 			name = ""
 		}
@@ -161,7 +165,7 @@ func printUsage(w io.Writer, command *cobra.Command) {
 		fmt.Fprintf(w, "Usage:\n  %s COMMAND [flags]\n\nCommands:\n", command.CommandPath())
 		for _, sub := range command.Commands() {
 			if sub.IsAvailableCommand() {
-				entry(sub.Name(), len("  completion  "), sub.Short)
+				entry(sub.Name(), commandColumn, sub.Short)
 			}
 		}
 	} else {

@@ -12,7 +12,6 @@ import (
 type holders struct{ clusterFlags }
 
 func (h *holders) AddFlags(command *cobra.Command) {
-	inSection(command, "Flags", func() {})
 	inSection(command, "For a cluster credential", func() {
 		h.addNameAndState(command)
 		h.addLogFormat(command)

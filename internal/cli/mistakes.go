@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -26,51 +28,46 @@ func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 func explainFlagError(command *cobra.Command, err error) error {
 	hint := exit.HintOf(err)
 	if invalid, found := errors.AsType[*pflag.InvalidValueError](err); found {
-		name := "--" + invalid.GetFlag().Name
-		switch typed := invalid.GetValue(); {
-		case hint != "" || typed == "" || strings.Contains(typed, "-----BEGIN"):
-			err = exit.Usage.Errorf("%s: %w", name, withoutKeys(typed, invalid.Unwrap()))
-		default:
-			err = exit.Usage.Errorf("%s %q: %w", name, typed, invalid.Unwrap())
-		}
+		err = explainValue(invalid)
 	}
 	if unknown, found := errors.AsType[*pflag.NotExistError](err); found {
 		typed := unknown.GetSpecifiedName()
-		if shorthands := unknown.GetSpecifiedShortnames(); shorthands != "" {
+		if shorthands := unknown.GetSpecifiedShortnames(); shorthands != "" { // as in -yes
 			typed, _, _ = strings.Cut(shorthands, "=")
 		}
 		if flag, near := nearestFlag(command, typed); near {
 			hint = "did you mean --" + flag + "?"
 		}
 	}
-	if hint == "" {
-		hint = seeHelp(command)
-	}
-	return exit.Usage.Errorf("%s", err.Error()).WithHint("%s", hint)
+	return exit.Usage.Errorf("%w", err).WithHint("%s", cmp.Or(hint, seeHelp(command)))
 }
 
-// withoutKeys keeps a key that was given in place of its file's name out of the error.
-func withoutKeys(typed string, cause error) error {
-	if strings.Contains(typed, "-----BEGIN") {
-		return errors.New("give the names of files, not their content")
+func explainValue(invalid *pflag.InvalidValueError) error {
+	name, typed, cause := "--"+invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap()
+	switch {
+	case strings.Contains(typed, "-----BEGIN"): // a key, which the cause could quote
+		return fmt.Errorf("%s: give the names of files, not their content", name)
+	case typed == "" || exit.HintOf(cause) != "": // a cause with a hint quotes the value itself
+		return fmt.Errorf("%s: %w", name, cause)
 	}
-	return cause
+	return fmt.Errorf("%s %q: %w", name, typed, cause)
 }
 
 func nearestFlag(command *cobra.Command, typed string) (string, bool) {
-	var known []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
 	if alias := flagAliases[typed]; command.Flags().Lookup(alias) != nil {
 		return alias, true
 	}
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
 	distance := func(name string) int {
-		if len(typed) > 2 && strings.HasPrefix(name, typed) {
+		if len(typed) > 2 && strings.HasPrefix(name, typed) { // an abbreviation counts as one slip
 			return 1
 		}
 		return levenshtein.ComputeDistance(typed, name)
 	}
 	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	return nearest, distance(nearest) <= 1+len(typed)/4
+	forgiven := 1 + len(typed)/4
+	return nearest, distance(nearest) <= forgiven
 }
 
 func seeHelp(command *cobra.Command) string { return "see `" + command.CommandPath() + " --help`" }

@@ -6,10 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -33,14 +30,14 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	parsed := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	accepted := false // an error before that is cobra's, about the command line
+	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
 
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return int(exit.Done)
-	case !parsed && exit.HintOf(err) == "":
+	case !accepted && exit.HintOf(err) == "":
 		err = exit.Usage.Errorf("%w", err).WithHint("%s", seeHelp(command))
 	case ctx.Err() != nil && !errors.Is(err, workloads.ErrChildEnded):
 		err = context.Cause(ctx)
@@ -62,7 +59,7 @@ func NewRoot() *cobra.Command {
 	}
 	root.AddCommand(newInspect(), newRotate(), newStatus(), newVerify(), newRollback(), newKubeconfig())
 	root.AddCommand(workloads.NewConsumers(&holders{}), workloads.NewController(), workloads.NewSync(), newVersion())
-	return polished(root)
+	return withHelpAndHints(root)
 }
 
 func logFormatOf(command *cobra.Command) progress.Format {
@@ -70,27 +67,4 @@ func logFormatOf(command *cobra.Command) progress.Format {
 		return progress.Format(strings.ToLower(flag.Value.String()))
 	}
 	return progress.Auto
-}
-
-// cancelOnSignal keeps catching signals after the first, because a second
-// Ctrl-C must not cut a running `kops update` short either.
-func cancelOnSignal(parent context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		select {
-		case received := <-signals:
-			code := exit.Interrupted
-			if received == syscall.SIGTERM {
-				code = exit.Terminated
-			}
-			cancel(code.Errorf("stopped by a signal (%v)", received).WithHint("run the same command again to go on"))
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() {
-		signal.Stop(signals)
-		cancel(nil)
-	}
 }

@@ -52,7 +52,8 @@ and verify.`,
 	})
 	completeWith(command, "only", usualCredentials())
 	completeWith(command, "except", usualCredentials())
-	f.attach(command, slices.Concat(phases.Graceful.Names()[:4], phases.Emergency.Names()))
+	beforeVerify := slices.DeleteFunc(phases.Graceful.Names(), func(name phases.Name) bool { return name == phases.Verify })
+	f.attach(command, slices.Concat(beforeVerify, phases.Emergency.Names()))
 	return command
 }
 

@@ -2,9 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,7 +58,6 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 	f.clusterFlags = addClusterFlags(command)
 	f.addOutputFlag(command)
 	inSection(command, "Cluster", func() {
-		f.target.KopsPath = "kops"
 		flags.Var(parsed(&f.target.KopsPath, "path", parsePath), "kops", "the kops binary, of the version that last updated the cluster (default: kops on PATH)")
 	})
 	completeWith(command, "phase", phaseNames)
@@ -91,55 +87,39 @@ func (f *runFlags) run(command *cobra.Command) error {
 	if f.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, f.timeout,
-			exit.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint("run the same command again to go on"))
+			exit.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint(resumeHint))
 		defer cancel()
 	}
 
-	err := f.printResult(ctx, command, func(s session) (report.Document, error) {
-		if f.applyCommand != "" {
-			s.edges.Apply = s.applyWith(f.applyCommand)
-		}
-		if f.hook != "" {
-			s.edges.Hook = s.hookWith(f.hook)
-		}
-		run, err := rotation.Prepare(ctx, s.edges, f.options)
-		if err != nil {
-			return nil, err
-		}
-		if !f.yes {
-			return run.Preview(ctx)
-		}
-		defer context.AfterFunc(ctx, func() {
-			time.Sleep(time.Second) // most stops need no explanation
-			s.display.Warn("stopping; an update of the cluster that has begun runs to its end first")
-		})()
-		status, err := run.Execute(ctx)
-		if f.output == report.Table {
-			return status.Brief(), err
-		}
-		return status, err
-	})
+	err := f.printResult(ctx, command, func(s session) (report.Document, error) { return f.previewOrExecute(ctx, s) })
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-// outliveTerminal keeps a closed pipe or a lost connection from killing rotator, and
-// with it an update. Ctrl-C ends a `| tee` first, and the next line would do just that.
-func outliveTerminal(parent context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	hangUp := make(chan os.Signal, 1)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(hangUp, syscall.SIGHUP)
+func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Document, error) {
+	if f.applyCommand != "" {
+		s.edges.Apply = s.applyWith(f.applyCommand)
 	}
-	go func() {
-		select {
-		case <-hangUp:
-			cancel(exit.Terminated.Errorf("stopped because the terminal went away").WithHint("run the same command again to go on"))
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() { cancel(nil) }
+	if f.hook != "" {
+		s.edges.Hook = s.hookWith(f.hook)
+	}
+	run, err := rotation.Prepare(ctx, s.edges, f.options)
+	if err != nil {
+		return nil, err
+	}
+	if !f.yes {
+		return run.Preview(ctx)
+	}
+	stopWatching := context.AfterFunc(ctx, func() {
+		time.Sleep(time.Second) // most stops are over by then, and a closed display shows nothing
+		s.display.Warn("stopping; an update of the cluster that has begun runs to its end first")
+	})
+	defer stopWatching()
+	status, err := run.Execute(ctx)
+	if f.output == report.Table {
+		return status.Brief(), err
+	}
+	return status, err
 }

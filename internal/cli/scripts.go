@@ -91,15 +91,20 @@ func runScript(ctx context.Context, reporter progress.Reporter, name, script str
 // relay passes on a script's lines, less whatever could be a key: a hook's job is to handle credentials.
 func relay(output io.Reader, pass func(line string)) {
 	insidePEM := false
-	for reader, more := bufio.NewReader(output), true; more; {
+	reader := bufio.NewReader(output) // a Scanner would stop at a long line, and block the script
+	for {
 		line, err := reader.ReadString('\n')
-		more = err == nil
-		line = strings.TrimSpace(tokenLike.ReplaceAllString(colour.ReplaceAllString(line, ""), "[withheld]"))
+		line = colour.ReplaceAllString(line, "")
+		line = strings.TrimSpace(tokenLike.ReplaceAllString(line, "[withheld]"))
 		if !insidePEM && line != "" {
-			pass(strings.TrimSpace(child.LastWords(line)))
+			pass(child.WithoutKeys(line))
 		}
-		if begin, end := strings.LastIndex(line, "-----BEGIN "), strings.LastIndex(line, "-----END "); begin != end {
+		// Of the markers on a line, the last decides.
+		if begin, end := strings.LastIndex(line, "-----BEGIN "), strings.LastIndex(line, "-----END "); begin >= 0 || end >= 0 {
 			insidePEM = begin > end
+		}
+		if err != nil {
+			return
 		}
 	}
 }

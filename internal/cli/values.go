@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,9 +24,9 @@ var errEmpty = errors.New("it is empty; leave the flag out to get its default")
 
 // value is a flag that is checked as it is read.
 type value struct {
-	kind    string
+	kind    string // names the value in the help
 	typed   string
-	repeats bool
+	repeats bool // the flag may be given several times
 	given   bool
 	set     func(typed string) error
 }
@@ -93,14 +94,14 @@ func completeWith[T ~string](command *cobra.Command, flag string, choices []T) {
 
 var (
 	durationPart  = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+) *([a-z]+) *`)
-	durationUnits = map[time.Duration]string{
-		time.Millisecond: "ms",
-		time.Second:      "s sec secs second seconds",
-		time.Minute:      "m min mins minute minutes",
-		time.Hour:        "h hr hrs hour hours",
-		text.Day:         "d day days",
-		7 * text.Day:     "w week weeks",
-		text.Year:        "y yr year years",
+	durationUnits = map[time.Duration][]string{
+		time.Millisecond: {"ms"},
+		time.Second:      {"s", "sec", "secs", "second", "seconds"},
+		time.Minute:      {"m", "min", "mins", "minute", "minutes"},
+		time.Hour:        {"h", "hr", "hrs", "hour", "hours"},
+		text.Day:         {"d", "day", "days"},
+		7 * text.Day:     {"w", "week", "weeks"},
+		text.Year:        {"y", "yr", "year", "years"},
 	}
 )
 
@@ -127,13 +128,14 @@ func parseDuration(typed string) (time.Duration, error) {
 
 func durationUnit(name string) time.Duration {
 	for unit, spellings := range durationUnits {
-		if strings.Contains(" "+spellings+" ", " "+name+" ") {
+		if slices.Contains(spellings, name) {
 			return unit
 		}
 	}
 	return 0
 }
 
+// parseLimit is for a flag whose zero means that it was not given.
 func parseLimit(typed string) (time.Duration, error) {
 	limit, err := parseDuration(typed)
 	if err == nil && limit == 0 {
@@ -153,7 +155,7 @@ func parseAge(typed string) (time.Duration, error) {
 
 func parseBudget(typed string) (intstr.IntOrString, error) {
 	digits, percent := strings.CutSuffix(typed, "%")
-	number, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 31)
+	number, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 31) // what fits an int32
 	switch {
 	case err != nil || percent && number > 100:
 		return intstr.IntOrString{}, errors.New("give a number of nodes, such as 3, or a percentage up to 100%, such as 20%")

@@ -97,12 +97,8 @@ func (t Target) cleaned() (Target, error) {
 	t.Name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(t.Name)), ".")
 	match := stateStoreURL.FindStringSubmatch(typed)
 	switch {
-	case t.Name == "":
-		return t, exit.Usage.Errorf("no cluster is named").WithHint("pass --name or set KOPS_CLUSTER_NAME")
 	case !clusterName.MatchString(t.Name):
 		return t, exit.Usage.Errorf("%q cannot be a cluster's name", t.Name).WithHint("`kops get clusters` lists the names")
-	case typed == "":
-		return t, exit.Usage.Errorf("no state store is named").WithHint("pass --state s3://BUCKET or set KOPS_STATE_STORE")
 	case match == nil:
 		return t, exit.Usage.Errorf("the state store %q is not an S3 URL", typed).WithHint("it looks like s3://BUCKET or s3://BUCKET/FOLDER; rotator supports no other store")
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"rotator/internal/exit"
 	"rotator/internal/kops"
@@ -21,20 +22,14 @@ func internalName(cluster *kops.Cluster) string { return "api.internal." + clust
 
 // findEndpoint never takes the current context, which may be another cluster's.
 func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = target.Kubeconfig, nil
-	config, err := rules.Load()
+	config, err := loadKubeconfig(target.Kubeconfig)
 	if err != nil {
-		// The parser's own words could quote a key.
-		broken := slices.DeleteFunc(rules.GetLoadingPrecedence(), func(path string) bool {
-			_, err := clientcmd.LoadFromFile(path)
-			return err == nil || os.IsNotExist(err) && path != target.Kubeconfig
-		})
-		return kube.Endpoint{}, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, ", ")).
-			WithHint("`kubectl config view` says what is wrong with it")
+		return kube.Endpoint{}, err
 	}
 	endpoint := kube.Endpoint{Server: cluster.Spec.MasterPublicName, TLSServerName: internalName(cluster)}
 	name := cmp.Or(target.Context, cluster.Name)
+	// A cluster on another cloud is refused later, which is more use than asking for its address.
+	needsAddress := !target.StoreOnly && cluster.Spec.CloudProvider == "aws"
 	switch context := config.Contexts[name]; {
 	case context != nil && config.Clusters[context.Cluster] != nil:
 		found := config.Clusters[context.Cluster]
@@ -42,23 +37,51 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	case target.Context != "":
 		return endpoint, exit.Usage.Errorf("the kubeconfig has no context %q with a cluster", name).
 			WithHint("it has %s", cmp.Or(words.Some(slices.Sorted(maps.Keys(config.Contexts))), "none"))
-	case endpoint.Server == "" && cluster.Spec.CloudProvider == "aws" && !target.StoreOnly:
+	case endpoint.Server == "" && needsAddress:
 		return endpoint, exit.Usage.Errorf("the kubeconfig has no context named %s, so the API's address is unknown", name).
 			WithHint("run `kops export kubeconfig --name %s`, which needs no --admin, or name a context with --context", name)
 	case endpoint.Server == "":
 		endpoint.Server = internalName(cluster)
 	}
-	if !strings.Contains(endpoint.Server, "://") {
-		endpoint.Server = "https://" + endpoint.Server
-	}
-	server, err := url.Parse(strings.TrimRight(endpoint.Server, "/"))
-	if err != nil || server.Scheme != "https" {
+	server, isHTTPS := serverURL(endpoint.Server, cluster.Spec)
+	if !isHTTPS {
 		return endpoint, exit.Usage.Errorf("the server of the context %s is not an https:// URL", name).WithHint("export the kubeconfig again with kOps")
 	}
-	// A balancer with a certificate of its own passes client certificates on this port only.
-	if cluster.Spec.API.LoadBalancer.SSLCertificate != "" && cmp.Or(server.Port(), "443") == "443" {
-		server.Host = net.JoinHostPort(server.Hostname(), "8443")
-	}
-	endpoint.Server = server.String()
+	endpoint.Server = server
 	return endpoint, nil
+}
+
+// loadKubeconfig reads one file, or for "" those that kubectl would.
+func loadKubeconfig(explicit string) (*api.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = explicit, nil
+	if config, err := rules.Load(); err == nil {
+		return config, nil
+	}
+	// The parser's own words could quote a key, so only the files are named.
+	var broken []string
+	for _, path := range rules.GetLoadingPrecedence() {
+		_, err := clientcmd.LoadFromFile(path)
+		mayBeAbsent := path != explicit && os.IsNotExist(err)
+		if err != nil && !mayBeAbsent {
+			broken = append(broken, path)
+		}
+	}
+	return nil, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, ", ")).
+		WithHint("`kubectl config view` says what is wrong with it")
+}
+
+func serverURL(address string, spec kops.Spec) (server string, isHTTPS bool) {
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	parsed, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || parsed.Scheme != "https" {
+		return "", false
+	}
+	// A balancer with a certificate of its own passes client certificates on this port only.
+	if spec.API.LoadBalancer.SSLCertificate != "" && cmp.Or(parsed.Port(), "443") == "443" {
+		parsed.Host = net.JoinHostPort(parsed.Hostname(), "8443")
+	}
+	return parsed.String(), true
 }

@@ -12,6 +12,7 @@ import (
 	"rotator/internal/probe"
 )
 
+// shortestSession is the least that STS grants, in seconds.
 const shortestSession = 900
 
 // webIdentity is the real probe.STS.

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -137,8 +136,8 @@ func unknownCluster(ctx context.Context, s store.Store, stateStore, name string)
 	urls, _ := s.List(ctx, stateStore) // only for the hint
 	var names []string
 	for _, url := range urls {
-		if folder, base := path.Split(strings.TrimPrefix(url, join(stateStore)+"/")); base == "config" && strings.Count(folder, "/") == 1 {
-			names = append(names, strings.TrimSuffix(folder, "/"))
+		if cluster, file, _ := strings.Cut(strings.TrimPrefix(url, join(stateStore)+"/"), "/"); file == "config" {
+			names = append(names, cluster)
 		}
 	}
 	err := exit.Usage.Errorf("%s has no cluster named %q", stateStore, name)

@@ -58,7 +58,10 @@ func WithEncryptionKey(config []byte, key EncryptionKey, place KeyPlace) ([]byte
 		kind := keyedKind(providers[0])
 		var settings fields
 		var keys []fields
-		if err := errors.Join(providers[0].get(kind, &settings), settings.get("keys", &keys)); err != nil {
+		if err := providers[0].get(kind, &settings); err != nil {
+			return nil, err
+		}
+		if err := settings.get("keys", &keys); err != nil {
 			return nil, err
 		}
 		switch place {
@@ -68,7 +71,8 @@ func WithEncryptionKey(config []byte, key EncryptionKey, place KeyPlace) ([]byte
 			keys = append([]fields{added}, keys...)
 		case Alone:
 			keys = []fields{added}
-			providers = append(providers[:1], slices.DeleteFunc(providers[1:], func(other fields) bool { return keyedKind(other) != "" })...)
+			keyless := slices.DeleteFunc(providers[1:], func(other fields) bool { return keyedKind(other) != "" })
+			providers = append(providers[:1], keyless...)
 		}
 		set(settings, "keys", keys)
 		set(providers[0], kind, settings)

@@ -1,7 +1,6 @@
 package kops
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -52,11 +51,13 @@ func primaryOf(spec keysetSpec) string {
 	highest := big.NewInt(-1)
 	for _, item := range spec.Keys {
 		number, numeric := new(big.Int).SetString(item.ID, 10)
-		switch {
-		case !numeric || !item.DistrustedAt.IsZero():
-		case item.ID == spec.PrimaryID:
+		if !numeric || !item.DistrustedAt.IsZero() {
+			continue
+		}
+		if item.ID == spec.PrimaryID {
 			return item.ID
-		case number.Cmp(highest) > 0:
+		}
+		if number.Cmp(highest) > 0 {
 			primary, highest = item.ID, number
 		}
 	}
@@ -87,7 +88,7 @@ func (item keysetItem) parse() (pki.Key, error) {
 func EncodeKeyset(original []byte, keyset pki.Keyset) ([]byte, error) {
 	var root, spec fields
 	var items []fields
-	if err := errors.Join(yaml.Unmarshal(original, &root), root.get("spec", &spec), spec.get("keys", &items)); err != nil {
+	if yaml.Unmarshal(original, &root) != nil || root.get("spec", &spec) != nil || spec.get("keys", &items) != nil {
 		return nil, fmt.Errorf("keyset %s is not well-formed", keyset.Name)
 	}
 	for _, key := range keyset.Keys {
@@ -123,13 +124,4 @@ func newItem(key pki.Key) (fields, error) {
 	set(item, "publicMaterial", pki.Bundle([]pki.Key{key}))
 	set(item, "privateMaterial", private)
 	return item, nil
-}
-
-// fields is an object of which only some fields are understood.
-type fields map[string]json.RawMessage
-
-func (f fields) get(name string, into any) error { return json.Unmarshal(f[name], into) }
-
-func set[T string | []byte | fields | []fields](f fields, name string, value T) {
-	f[name], _ = json.Marshal(value) // none of these types can fail
 }

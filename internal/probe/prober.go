@@ -17,6 +17,8 @@ import (
 const (
 	// triesPerServer makes missing one of three servers behind a fair balancer a one-in-a-million event.
 	triesPerServer = 12
+	// failuresPerServer ends the tries early when the balancer itself is out of reach.
+	failuresPerServer = 2
 	// directRetry spares every probe the dial timeout where instances cannot be reached.
 	directRetry = 5 * time.Minute
 )
@@ -50,7 +52,7 @@ func (p *Prober) Servers(ctx context.Context, masters []cloud.Instance) []Server
 	return p.ask(ctx, masters, Request{Path: "/livez/ping"})
 }
 
-// ask returns at least one entry for each master, with Err where there was no answer.
+// ask returns one entry for each master, with Err where there was no answer.
 func (p *Prober) ask(ctx context.Context, masters []cloud.Instance, request Request) []Server {
 	if request.Roots == nil {
 		request.Roots = p.Roots
@@ -64,7 +66,8 @@ func (p *Prober) ask(ctx context.Context, masters []cloud.Instance, request Requ
 	direct := p.askEach(ctx, APIServer, masters, request)
 	// Where instances can be reached, silence means down, and the balancer could
 	// only hide that behind a server that was not asked about.
-	if p.reachedDirectly = p.reachedDirectly || slices.ContainsFunc(direct, answered); p.reachedDirectly {
+	p.reachedDirectly = p.reachedDirectly || slices.ContainsFunc(direct, answered)
+	if p.reachedDirectly {
 		return direct
 	}
 	balanced := p.askBalancer(ctx, len(masters), request)
@@ -102,7 +105,10 @@ func (p *Prober) askBalancer(ctx context.Context, expected int, request Request)
 	request.Target = Balancer
 	var servers []Server
 	failures, cause := 0, errors.New("neither its address nor the API's load balancer led to it")
-	for try := 0; try < expected*triesPerServer && len(servers) < expected && failures < 2*expected; try++ {
+	for range expected * triesPerServer {
+		if len(servers) == expected || failures == expected*failuresPerServer {
+			break
+		}
 		response, err := p.Transport.Do(ctx, request)
 		if err != nil {
 			failures, cause = failures+1, err

@@ -23,6 +23,9 @@ import (
 	"rotator/internal/exit"
 )
 
+// defaultRegion is where to ask for a bucket's region when none is configured.
+const defaultRegion = "us-east-1"
+
 // S3 is the real Store. It takes the same environment variables as kOps.
 type S3 struct {
 	config   aws.Config
@@ -41,7 +44,7 @@ type bucket struct {
 // NewS3 returns a store that finds each bucket's region by itself.
 func NewS3(config aws.Config) (*S3, error) {
 	s := &S3{config: config.Copy(), endpoint: os.Getenv("S3_ENDPOINT"), buckets: map[string]*bucket{}}
-	s.config.Region = cmp.Or(config.Region, "us-east-1")
+	s.config.Region = cmp.Or(config.Region, defaultRegion)
 	if s.endpoint == "" {
 		return s, nil
 	}
@@ -49,7 +52,7 @@ func NewS3(config aws.Config) (*S3, error) {
 	if id == "" || secret == "" {
 		return nil, exit.Usage.Errorf("S3_ENDPOINT is set without its keys").WithHint("set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY, as for kOps")
 	}
-	s.config.Region = cmp.Or(os.Getenv("S3_REGION"), "us-east-1")
+	s.config.Region = cmp.Or(os.Getenv("S3_REGION"), defaultRegion)
 	s.config.Credentials = credentials.NewStaticCredentialsProvider(id, secret, "")
 	return s, nil
 }
@@ -176,8 +179,10 @@ func (s *S3) regionOf(ctx context.Context, name string) (string, error) {
 	if err == nil {
 		return cmp.Or(aws.ToString(reply.BucketRegion), s.config.Region), nil
 	}
-	if failure, answered := errors.AsType[*smithyhttp.ResponseError](err); answered && failure.Response.Header.Get("x-amz-bucket-region") != "" {
-		return failure.Response.Header.Get("x-amz-bucket-region"), nil
+	if failure, answered := errors.AsType[*smithyhttp.ResponseError](err); answered {
+		if region := failure.Response.Header.Get("x-amz-bucket-region"); region != "" {
+			return region, nil
+		}
 	}
 	return "", err
 }

@@ -40,7 +40,10 @@ type Object struct {
 	ReadAt     time.Time
 }
 
-const writeAttempts = 4
+const (
+	writeAttempts = 4
+	writeBackoff  = 250 * time.Millisecond // times the attempt
+)
 
 // Write is a Put that finds out what became of a write whose reply was lost,
 // and that retries one that merely collided with another.
@@ -61,7 +64,7 @@ func Write(ctx context.Context, s Store, url string, data []byte, version string
 			// Not wrapped: an unconfirmed conflict may be this very write.
 			return "", fmt.Errorf("writing %s: %s", url, err.Error())
 		}
-		if err := wait.Sleep(ctx, time.Duration(attempt)*250*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, time.Duration(attempt)*writeBackoff); err != nil {
 			return "", err
 		}
 	}

@@ -15,8 +15,9 @@ const (
 	LeafCerts      = "leaf-certs"
 )
 
-// credentials says what each credential reaches. The first match counts, and a
-// keyset with no match, such as discovery-ca, is never rotated.
+// credentials says what each credential reaches, from which its steps follow. To rotate
+// another keyset, add a line here. The first pattern that matches counts, and a keyset
+// with no match, such as discovery-ca, is never rotated.
 var credentials = []struct {
 	pattern string
 	reach   reach
@@ -44,10 +45,12 @@ const (
 	podTokens                    // it signs pods' tokens
 	clientCA                     // aggregated API servers verify clients with it
 	tokens                       // kOps' static tokens
-	tokenFile                    // masters accept the static tokens
 	encryption                   // it encrypts objects in etcd
 	leaves                       // machines' own certificates
-	narrowing                    // nodes drop the old CA before masters do
+
+	// No credential lists these: New adds them for the cluster and the operator's choices.
+	tokenFile // masters accept the static tokens
+	narrowing // nodes drop the old CA before masters do, which saves a roll of them
 
 	anything = ^reach(0)
 )

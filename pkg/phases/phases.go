@@ -1,8 +1,11 @@
 // Package phases turns a cluster's description and an operator's choices into
 // the phases and steps of a rotation. It does no I/O.
+//
+// Two tables decide everything: strategies, here, and credentials.
 package phases
 
-// The two strategies. A plan keeps the steps whose need one of its credentials meets.
+// strategies lists every phase and step. Each rule reads: take this action, to get to
+// this point of trust, if a rotated credential reaches any of these.
 var strategies = map[Strategy][]template{
 	Graceful: {
 		{Stage, []rule{
@@ -63,6 +66,7 @@ var strategies = map[Strategy][]template{
 	},
 }
 
+// template is a phase with every step that it can have.
 type template struct {
 	name  Name
 	rules []rule
@@ -71,5 +75,5 @@ type template struct {
 type rule struct {
 	action Action
 	trust  Trust
-	need   reach
+	ifAny  reach
 }

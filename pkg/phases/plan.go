@@ -49,7 +49,7 @@ func New(cluster Cluster, choices Choices) Plan {
 	for _, template := range strategies[choices.Strategy] {
 		phase := Phase{Name: template.name}
 		for _, rule := range template.rules {
-			if rule.need&touched != 0 {
+			if rule.ifAny&touched != 0 {
 				phase.Steps = append(phase.Steps, Step{rule.action, rule.trust})
 			}
 		}

@@ -12,8 +12,11 @@ import (
 	"time"
 )
 
-// leastLifetime keeps a key from expiring while its rotation is still fresh.
-const leastLifetime = 30 * 24 * time.Hour
+const (
+	// leastLifetime keeps a key from expiring while its rotation is still fresh.
+	leastLifetime = 30 * 24 * time.Hour
+	leastRSABits  = 2048
+)
 
 // ParseKeypair reads an operator's own certificate and private key. Of a
 // chain it keeps the first certificate, which machines then trust directly.
@@ -38,12 +41,12 @@ func (s Keyset) Admits(key Key, now time.Time) error {
 			problems = append(problems, fmt.Errorf(format, args...))
 		}
 	}
-	certificate := key.Certificate
+	certificate, signsTokens := key.Certificate, s.Name == "service-account"
 	switch public := certificate.PublicKey.(type) {
 	case *rsa.PublicKey:
-		refuse(public.N.BitLen() < 2048, "its RSA key has %d bits, fewer than 2048", public.N.BitLen())
+		refuse(public.N.BitLen() < leastRSABits, "its RSA key has %d bits, fewer than %d", public.N.BitLen(), leastRSABits)
 	case *ecdsa.PublicKey:
-		refuse(s.Name == "service-account", "it is not RSA, and kOps publishes every service-account key as RS256")
+		refuse(signsTokens, "it is not RSA, and kOps publishes every service-account key as RS256")
 	default:
 		refuse(true, "kOps stores only RSA and ECDSA keys")
 	}
@@ -52,13 +55,16 @@ func (s Keyset) Admits(key Key, now time.Time) error {
 		"its key usage is not exactly keyCertSign and cRLSign, so kOps would replace it at the next update")
 	refuse(now.Before(certificate.NotBefore), "it is not valid before %s", certificate.NotBefore.Format(time.RFC3339))
 	refuse(now.Add(leastLifetime).After(certificate.NotAfter), "it is not valid for 30 more days: it ends on %s", certificate.NotAfter.Format(time.DateOnly))
-	refuse(len(certificate.PermittedDNSDomains)+len(certificate.PermittedIPRanges)+len(certificate.ExcludedDNSDomains)+len(certificate.ExcludedIPRanges) > 0,
-		"it has name constraints, which the names of machines may fall outside")
-	refuse(s.Name == "service-account" && certificate.Subject.CommonName != s.Name,
+	refuse(constrainsNames(certificate), "it has name constraints, which the names of machines may fall outside")
+	refuse(signsTokens && certificate.Subject.CommonName != s.Name,
 		"its common name is not service-account, so kOps would leave it out of the JWKS")
 	twin, reused := s.find(func(other Key) bool {
 		return other.Certificate != nil && bytes.Equal(other.Certificate.RawSubjectPublicKeyInfo, certificate.RawSubjectPublicKeyInfo)
 	})
 	refuse(reused, "it has the same private key as %v, so nothing would be rotated", twin)
 	return errors.Join(problems...)
+}
+
+func constrainsNames(c *x509.Certificate) bool {
+	return len(c.PermittedDNSDomains)+len(c.PermittedIPRanges)+len(c.ExcludedDNSDomains)+len(c.ExcludedIPRanges) > 0
 }

@@ -9,7 +9,10 @@ import (
 	jose "github.com/go-jose/go-jose/v4"
 )
 
-var tokenAlgorithms = []jose.SignatureAlgorithm{jose.RS256, jose.ES256, jose.ES384, jose.ES512}
+var (
+	tokenAlgorithms  = []jose.SignatureAlgorithm{jose.RS256, jose.ES256, jose.ES384, jose.ES512}
+	algorithmOfCurve = map[string]jose.SignatureAlgorithm{"P-256": jose.ES256, "P-384": jose.ES384, "P-521": jose.ES512}
+)
 
 // TokenKeyID is the `kid` by which tokens and the JWKS name this key.
 func (k Key) TokenKeyID() string {
@@ -24,7 +27,7 @@ func (k Key) SignToken(claims []byte) (string, error) {
 	}
 	algorithm := jose.RS256
 	if private, elliptic := k.Private.(*ecdsa.PrivateKey); elliptic {
-		algorithm = map[int]jose.SignatureAlgorithm{256: jose.ES256, 384: jose.ES384, 521: jose.ES512}[private.Params().BitSize]
+		algorithm = algorithmOfCurve[private.Params().Name]
 	}
 	signer, err := jose.NewSigner(jose.SigningKey{
 		Algorithm: algorithm,
@@ -48,12 +51,13 @@ func (s Keyset) TokenSigner(token string) (signer Key, claims []byte, found bool
 	}
 	// Tokens from before Kubernetes 1.16 name no key.
 	named := signed.Signatures[0].Header.KeyID
-	signer, found = s.find(func(key Key) bool {
-		if key.Certificate == nil || named != "" && named != key.TokenKeyID() {
-			return false
+	for _, key := range s.Keys {
+		if key.Certificate == nil || (named != "" && named != key.TokenKeyID()) {
+			continue
 		}
-		claims, err = signed.Verify(key.Certificate.PublicKey)
-		return err == nil
-	})
-	return signer, claims, found
+		if claims, err := signed.Verify(key.Certificate.PublicKey); err == nil {
+			return key, claims, true
+		}
+	}
+	return Key{}, nil, false
 }
