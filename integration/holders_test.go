@@ -39,6 +39,9 @@ func TestRestartingTheHoldersOfACredential(t *testing.T) {
 	rotation.await("reissue", "reissued")
 	awaitHolders(t, l, "service-account", stale)
 	expectHolders(t, l, restartTokenHolders, planned+"4")
+	if refusal := expectExit(t, l, 4, "consumers "+restartTokenHolders, "rotator status"); strings.Contains(refusal.Stderr, "--take-over") {
+		t.Errorf("the hint names a flag that the command lacks:\n%s", refusal.Stderr)
+	}
 	rotation.signal(syscall.SIGINT)
 	if code := rotation.exitCode(); code != 130 {
 		t.Fatalf("the rotation exited with %d:\n%s", code, &rotation.log)

@@ -59,7 +59,8 @@ func (h *Holders) PlanRestart() (planned int) {
 func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
 	r := h.run
 	if r.stored.leaseHeld() {
-		return heldBy(r.stored.state.Lease.Holder)
+		return exit.Locked.Errorf("a rotation is running, and restarts these pods itself: %s", r.stored.state.Lease.Holder).
+			WithHint("follow it with `rotator status`")
 	}
 	r.options.WaitTimeout = timeout
 	err := r.restart(ctx, slices.Collect(maps.Values(h.evictable)))
