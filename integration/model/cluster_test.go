@@ -1,12 +1,13 @@
 package model
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
-	"rotator/internal/exit"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -35,6 +36,13 @@ func smallCluster() shape {
 	}
 }
 
+var (
+	graceful  = rotation.Options{}
+	emergency = rotation.Options{Strategy: phases.Emergency}
+)
+
+func only(names ...string) rotation.Options { return rotation.Options{Only: names} }
+
 // simulate runs a test on a cluster that is about to be rotated with these options.
 func simulate(t *testing.T, s shape, options rotation.Options, test func(c *cluster)) {
 	t.Helper()
@@ -53,6 +61,11 @@ func simulate(t *testing.T, s shape, options rotation.Options, test func(c *clus
 	})
 }
 
+func bothStrategies(t *testing.T, s shape, test func(c *cluster)) {
+	t.Run("graceful", func(t *testing.T) { simulate(t, s, graceful, test) })
+	t.Run("emergency", func(t *testing.T) { simulate(t, s, emergency, test) })
+}
+
 func (c *cluster) rotate(tamper ...func(*invocation)) result { return c.runWith(c.options, tamper...) }
 
 func (c *cluster) runWith(options rotation.Options, tamper ...func(*invocation)) result {
@@ -68,41 +81,31 @@ func (c *cluster) rotateUntil(phase phases.Name) {
 	c.wantDone(c.runWith(options))
 }
 
-func (c *cluster) wantNoViolation() {
+// look runs a command that only reads, and checks that it does.
+func look[T any](c *cluster, command func(context.Context, rotation.Edges) (T, error)) (answer T, err error) {
 	c.t.Helper()
-	var violations []string
-	c.with(func() { violations = c.violations })
-	if len(violations) > 0 {
-		c.t.Fatalf("violations:\n%s", strings.Join(violations, "\n"))
-	}
+	p := c.newProcess()
+	c.wantNoWrite(func() { answer, err = command(p.ctx, must(p.edges())) })
+	c.with(func() {
+		c.judgeText("the output", fmt.Sprint(p.text(), err, string(must(json.Marshal(answer)))))
+		p.exit()
+	})
+	return answer, err
 }
 
-func (c *cluster) wantDone(r result) {
+func (c *cluster) preview(options rotation.Options) report.Plan {
 	c.t.Helper()
-	if r.err != nil {
-		c.t.Fatalf("the run stopped: %v\nhint: %s", r.err, exit.HintOf(r.err))
-	}
-}
-
-// wantStop checks that a run stopped in bounded time, named the cause, said what to do and let go of Karpenter.
-func (c *cluster) wantStop(r result, code exit.Code, cause ...string) {
-	c.t.Helper()
-	if exit.CodeOf(r.err) != code || exit.HintOf(r.err) == "" || r.took > time.Hour {
-		c.t.Fatalf("after %v the run ended with code %d, want %d with a hint: %v", r.took, exit.CodeOf(r.err), code, r.err)
-	}
-	for _, words := range cause {
-		if !strings.Contains(r.err.Error()+" "+exit.HintOf(r.err), words) {
-			c.t.Fatalf("the error does not mention %q: %v\nhint: %s", words, r.err, exit.HintOf(r.err))
+	plan, err := look(c, func(ctx context.Context, edges rotation.Edges) (report.Plan, error) {
+		run, err := rotation.Prepare(ctx, edges, options)
+		if err != nil {
+			return report.Plan{}, err
 		}
+		return run.Preview(ctx)
+	})
+	if err != nil {
+		c.t.Fatalf("the dry run failed: %v", err)
 	}
-	c.wantNoViolation()
-}
-
-func (c *cluster) wantSaid(r result, words string) {
-	c.t.Helper()
-	if !strings.Contains(r.said(), words) {
-		c.t.Fatalf("the output does not mention %q:\n%s", words, r.said())
-	}
+	return plan
 }
 
 // finish runs the rotation to its end and judges what it made of the world.
@@ -113,30 +116,13 @@ func (c *cluster) finish(tamper ...func(*invocation)) result {
 	return r
 }
 
-func (c *cluster) wantFinished(r result) {
-	c.t.Helper()
-	c.wantDone(r)
-	if want := c.goal.state(); r.status.State != want {
-		c.t.Fatalf("the rotation is %s, want %s", r.status.State, want)
-	}
-	c.settle()
-	c.with(func() { c.judgeOutcome(c.goal) })
-	c.wantNoViolation()
-}
-
-func (g goal) state() report.State {
-	if g.rolledBack {
-		return report.RolledBack
-	}
-	return report.Finished
-}
-
 // onWrite calls do once, with the world locked, after the nth write whose description starts like this.
 func (c *cluster) onWrite(prefix string, nth int, do func()) {
 	seen := 0
 	c.watch(func(write call) {
 		if strings.HasPrefix(write.String(), prefix) {
-			if seen++; seen == nth {
+			seen++
+			if seen == nth {
 				do()
 			}
 		}
@@ -163,6 +149,7 @@ func (w *world) watch(see func(call)) {
 	})
 }
 
+// writes lists the writes so far whose description starts like this.
 func (w *world) writes(prefix string) (found []entry) {
 	w.with(func() {
 		for _, e := range w.history {
@@ -172,4 +159,13 @@ func (w *world) writes(prefix string) (found []entry) {
 		}
 	})
 	return found
+}
+
+func (w *world) workloadNamed(name string) *workload {
+	for _, load := range w.workloads {
+		if load.Name == name {
+			return load
+		}
+	}
+	return nil
 }

@@ -42,13 +42,21 @@ func (w *world) upWithRole(role kops.Role) (found []*machine) {
 	return found
 }
 
+// arePeers reports whether two etcd members accept each other in every etcd cluster.
+func (w *world) arePeers(a, b *machine) bool {
+	for _, name := range []credential{etcdManagerCA, etcdPeersCA, eventsManagerCA, eventsPeersCA} {
+		if w.shape.has(name) && !a.credentials.agrees(&b.credentials, name) {
+			return false
+		}
+	}
+	return true
+}
+
 // hasQuorum reports whether a member can talk to a majority of etcd.
 func (w *world) hasQuorum(member *machine, members []*machine) bool {
 	peers := 0
 	for _, other := range members {
-		if !slices.ContainsFunc([]credential{etcdManagerCA, etcdPeersCA, eventsManagerCA, eventsPeersCA}, func(name credential) bool {
-			return w.shape.has(name) && !member.credentials.agrees(&other.credentials, name)
-		}) {
+		if w.arePeers(member, other) {
 			peers++
 		}
 	}
@@ -173,6 +181,7 @@ func (w *world) connect(m *machine) {
 	}
 }
 
+// noticeSilence is the node controller giving up on a kubelet.
 func (w *world) noticeSilence(id int) {
 	if m := w.machines[id]; !m.connected && m.node.Ready {
 		m.node.Ready = false

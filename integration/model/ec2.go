@@ -51,6 +51,7 @@ func (w *world) groupNamed(name string) *group {
 	return nil
 }
 
+// happened reports whether something took place, and no later than by.
 func happened(at, by time.Time) bool { return !at.IsZero() && !at.After(by) }
 
 func (w *world) listGroups() (groups []cloud.Group) {
@@ -181,7 +182,11 @@ func (a account) LaunchFailure(ctx context.Context, name string) (reason string,
 func (a account) Detach(ctx context.Context, name string, ids []string) error {
 	return a.do(ctx, call{ec2, "Detach", strings.Join(ids, " "), writes}, func(w *world) error {
 		g := w.groupNamed(name)
-		if g == nil || slices.ContainsFunc(ids, func(id string) bool { m := w.machineNamed(id); return m.group != g.id || !m.inService() }) {
+		notServing := func(id string) bool {
+			m := w.machineNamed(id)
+			return m.group != g.id || !m.inService()
+		}
+		if g == nil || slices.ContainsFunc(ids, notServing) {
 			return fmt.Errorf("ValidationError: not all of %v are in service in %s", ids, name)
 		}
 		for _, id := range ids {

@@ -10,20 +10,7 @@ import (
 	"rotator/internal/kops"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
-	"rotator/pkg/phases"
 )
-
-var (
-	graceful  = rotation.Options{}
-	emergency = rotation.Options{Strategy: phases.Emergency}
-)
-
-func only(names ...string) rotation.Options { return rotation.Options{Only: names} }
-
-func bothStrategies(t *testing.T, s shape, test func(c *cluster)) {
-	t.Run("graceful", func(t *testing.T) { simulate(t, s, graceful, test) })
-	t.Run("emergency", func(t *testing.T) { simulate(t, s, emergency, test) })
-}
 
 func (c *cluster) inBackground(tamper ...func(*invocation)) <-chan result {
 	done := make(chan result, 1)
@@ -63,10 +50,12 @@ func TestTakeOverEndsTheOtherRun(t *testing.T) {
 		c.wantFinished(second)
 		secondActed := false
 		for _, write := range c.writes("") {
-			if write.subject != checkpointURL {
-				if secondActed = secondActed || write.process == second.id; secondActed && write.process == first.id {
-					t.Fatalf("the first run made the write %q after the second had begun", write.call)
-				}
+			switch {
+			case write.subject == checkpointURL:
+			case write.process == second.id:
+				secondActed = true
+			case write.process == first.id && secondActed:
+				t.Fatalf("the first run made the write %q after the second had begun", write.call)
 			}
 		}
 	})
@@ -100,7 +89,8 @@ func flaky(c *cluster, oneIn int, matches func(call) bool, err error) func(call)
 		}
 	})
 	return func(made call) error {
-		if calls++; matches(made) && c.chance(calls, oneIn) == 0 {
+		calls++
+		if matches(made) && c.chance(calls, oneIn) == 0 {
 			failed++
 			return err
 		}
@@ -108,7 +98,7 @@ func flaky(c *cluster, oneIn int, matches func(call) bool, err error) func(call)
 	}
 }
 
-// finishDespite runs until it is done. Each stop must name the fault.
+// finishDespite runs up to ten times with a fault, and then without it. Each stop must name the fault.
 func (c *cluster) finishDespite(fault error, tamper func(*invocation)) {
 	c.t.Helper()
 	for range 10 {
@@ -117,7 +107,8 @@ func (c *cluster) finishDespite(fault error, tamper func(*invocation)) {
 			c.wantFinished(r)
 			return
 		}
-		c.wantSaid(result{process: &process{}, err: r.err}, fault.Error())
+		errorAlone := result{process: &process{}, err: r.err}
+		c.wantSaid(errorAlone, fault.Error())
 	}
 	c.finish()
 }
@@ -215,11 +206,14 @@ func TestMachineNeverJoins(t *testing.T) {
 
 // The world itself objects to a termination while another etcd member is down.
 func TestMasterDiesWhileAnotherIsDrained(t *testing.T) {
-	for nth := 1; nth <= 9; nth++ {
+	const drains = 3 * 3 // masters times rolls
+	for nth := 1; nth <= drains; nth++ {
 		for _, balancerOnly := range []bool{false, true} {
 			t.Run(fmt.Sprintf("drain %d, balancer only %t", nth, balancerOnly), func(t *testing.T) {
 				s := smallCluster()
-				s.balancerOnly, s.masterBoot, s.nodeGrace, s.nodeCleanup, s.readLag = balancerOnly, time.Minute, 40*time.Second, time.Minute, 10*time.Second
+				s.balancerOnly, s.masterBoot = balancerOnly, time.Minute
+				// Kubernetes and EC2 are slow to show the death.
+				s.nodeGrace, s.nodeCleanup, s.readLag = 40*time.Second, time.Minute, 10*time.Second
 				simulate(t, s, only("etcd-peers-ca-main"), func(c *cluster) {
 					c.goal = c.goal.anyRolls()
 					c.onWrite("ec2 Deregister", nth, func() {
@@ -249,22 +243,5 @@ func TestBudgetAllowsNoEviction(t *testing.T) {
 			c.with(func() { web.minAvailable-- })
 			c.finish()
 		})
-	}
-}
-
-func (w *world) workloadNamed(name string) *workload {
-	for _, load := range w.workloads {
-		if load.Name == name {
-			return load
-		}
-	}
-	return nil
-}
-
-func (c *cluster) wantNoWrite(during func()) {
-	c.t.Helper()
-	before := len(c.writes(""))
-	if during(); len(c.writes("")) > before {
-		c.t.Fatalf("it made the write %q", c.writes("")[before].call)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/pem"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,22 +14,6 @@ import (
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
 )
-
-func (c *cluster) wantSigner(name credential, want keys) {
-	c.t.Helper()
-	var set keyset
-	if c.with(func() { set = c.keyset(name) }); set.signs != want {
-		c.t.Fatalf("%v signs with %v, want %v", name, set.signs, want)
-	}
-}
-
-func (c *cluster) wantOldStillTrusted(name credential) {
-	c.t.Helper()
-	var set keyset
-	if c.with(func() { set = c.keyset(name) }); !set.trusts.has(original) {
-		c.t.Fatalf("the old %v was distrusted", name)
-	}
-}
 
 func TestUnprovenServerClosesTheGate(t *testing.T) {
 	// It answers /readyz, so the roll goes on, but none of the gate's questions.
@@ -44,7 +29,8 @@ func TestUnprovenServerClosesTheGate(t *testing.T) {
 		simulate(t, smallCluster(), graceful, func(c *cluster) {
 			c.wantStop(c.rotate(mute), exit.Refused, "1 API server could not be probed", "--allow-unproven-servers")
 			c.wantSigner(kubernetesCA, original)
-			if c.options.Overrides.AllowUnprovenServers = override; override {
+			c.options.Overrides.AllowUnprovenServers = override
+			if override {
 				c.wantSaid(c.finish(mute), "could not be probed")
 			} else {
 				c.finish()
@@ -77,7 +63,7 @@ func TestJWKSThatIsNotPublished(t *testing.T) {
 		c.wantStop(c.rotate(func(i *invocation) {
 			i.edges.Apply = func(context.Context) error {
 				c.with(func() {
-					for _, change := range c.plan(nil)[1:] {
+					for _, change := range c.plan(nil)[1:] { // the first is the JWKS
 						change.apply(c.world)
 					}
 				})
@@ -122,7 +108,8 @@ func TestUnknownNode(t *testing.T) {
 				})
 				c.settle()
 			}
-			if c.finish(); !stranger.connected {
+			c.finish()
+			if !stranger.connected {
 				t.Error("it was locked out")
 			}
 		})
@@ -154,15 +141,17 @@ func TestUnmanagedPods(t *testing.T) {
 		"a Job with an old token":           {kube.Job, only("service-account")},
 	} {
 		for _, force := range []bool{false, true} {
-			t.Run(name, func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s, forced %t", name, force), func(t *testing.T) {
 				simulate(t, withPod(test.kind, 2*time.Hour), test.options, func(c *cluster) {
 					c.wantStop(c.rotate(), exit.Refused, "shop/import-0", "--force-pods")
 					c.wantOldStillTrusted(serviceAccount)
-					if c.options.Overrides.ForcePods = force; !force {
+					c.options.Overrides.ForcePods = force
+					if !force {
 						time.Sleep(2 * time.Hour)
 					}
-					if c.finish(); c.workloadNamed("import").evicted > 0 != force {
-						t.Errorf("with --force-pods=%t it was evicted %d times", force, c.workloadNamed("import").evicted)
+					c.finish()
+					if evicted := c.workloadNamed("import").evicted; (evicted > 0) != force {
+						t.Errorf("with --force-pods=%t it was evicted %d times", force, evicted)
 					}
 				})
 			})
@@ -171,6 +160,7 @@ func TestUnmanagedPods(t *testing.T) {
 }
 
 func TestCopiesOfOldCredentials(t *testing.T) {
+	const successor = original << 1
 	ca := keyOf(kubernetesCA, original)
 	for name, test := range map[string]struct {
 		value  kube.Value
@@ -178,20 +168,21 @@ func TestCopiesOfOldCredentials(t *testing.T) {
 	}{
 		"the CA in a ConfigMap": {kube.Value{Kind: "ConfigMap", Data: ca.certificatePEM}, original},
 		"a kubeconfig":          {kube.Value{Kind: "Secret", Data: []byte("certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca.certificatePEM))}, original},
-		"a webhook's bundle":    {kube.Value{Kind: "ValidatingWebhookConfiguration", Data: ca.certificatePEM, CABundle: true}, original << 1},
-		"a certificate":         {kube.Value{Kind: "Secret", Data: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.leaf(0).Raw})}, original << 1},
-		"a token":               {kube.Value{Kind: "Secret", Data: []byte("token: " + keyOf(serviceAccount, original).token("ci:deployer"))}, original << 1},
-		"a static token":        {kube.Value{Kind: "Secret", Data: []byte(firstStaticToken(0))}, original << 1},
+		"a webhook's bundle":    {kube.Value{Kind: "ValidatingWebhookConfiguration", Data: ca.certificatePEM, CABundle: true}, successor},
+		"a certificate":         {kube.Value{Kind: "Secret", Data: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.leaf(0).Raw})}, successor},
+		"a token":               {kube.Value{Kind: "Secret", Data: []byte("token: " + keyOf(serviceAccount, original).token("ci:deployer"))}, successor},
+		"a static token":        {kube.Value{Kind: "Secret", Data: []byte(firstStaticToken(0))}, successor},
 	} {
 		for _, abandon := range []bool{false, true} {
-			t.Run(name, func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s, abandoned %t", name, abandon), func(t *testing.T) {
 				simulate(t, smallCluster(), graceful, func(c *cluster) {
 					test.value.Ref, test.value.Field = kube.Ref{Namespace: "shop", Name: "pasted"}, "data"
 					c.with(func() { c.copies = []kube.Value{test.value} })
 					c.wantStop(c.rotate(), exit.Refused, "shop/pasted", "--abandon-copies")
 					c.wantSigner(kubernetesCA, test.signer)
 					c.wantOldStillTrusted(kubernetesCA)
-					if c.options.Overrides.AbandonCopies = abandon; !abandon {
+					c.options.Overrides.AbandonCopies = abandon
+					if !abandon {
 						c.with(func() { c.copies = nil })
 					}
 					c.finish()
@@ -219,7 +210,8 @@ func TestPendingChanges(t *testing.T) {
 	bothStrategies(t, smallCluster(), func(c *cluster) {
 		c.with(func() { c.pendingEdit = true })
 		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited") })
-		if c.options.Overrides.ApplyPendingChanges = true; !c.goal.emergency {
+		c.options.Overrides.ApplyPendingChanges = true
+		if !c.goal.emergency { // a graceful rotation does not begin on them even so
 			c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited")
 			c.with(c.updateNow)
 		}
@@ -234,7 +226,8 @@ func TestSpecEditedDuringTheRotation(t *testing.T) {
 			c.put(configBase+"/instancegroup/nodes", document("InstanceGroup", "nodes", "role: Node, machineType: m5.large"))
 		})
 		for range 2 { // in the run, then in the next one's preflight
-			if c.wantStop(c.rotate(), exit.Refused, "--apply-pending-changes"); !c.pendingEdit {
+			c.wantStop(c.rotate(), exit.Refused, "--apply-pending-changes")
+			if !c.pendingEdit {
 				t.Fatal("the edit was applied unasked")
 			}
 		}

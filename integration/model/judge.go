@@ -26,120 +26,16 @@ type rules struct {
 	large bool
 }
 
+// mostViolations keeps a failure short: later ones mostly follow from the first.
+const mostViolations = 5
+
+// violate records a broken promise, once.
 func (w *world) violate(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); len(w.violations) < 5 && !slices.ContainsFunc(w.violations, func(known string) bool { return strings.HasSuffix(known, text) }) {
+	text := fmt.Sprintf(format, args...)
+	repeated := slices.ContainsFunc(w.violations, func(known string) bool { return strings.HasSuffix(known, text) })
+	if !repeated && len(w.violations) < mostViolations {
 		w.violations = append(w.violations, fmt.Sprintf("at %v: %s", time.Since(epoch), text))
 	}
-}
-
-type partyKind int
-
-const (
-	masterParty partyKind = iota // verifies everyone
-	nodeParty                    // verifies masters
-	podParty                     // verifies masters and kubelets
-	outsider                     // verifies what masters sign and pods carry
-	partyKinds
-)
-
-// party is anyone who presents or verifies, or who would if they started now.
-type party struct {
-	kind        partyKind
-	what        string
-	who         fmt.Stringer
-	credentials credentials
-}
-
-func (p party) String() string {
-	if p.who == nil {
-		return p.what
-	}
-	return fmt.Sprintf(p.what, p.who)
-}
-
-func (g *group) String() string { return g.name }
-
-func kindOf(role kops.Role) partyKind {
-	if role.IsMaster() {
-		return masterParty
-	}
-	return nodeParty
-}
-
-func (w *world) visitMachines(visit func(party)) {
-	for _, m := range w.machines {
-		switch {
-		case !m.alive() || m.dud || m.group == nobody:
-		case m.credentials != credentials{}:
-			visit(party{kindOf(m.role), "%v", m, m.credentials})
-		case !w.rules.meddled:
-			if c, boots := w.wouldBootWith(w.groups[m.group], m.userData); boots {
-				visit(party{kindOf(m.role), "%v, once it boots,", m, c})
-			}
-		}
-	}
-	for _, g := range w.groups {
-		if c, boots := w.wouldBootWith(g, g.latest()); boots && !w.rules.meddled {
-			visit(party{kindOf(g.role), "the next machine of %v", g, c})
-		}
-	}
-}
-
-func (w *world) visitWorkloads(visit func(party)) {
-	client := func(what string, who fmt.Stringer, rootCAs, token keys) {
-		visit(party{podParty, what, who, credentials{kubernetesCA: {trusts: rootCAs}, serviceAccount: {signs: token}}})
-	}
-	for _, p := range w.pods {
-		if p != nil && p.running && w.machines[p.machine].alive() {
-			token := p.token
-			if !w.holdsRevokedToken(p) {
-				token |= p.secretToken
-			}
-			client("the pod %v", &p.Ref, p.rootCAs, token)
-		}
-	}
-	for i := range w.secrets {
-		client("the Secret %v", &w.secrets[i].Ref, w.secrets[i].rootCAs, w.secrets[i].token)
-	}
-	for _, published := range w.rootCAs {
-		client("kube-root-ca.crt", nil, published, 0)
-	}
-}
-
-func (w *world) visitOutsiders(visit func(party)) {
-	visit(party{outsider, "the aggregation ConfigMap", nil, credentials{
-		kubernetesCA: {trusts: w.aggregation.clients}, aggregatorCA: {trusts: w.aggregation.requestHeaders},
-	}})
-	if !w.rules.meddled {
-		visit(party{outsider, "the published JWKS", nil, credentials{serviceAccount: {trusts: w.jwks}}})
-	}
-}
-
-// visitParties leaves the store's trust in the nodes' CAs out if it may be narrowed just now.
-func (w *world) visitParties(storeMayBeNarrow bool, visit func(party)) {
-	w.visitMachines(visit)
-	w.visitWorkloads(visit)
-	w.visitOutsiders(visit)
-	if w.rules.sts {
-		visit(party{outsider, "STS", nil, credentials{serviceAccount: {trusts: w.stsCache}}})
-	}
-	visit(party{podParty, "an object in etcd", nil, credentials{encryptionKey: {signs: w.encrypted}}})
-	if stored := w.stored(); !w.rules.meddled {
-		if storeMayBeNarrow {
-			stored[kubernetesCA].trusts, stored[ciliumCA].trusts = 0, 0
-		}
-		visit(party{masterParty, "the state store", nil, stored})
-	}
-}
-
-func verifies(verifier, presenter partyKind, name credential) bool {
-	switch verifier {
-	case nodeParty:
-		return presenter == masterParty
-	case outsider:
-		return presenter == masterParty || name == serviceAccount
-	}
-	return true
 }
 
 func (w *world) judgeTrust() { w.judgeInvariant(w.rules.narrowing) }
@@ -161,21 +57,27 @@ func (w *world) judgeInvariant(storeMayBeNarrow bool) {
 	for name := range credentialCount {
 		for verifier := range partyKinds {
 			for presenter := range partyKinds {
-				if refused := presented[presenter][name] & distrusted[verifier][name]; refused != 0 && verifies(verifier, presenter, name) {
-					refused &= -refused
-					var by, of party
-					w.visitParties(storeMayBeNarrow, func(p party) {
-						if held := p.credentials[name]; p.kind == verifier && held.trusts != 0 && !held.trusts.has(refused) {
-							by = p
-						} else if p.kind == presenter && held.signs.has(refused) {
-							of = p
-						}
-					})
-					w.violate("%v refuses %v of %v, which %v presents", by, refused, name, of)
+				refused := presented[presenter][name] & distrusted[verifier][name]
+				if refused != 0 && verifies(verifier, presenter, name) {
+					w.blame(storeMayBeNarrow, verifier, presenter, name, refused.lowest())
 				}
 			}
 		}
 	}
+}
+
+// blame names a party that refuses a key and one that presents it.
+func (w *world) blame(storeMayBeNarrow bool, verifier, presenter partyKind, name credential, key keys) {
+	var refusing, presenting party
+	w.visitParties(storeMayBeNarrow, func(p party) {
+		switch held := p.credentials[name]; {
+		case p.kind == verifier && held.trusts != 0 && !held.trusts.has(key):
+			refusing = p
+		case p.kind == presenter && held.signs.has(key):
+			presenting = p
+		}
+	})
+	w.violate("%v refuses %v of %v, which %v presents", refusing, key, name, presenting)
 }
 
 func (w *world) judgeWrite(p *process, c call) {
@@ -241,7 +143,8 @@ func (w *world) judgeTermination(m *machine) {
 		return
 	}
 	for _, g := range w.groups {
-		if g.role == kops.ControlPlane && g.id != m.group && len(w.membersOf(g, (*machine).up)) == 0 && time.Since(g.silencedAt) > unnoticed {
+		otherMember := g.role == kops.ControlPlane && g.id != m.group
+		if otherMember && len(w.membersOf(g, (*machine).up)) == 0 && time.Since(g.silencedAt) > unnoticed {
 			w.violate("%v was ended while the etcd member of %v was down", m, g)
 		}
 		if g.karpenter && !w.driftHeld && len(w.drifted(g)) > 0 {
@@ -257,8 +160,14 @@ func (w *world) holdsRevokedToken(p *pod) bool {
 
 // judgeReissue allows the one gap that Kubernetes forces, for one Secret at a time.
 func (w *world) judgeReissue(secret *tokenSecret) {
+	if !w.rules.graceful {
+		return
+	}
 	for _, p := range w.pods {
-		if w.rules.graceful && p != nil && !p.Terminating && p.Workload.Kind != kube.Static && w.holdsRevokedToken(p) && w.secretOf(p) != secret {
+		if p == nil || p.Terminating || p.Workload.Kind == kube.Static {
+			continue
+		}
+		if w.holdsRevokedToken(p) && w.secretOf(p) != secret {
 			w.violate("%v was reissued while %v still held the revoked token of another Secret", secret.Ref, p.Ref)
 		}
 	}

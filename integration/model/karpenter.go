@@ -11,7 +11,8 @@ func (w *world) replaceDrifted(g *group) {
 	if len(drifted) == 0 || w.driftHeld {
 		return
 	}
-	if w.leader != nobody && len(w.membersOf(g, func(m *machine) bool { return m.retiring || !m.booted() })) == 0 {
+	underWay := w.membersOf(g, func(m *machine) bool { return m.retiring || !m.booted() })
+	if w.leader != nobody && len(underWay) == 0 {
 		w.deleteClaim(drifted[0])
 	}
 	w.retryLater(g)

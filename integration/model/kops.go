@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,6 +35,7 @@ type change struct {
 	apply    func(*world)
 }
 
+// holds reports whether machines of a role are given a credential.
 func holds(role kops.Role, name credential) bool {
 	switch name {
 	case kubernetesCA, ciliumCA:
@@ -59,7 +59,7 @@ func (w *world) plan(roles []kops.Role) (changes []change) {
 	if w.pendingEdit {
 		changes = append(changes, change{"AutoscalingGroup/edited", func(w *world) { w.pendingEdit = false }})
 	}
-	if len(roles) > 0 && w.shape.bastion && strings.HasPrefix(w.shape.kopsVersion, "1.35.") {
+	if len(roles) > 0 && w.shape.filterSpoilsBastion() {
 		changes = append(changes, change{"SecurityGroupRule/ssh-to-nodes", func(w *world) { w.violate("a filtered update rewrote the nodes' SSH rules") }})
 	}
 	for _, g := range w.groups {
@@ -104,7 +104,7 @@ func (g *group) configURL() string {
 func (w *world) renderConfig(g *group) ([]byte, *config) {
 	var rendered config
 	var cas, ids, apiServer bytes.Buffer
-	for name := range encryptionKey {
+	for name := range keysetCount {
 		if !w.shape.has(name) || !holds(g.role, name) {
 			continue
 		}
@@ -167,6 +167,13 @@ func (w *world) updateNow() {
 	}
 }
 
+func (w *world) checkFilter(roles []kops.Role) error {
+	if len(roles) > 0 && !w.shape.canFilterUpdates() {
+		return fmt.Errorf("kOps %s has no flag --instance-group-roles", w.shape.kopsVersion)
+	}
+	return nil
+}
+
 // tool is a process's kops.Tool.
 type tool struct{ *process }
 
@@ -180,8 +187,8 @@ func (t tool) Version(ctx context.Context) (version string, err error) {
 
 func (t tool) Pending(ctx context.Context, roles ...kops.Role) (resources []string, err error) {
 	err = t.do(ctx, call{kopsBinary, "Pending", fmt.Sprint(roles), reads}, func(w *world) error {
-		if len(roles) > 0 && w.shape.kopsVersion < "1.31" {
-			return fmt.Errorf("kOps %s has no flag --instance-group-roles", w.shape.kopsVersion)
+		if err := w.checkFilter(roles); err != nil {
+			return err
 		}
 		for _, change := range w.plan(roles) {
 			resources = append(resources, change.resource)
@@ -206,8 +213,8 @@ func (t tool) update(ctx context.Context, roles []kops.Role, byTerraform bool) e
 		if w.shape.terraform != byTerraform {
 			w.violate("`kops update cluster --yes` ran on a cluster that Terraform owns")
 		}
-		if len(roles) > 0 && w.shape.kopsVersion < "1.31" {
-			return fmt.Errorf("kOps %s has no flag --instance-group-roles", w.shape.kopsVersion)
+		if err := w.checkFilter(roles); err != nil {
+			return err
 		}
 		changes = w.plan(roles)
 		return nil

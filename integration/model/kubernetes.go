@@ -29,11 +29,11 @@ func (w *world) tell(change func(*kube.Index)) {
 
 // reconnect lists again once an API server answers that the process trusts and that accepts it.
 func (p *process) reconnect() {
-	reached := p.reachesAPI
+	reachedBefore := p.reachesAPI
 	p.reachesAPI = slices.ContainsFunc(p.world.masters, func(id int) bool {
 		return p.identity.agrees(&p.world.machines[id].credentials, kubernetesCA)
 	})
-	if p.watching && p.reachesAPI && !reached {
+	if p.watching && p.reachesAPI && !reachedBefore {
 		p.list()
 	}
 }

@@ -26,23 +26,25 @@ type group struct {
 
 	capacity      int // how many of its instances EC2 can run at once
 	launchFailure string
-	retrying      bool
-	duds          int // so many more of its machines never join
-	launched      int
+	retrying      bool      // a resize is on the agenda
+	duds          int       // so many more of its machines never join
+	launched      int       // how many machines it has put in service
 	silencedAt    time.Time // when a master of it last went down
 }
 
+func (g *group) String() string    { return g.name }
 func (g *group) latest() *userData { return g.versions[len(g.versions)-1] }
 
 type machine struct {
-	id            int
-	group         int // nobody, for a machine that someone joined by hand
-	role          kops.Role
-	instanceID    string
-	zone          string
-	version       int
-	userData      *userData
-	dud, retiring bool // the latter when its NodeClaim is being deleted
+	id         int
+	group      int // nobody, for a machine that someone joined by hand
+	role       kops.Role
+	instanceID string
+	zone       string
+	version    int
+	userData   *userData
+	dud        bool // it never joins
+	retiring   bool // its NodeClaim is being deleted
 
 	createdAt, launchedAt, bootedAt, detachedAt, deregisteredAt, terminatedAt time.Time
 
@@ -134,12 +136,14 @@ func (w *world) powerOn(m *machine) {
 	g := w.groups[m.group]
 	g.launched++
 	m.warm, m.launchedAt = false, time.Now()
-	if m.dud = g.duds > 0; m.dud {
+	m.dud = g.duds > 0
+	switch {
+	case m.dud:
 		g.duds--
-	} else if m.role.IsMaster() {
+	case m.role.IsMaster():
 		// nodeup reads its config and secrets long before the API server answers.
 		w.after(w.shape.masterBoot/2, (*world).boot, m.id)
-	} else if m.role == kops.Node {
+	case m.role == kops.Node:
 		w.after(w.shape.nodeBoot, (*world).boot, m.id)
 	}
 }
@@ -166,7 +170,7 @@ func (w *world) boot(id int) {
 		return
 	}
 	g := w.groups[m.group]
-	c, ok := w.wouldBootWith(g, m.userData)
+	c, hasConfig := w.wouldBootWith(g, m.userData)
 	signerIDs := w.objects[g.configURL()].config.signerIDs
 	// kops-controller issues a node's certificates, and only under the key IDs that it booted with.
 	issues := func(id int) bool {
@@ -174,7 +178,7 @@ func (w *world) boot(id int) {
 		return master.role == kops.ControlPlane && c.accepts(kubernetesCA, master.credentials[kubernetesCA].signs) &&
 			master.signerIDs[kubernetesCA] == signerIDs[kubernetesCA] && master.signerIDs[ciliumCA] == signerIDs[ciliumCA]
 	}
-	if !ok || m.role == kops.Node && !slices.ContainsFunc(w.masters, issues) {
+	if !hasConfig || m.role == kops.Node && !slices.ContainsFunc(w.masters, issues) {
 		w.after(nodeupRetry, (*world).boot, id)
 		return
 	}

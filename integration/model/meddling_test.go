@@ -49,7 +49,8 @@ func TestStrayPromote(t *testing.T) {
 						c.rules.meddled = true
 						set := c.keyset(kubernetesCA)
 						set.signs = set.all &^ original
-						if c.writeKeyset(kubernetesCA, set); update {
+						c.writeKeyset(kubernetesCA, set)
+						if update {
 							c.updateNow()
 						}
 					})

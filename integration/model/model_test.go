@@ -3,7 +3,6 @@ package model
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,6 +25,7 @@ var (
 const (
 	leastSchedules = 10_000
 	sampledCrashes = 3
+	latestCut      = 60 // writes into a run
 )
 
 // TestModel kills a run before and after each outside write, lets the operator
@@ -41,15 +41,16 @@ func TestModel(t *testing.T) {
 	if testing.Short() {
 		exhausted, sampled = 0, 60
 	}
-	everySeed := *exhaustSeeds < 0 && *sampleSeeds < 0
-	if !everySeed {
+	seedsChosen := *exhaustSeeds >= 0 || *sampleSeeds >= 0
+	if seedsChosen {
 		exhausted, sampled = max(0, *exhaustSeeds), max(0, *sampleSeeds)
 	}
 	var count tally
 	t.Cleanup(func() {
 		t.Logf("%d schedules over %d seeds, of which %d were crashed at every one of their %d writes; %d disturbed runs stopped and were run again",
 			count.schedules.Load(), count.seeds.Load(), count.exhausted.Load(), count.writes.Load(), count.stops.Load())
-		if whole := everySeed && !testing.Short() && !t.Failed() && int(count.seeds.Load()) == exhausted+sampled; whole && count.schedules.Load() < leastSchedules {
+		ranInFull := !seedsChosen && !testing.Short() && !t.Failed() && int(count.seeds.Load()) == exhausted+sampled
+		if ranInFull && count.schedules.Load() < leastSchedules {
 			t.Errorf("that is fewer than %d", leastSchedules)
 		}
 	})
@@ -65,6 +66,7 @@ func TestModel(t *testing.T) {
 
 type tally struct{ seeds, exhausted, writes, schedules, stops atomic.Int64 }
 
+// exploration is one seed's scenario, crashed at every write or at a few.
 type exploration struct {
 	scenario
 	t          *testing.T
@@ -77,7 +79,7 @@ type exploration struct {
 type crash struct {
 	snapshot
 	where    string
-	finished bool // the rotation had
+	finished bool // the rotation had reached its end
 }
 
 // course is a command and what it must come to.
@@ -87,20 +89,11 @@ type course struct {
 }
 
 func (e *exploration) explore() {
-	e.dice = dice{rand.New(rand.NewPCG(e.shape.seed, 2))}
-	var start crash
-	var forward course
-	synctest.Test(e.t, func(*testing.T) {
-		w := e.shape.build()
-		defer w.close()
-		forward = course{e.options, w.begin(e.options)}
-		if e.disturb(w); e.disturbances > 0 {
-			forward.goal = forward.goal.anyRolls()
-		}
-		w.with(func() { start = crash{snapshot: w.snapshot(), where: "the start"} })
-	})
+	e.dice = newDice(e.shape.seed, crashStream)
+	start, forward := e.setUp()
 	crashes, next := e.record(start, forward), forward
 	for i, turn := range e.plot.turns() {
+		// Only the last crash of a plot is tried everywhere. An earlier one is picked at random.
 		if i > 0 && len(crashes) > 0 {
 			crashes = e.record(pick(e.dice, crashes...), next)
 		}
@@ -111,12 +104,8 @@ func (e *exploration) explore() {
 	}
 	if e.exhaustive {
 		e.count.exhausted.Add(1)
-	} else if len(crashes) > sampledCrashes {
-		var sample []crash
-		for part := range slices.Chunk(crashes, (len(crashes)+sampledCrashes-1)/sampledCrashes) {
-			sample = append(sample, pick(e.dice, part...))
-		}
-		crashes = sample
+	} else {
+		crashes = e.sample(crashes)
 	}
 	for _, from := range crashes {
 		if e.t.Failed() {
@@ -126,10 +115,36 @@ func (e *exploration) explore() {
 		e.follow(from, next, func(w *world) {
 			// Some of these runs are cut short too. Ctrl-C frees the lease, so the next follows at once.
 			if e.dice.oneIn(6) {
-				cutShort(w, e.dice.IntN(60), e.dice.oneIn(2), pick(e.dice, (*process).kill, (*process).interrupt))
+				cutShort(w, e.dice.IntN(latestCut), e.dice.oneIn(2), pick(e.dice, (*process).kill, (*process).interrupt))
 			}
 		})
 	}
+}
+
+// setUp builds the cluster, and returns it with the command that rotates it.
+func (e *exploration) setUp() (start crash, forward course) {
+	synctest.Test(e.t, func(*testing.T) {
+		w := e.shape.build()
+		defer w.close()
+		forward = course{e.options, w.begin(e.options)}
+		e.disturb(w)
+		if e.disturbances > 0 {
+			forward.goal = forward.goal.anyRolls()
+		}
+		w.with(func() { start = crash{snapshot: w.snapshot(), where: "the start"} })
+	})
+	return start, forward
+}
+
+// sample picks a crash from each stretch of a run, so that they are spread over it.
+func (e *exploration) sample(crashes []crash) (picked []crash) {
+	if len(crashes) <= sampledCrashes {
+		return crashes
+	}
+	for stretch := range slices.Chunk(crashes, (len(crashes)+sampledCrashes-1)/sampledCrashes) {
+		picked = append(picked, pick(e.dice, stretch...))
+	}
+	return picked
 }
 
 // turns is what the operator does after each crash. Nil is the same command again.
@@ -155,7 +170,8 @@ func escalate(c course) course {
 // turnable keeps the crashes that left a rotation to turn around. A finished one can still be rolled back.
 func turnable(crashes []crash, next course) []crash {
 	return slices.DeleteFunc(crashes, func(c crash) bool {
-		return c.state.objects[checkpointURL] == nil || c.finished && next.options.Escalate
+		begun := c.state.objects[checkpointURL] != nil
+		return !begun || c.finished && next.options.Escalate
 	})
 }
 
@@ -164,8 +180,9 @@ func (e *exploration) record(from crash, next course) (crashes []crash) {
 	e.follow(from, next, func(w *world) {
 		copiedAt, changes, writes := time.Time{}, 0, 0
 		w.observe = func(write call, after bool) {
-			if writes += one(after); changes == w.changes && copiedAt.Equal(time.Now()) {
-				return
+			writes += one(after)
+			if changes == w.changes && copiedAt.Equal(time.Now()) {
+				return // the last copy is of this very state
 			}
 			copiedAt, changes = time.Now(), w.changes
 			where := fmt.Sprintf("before write %d (%v)", writes+1, write)
@@ -191,14 +208,18 @@ func (w *world) rotationFinished() bool {
 	return strings.Contains(last, "finishedAt")
 }
 
-func cutShort(w *world, writes int, after bool, end func(*process)) {
-	w.observe = func(_ call, now bool) {
-		if now == after {
-			if writes--; writes == -1 {
-				w.note("cut short", "the run")
-				end(w.processes[0])
-			}
+// cutShort lets a run make so many writes, and ends it just before or just after the next.
+func cutShort(w *world, writes int, endAfter bool, end func(*process)) {
+	seen := 0
+	w.observe = func(_ call, after bool) {
+		if after != endAfter {
+			return
 		}
+		if seen == writes {
+			w.note("cut short", "the run")
+			end(w.processes[0])
+		}
+		seen++
 	}
 }
 

@@ -44,7 +44,7 @@ func (c *cluster) bootMasterWithOldKey(name credential) {
 		c.writeKeyset(name, set)
 		c.updateNow()
 	})
-	c.replaceByHand(func(m *machine) bool { return m.group == 2 })
+	c.replaceByHand(func(m *machine) bool { return c.groups[m.group].name == "control-plane-2" })
 }
 
 func TestMasterFallsBackBetweenPhases(t *testing.T) {

@@ -75,7 +75,7 @@ func (w *world) serve(m *machine, request probe.Request) probe.Response {
 		return probe.Response{Status: http.StatusOK, Body: jwksOf(m.credentials[serviceAccount].trusts)}
 	case !ready:
 		return probe.Response{Status: http.StatusInternalServerError, Body: []byte("[+]ping ok\n[-]etcd failed: reason withheld\nreadyz check failed\n")}
-	case request.Body != nil:
+	case request.Body != nil: // a TokenRequest
 		token := keyOf(serviceAccount, m.credentials[serviceAccount].signs).token("kube-system:default")
 		return probe.Response{Status: http.StatusCreated, Body: fmt.Appendf(nil, `{"status":{"token":%q}}`, token)}
 	}
@@ -91,8 +91,8 @@ func (w *world) authenticates(m *machine, request probe.Request) bool {
 		}
 		return m.credentials.accepts(ca, pool().bySubject[ca][string(leaf.RawIssuer)]) && time.Now().Before(leaf.NotAfter)
 	}
-	return w.shape.tokenFile && slices.Contains(m.staticTokens, request.Bearer) ||
-		m.credentials.accepts(serviceAccount, tokenSigner(request.Bearer))
+	isStatic := w.shape.tokenFile && slices.Contains(m.staticTokens, request.Bearer)
+	return isStatic || m.credentials.accepts(serviceAccount, tokenSigner(request.Bearer))
 }
 
 func (n network) AssumeRole(ctx context.Context, role, token string) error {

@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,33 +17,6 @@ import (
 	"rotator/pkg/pki"
 )
 
-// look runs a command that only reads, and checks that it does.
-func look[T any](c *cluster, command func(context.Context, rotation.Edges) (T, error)) (answer T, err error) {
-	c.t.Helper()
-	p := c.newProcess()
-	c.wantNoWrite(func() { answer, err = command(p.ctx, must(p.edges())) })
-	c.with(func() {
-		c.judgeText("the output", fmt.Sprint(p.text(), err, string(must(json.Marshal(answer)))))
-		p.exit()
-	})
-	return answer, err
-}
-
-func (c *cluster) preview(options rotation.Options) report.Plan {
-	c.t.Helper()
-	plan, err := look(c, func(ctx context.Context, edges rotation.Edges) (report.Plan, error) {
-		run, err := rotation.Prepare(ctx, edges, options)
-		if err != nil {
-			return report.Plan{}, err
-		}
-		return run.Preview(ctx)
-	})
-	if err != nil {
-		c.t.Fatalf("the dry run failed: %v", err)
-	}
-	return plan
-}
-
 func TestDryRunsAndReportsWriteNothing(t *testing.T) {
 	bothStrategies(t, smallCluster(), func(c *cluster) {
 		plan := c.preview(c.options)
@@ -53,11 +25,12 @@ func TestDryRunsAndReportsWriteNothing(t *testing.T) {
 		}
 		for _, phase := range plan.Phases {
 			c.rotateUntil(phases.Name(phase.Name))
-			if c.preview(c.options); !c.goal.emergency {
+			c.preview(c.options)
+			if !c.goal.emergency {
 				c.preview(rotation.Options{Rollback: true})
 			}
 			must(look(c, rotation.Status))
-			_, _ = look(c, rotation.Verify)
+			_, _ = look(c, rotation.Verify) // it may refuse, but it must not write
 		}
 		c.finish()
 	})
@@ -125,7 +98,7 @@ func TestOnlyWhatTheCredentialReachesIsTouched(t *testing.T) {
 		simulate(t, s, only(name), func(c *cluster) {
 			c.finish()
 			for _, load := range c.workloads {
-				if load.evicted > 0 != slices.Contains(restarted, load.Name) {
+				if (load.evicted > 0) != slices.Contains(restarted, load.Name) {
 					t.Errorf("%s: %d pods of %s were restarted", name, load.evicted, load.Name)
 				}
 			}
@@ -149,7 +122,11 @@ func TestTerraform(t *testing.T) {
 	t.Run("by hand", func(t *testing.T) {
 		bothStrategies(t, s, func(c *cluster) {
 			byHand := func(i *invocation) { i.edges.Apply = nil }
-			for range 3 - one(c.goal.emergency) {
+			updates := 3
+			if c.goal.emergency {
+				updates = 2
+			}
+			for range updates {
 				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
 				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
 				c.with(c.updateNow)
@@ -191,7 +168,8 @@ func TestOnePhaseAtATime(t *testing.T) {
 		for i := range len(names) - 1 {
 			c.wantNoWrite(func() { c.wantStop(alone(i+1), exit.Refused, names[i].Name+" is not done") })
 			r := alone(i)
-			if c.wantDone(r); r.status.NextPhase != names[i+1].Name {
+			c.wantDone(r)
+			if r.status.NextPhase != names[i+1].Name {
 				t.Fatalf("after %s comes %q", names[i].Name, r.status.NextPhase)
 			}
 			c.wantNoWrite(func() { c.wantDone(alone(i)) })
@@ -243,7 +221,8 @@ func TestHookHearsOfEachEventAtLeastOnce(t *testing.T) {
 		for range want {
 			c.wantStop(c.rotate(failsAtFirst), exit.Failed, "the vault is sealed")
 		}
-		if c.finish(failsAtFirst); !slices.Equal(heard, want) {
+		c.finish(failsAtFirst)
+		if !slices.Equal(heard, want) {
 			t.Errorf("it heard %q", heard)
 		}
 	})
@@ -288,7 +267,8 @@ func TestEmergencyDeletesNetworkPluginsFirstAndSparesOtherPods(t *testing.T) {
 	simulate(t, s, options, func(c *cluster) {
 		c.finish()
 		plugins, all := c.writes("kubernetes DeletePod cni"), c.writes("kubernetes DeletePod")
-		if len(plugins) == 0 || len(all) == len(plugins) || !slices.Equal(all[:len(plugins)], plugins) || c.workloadNamed("plain").evicted > 0 {
+		pluginsFirst := len(plugins) > 0 && len(all) > len(plugins) && slices.Equal(all[:len(plugins)], plugins)
+		if !pluginsFirst || c.workloadNamed("plain").evicted > 0 {
 			t.Errorf("it deleted %v", all)
 		}
 	})

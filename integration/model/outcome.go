@@ -12,13 +12,24 @@ import (
 type goal struct {
 	before     snapshot
 	rotated    [credentialCount]bool
-	tokens     bool
-	leaves     bool
+	tokens     bool // the static tokens are rotated
+	leaves     bool // and the machines' own certificates
 	rolledBack bool
 	emergency  bool
 	newKeys    int // the most that a keyset may have gained
 	// The most times that each machine may have been replaced, or unlimited.
 	masterRolls, nodeRolls int
+}
+
+// rollsOf is the most times that each machine of a group may have been replaced.
+func (g goal) rollsOf(group *group) int {
+	switch {
+	case group.role.IsMaster():
+		return g.masterRolls
+	case group.karpenter && g.nodeRolls > 1:
+		return unlimited // it also replaces, by itself, what each update makes drift
+	}
+	return g.nodeRolls
 }
 
 // judgeOutcome checks a world that has had time to settle after the last run.
@@ -52,15 +63,16 @@ func (w *world) judgeStore(g goal, before *world) {
 		}
 	}
 	for i, token := range w.staticTokens() {
-		if changed := token != before.staticTokens()[i]; changed != (g.tokens && !g.rolledBack) {
+		changed, mustChange := token != before.staticTokens()[i], g.tokens && !g.rolledBack
+		if changed != mustChange {
 			w.violate("the static token %s changed: %t", kops.StaticTokens[i], changed)
 		}
 	}
-	if g.rotated[encryptionKey] && !g.rolledBack && !w.archives() {
+	if g.rotated[encryptionKey] && !g.rolledBack && !w.keepsFirstEncryptionKey() {
 		w.violate("the old encryption key, which earlier etcd backups need, was not archived")
 	}
-	if len(w.plan(nil)) > 0 {
-		w.violate("kOps has changes to apply: %s", w.plan(nil)[0].resource)
+	if pending := w.plan(nil); len(pending) > 0 {
+		w.violate("kOps has changes to apply: %s", pending[0].resource)
 	}
 }
 
@@ -70,12 +82,13 @@ func (w *world) judgeHolders(g goal) {
 	w.visitParties(false, func(p party) {
 		for name := range credentialCount {
 			held, want := p.credentials[name], stored[name]
-			// A graceful rotation restarts no pod just for trusting one CA too many.
-			mayTrustMore := p.kind == podParty && !g.emergency || p.what == "STS"
+			// A graceful rotation restarts no pod just for trusting one CA too many, and STS's cache is not rotator's.
+			mayTrustMore := p.kind == podParty && !g.emergency || p.what == stsParty
+			trustIsRight := held.trusts.has(want.signs) && (held.trusts == want.trusts || mayTrustMore)
 			switch {
 			case held.signs != 0 && held.signs != want.signs:
 				w.violate("%v still presents %v of %v", p, held.signs, name)
-			case held.trusts != 0 && (!held.trusts.has(want.signs) || held.trusts != want.trusts && !mayTrustMore):
+			case held.trusts != 0 && !trustIsRight:
 				w.violate("%v trusts %v of %v at the end, and the store %v", p, held.trusts, name, want.trusts)
 			}
 		}
@@ -101,13 +114,8 @@ func (w *world) judgeMachines(g goal, before *world) {
 				w.violate("%v still accepts the old static tokens", m)
 			}
 		}
-		rolls := g.nodeRolls
-		if group.role.IsMaster() {
-			rolls = g.masterRolls
-		} else if group.karpenter && rolls > 1 {
-			rolls = unlimited // it also replaces, by itself, what each update makes drift
-		}
-		if launched := group.launched - before.groups[group.id].launched; rolls != unlimited && launched > rolls*group.size {
+		rolls, launched := g.rollsOf(group), group.launched-before.groups[group.id].launched
+		if rolls != unlimited && launched > rolls*group.size {
 			w.violate("%v launched %d machines, though %d rolls of %d were enough", group, launched, rolls, group.size)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"rotator/internal/kops"
 	"rotator/internal/kube"
@@ -14,12 +15,13 @@ const (
 	statefulSet = "StatefulSet"
 	// sampledNodes is how many nodes the scheduler compares in a large cluster.
 	sampledNodes = 32
+	kubeletRetry = 2 * time.Second
 )
 
 type workload struct {
 	workloadShape
 	pods    []int
-	ready   int
+	ready   int // how many of them are
 	evicted int // by rotator, its deletions included
 }
 
@@ -108,18 +110,32 @@ func (w *world) addPod(workload int, name string, machine int) {
 	}
 }
 
-// bestNode prefers an unmarked node, then an empty one.
+func (w *world) takesPods(m *machine) bool {
+	schedulable := m.node.Ready && m.node.Mark <= kube.Avoided && !m.retiring
+	return m.role == kops.Node && m.group != nobody && schedulable && len(m.pods) < w.shape.podsOnNode
+}
+
+// outranks prefers an unmarked node, then an empty one.
+func (m *machine) outranks(other *machine) bool {
+	if m.node.Mark != other.node.Mark {
+		return m.node.Mark < other.node.Mark
+	}
+	return len(m.pods) < len(other.pods)
+}
+
+// bestNode is the scheduler. It returns nil if there is no room.
 func (w *world) bestNode(p *pod) (best *machine) {
 	compared, start := 0, w.chance(p.id, len(w.machines))
 	for i := range w.machines {
 		m := w.machines[(start+i)%len(w.machines)]
-		if m.role != kops.Node || m.group == nobody || !m.node.Ready || m.node.Mark > kube.Avoided || m.retiring || len(m.pods) >= w.shape.podsOnNode {
+		if !w.takesPods(m) {
 			continue
 		}
-		if best == nil || m.node.Mark < best.node.Mark || m.node.Mark == best.node.Mark && len(m.pods) < len(best.pods) {
+		if best == nil || m.outranks(best) {
 			best = m
 		}
-		if compared++; compared >= sampledNodes && best.node.Mark == kube.Unmarked {
+		compared++
+		if compared >= sampledNodes && best.node.Mark == kube.Unmarked {
 			break
 		}
 	}
@@ -152,34 +168,43 @@ func (w *world) runPod(id int) {
 	if p == nil || p.Terminating || p.Finished {
 		return
 	}
-	m, secret := w.machines[p.machine], w.secretOf(p)
-	if !m.connected {
-		w.after(nodeupRetry, (*world).runPod, id)
+	if !w.machines[p.machine].connected {
+		w.after(kubeletRetry, (*world).runPod, id)
 		return
 	}
 	if !p.running {
-		p.running = true
-		if p.ReadsRootCA {
-			p.rootCAs = w.rootCAs[slices.Index(namespaces[:], p.Namespace)]
-		}
-		if p.HasToken {
-			p.token = w.machines[w.masters[w.chance(id, len(w.masters))]].credentials[serviceAccount].signs
-		}
-		if secret != nil {
-			p.rootCAs, p.secretToken = secret.rootCAs, secret.token
-		}
-		if runsFor := w.workloads[p.workload].runsFor; runsFor > 0 {
-			w.whenAPIAnswers(runsFor, (*world).finishPod, id)
-		}
-		w.judgeTrust()
+		w.startContainers(p)
 	}
-	w.after(w.shape.podStart, func(w *world, id int) {
-		if p := w.pods[id]; p != nil && !w.machines[p.machine].connected {
-			w.runPod(id)
-		} else if p != nil && !p.Terminating && !p.Finished {
-			w.setReady(p, true)
-		}
-	}, id)
+	w.after(w.shape.podStart, (*world).reportReady, id)
+}
+
+// startContainers is the one moment at which a pod reads its credentials.
+func (w *world) startContainers(p *pod) {
+	p.running = true
+	if p.ReadsRootCA {
+		p.rootCAs = w.rootCAs[slices.Index(namespaces[:], p.Namespace)]
+	}
+	if p.HasToken {
+		issuer := w.machines[w.masters[w.chance(p.id, len(w.masters))]]
+		p.token = issuer.credentials[serviceAccount].signs
+	}
+	if secret := w.secretOf(p); secret != nil {
+		p.rootCAs, p.secretToken = secret.rootCAs, secret.token
+	}
+	if runsFor := w.workloads[p.workload].runsFor; runsFor > 0 {
+		w.whenAPIAnswers(runsFor, (*world).finishPod, p.id)
+	}
+	w.judgeTrust()
+}
+
+func (w *world) reportReady(id int) {
+	switch p := w.pods[id]; {
+	case p == nil:
+	case !w.machines[p.machine].connected:
+		w.runPod(id)
+	case !p.Terminating && !p.Finished:
+		w.setReady(p, true)
+	}
 }
 
 func (w *world) finishPod(id int) {
@@ -203,8 +228,13 @@ func (w *world) podChanged(p *pod) { w.tell(func(cache *kube.Index) { cache.PutP
 
 func (w *world) budgetAllows(p *pod) bool {
 	load := w.workloads[p.workload]
-	return load.minAvailable == 0 || p.Terminating || !p.running ||
-		load.ready > load.minAvailable || !p.Ready && load.ready == load.minAvailable
+	switch {
+	case load.minAvailable == 0, p.Terminating, !p.running:
+		return true
+	case p.Ready:
+		return load.ready > load.minAvailable
+	}
+	return load.ready >= load.minAvailable
 }
 
 func (w *world) deletePod(p *pod) {
@@ -221,9 +251,11 @@ func (w *world) deletePod(p *pod) {
 
 // stopPod needs the kubelet, so a pod on a lost node goes only with its Node.
 func (w *world) stopPod(id int) {
-	if p := w.pods[id]; p != nil && p.machine != nobody && !p.Finished && !w.machines[p.machine].connected {
-		w.after(nodeupRetry, (*world).stopPod, id)
-	} else if p != nil {
+	switch p := w.pods[id]; {
+	case p == nil:
+	case p.machine != nobody && !p.Finished && !w.machines[p.machine].connected:
+		w.after(kubeletRetry, (*world).stopPod, id)
+	default:
 		w.removePod(id)
 	}
 }

@@ -92,26 +92,31 @@ func (w *world) goalOf(options rotation.Options) goal {
 	for name := range credentialCount {
 		g.rotated[name] = w.shape.has(name) && chosen(name.String())
 	}
-	keys, nodes, tokenFile := slices.Contains(g.rotated[:], true), g.rotated[kubernetesCA] || g.rotated[ciliumCA], g.tokens && w.shape.tokenFile
+	anyKey := slices.Contains(g.rotated[:], true)
+	nodeKey := g.rotated[kubernetesCA] || g.rotated[ciliumCA]
+	tokenFile := g.tokens && w.shape.tokenFile
 	switch {
 	case g.emergency:
-		g.masterRolls, g.nodeRolls = one(keys || g.leaves || tokenFile)+one(g.rotated[encryptionKey]), one(nodes || g.leaves)
-	case keys:
+		g.masterRolls = one(anyKey || g.leaves || tokenFile) + one(g.rotated[encryptionKey])
+		g.nodeRolls = one(nodeKey || g.leaves)
+	case anyKey:
 		g.masterRolls, g.nodeRolls = 3, one(g.leaves)
 	default:
 		g.masterRolls, g.nodeRolls = one(g.leaves)+one(tokenFile), one(g.leaves)
 	}
-	if nodes && !g.emergency {
+	if nodeKey && !g.emergency {
 		g.nodeRolls = 3 - one(w.narrows(options))
 	}
 	return g
 }
 
+// narrows reports whether nodes are to be replaced twice, and not three times.
 func (w *world) narrows(options rotation.Options) bool {
 	s := &w.shape
-	return options.NodeRolls != 3 && !s.terraform && s.kopsVersion >= "1.31" && (!s.bastion || !strings.HasPrefix(s.kopsVersion, "1.35."))
+	return options.NodeRolls != 3 && !s.terraform && s.canFilterUpdates() && !s.filterSpoilsBastion()
 }
 
+// one is 1 if the condition holds, and otherwise 0.
 func one(condition bool) int {
 	if condition {
 		return 1
@@ -122,7 +127,9 @@ func one(condition bool) int {
 // begin sets the rules that these options promise, and returns their goal.
 func (w *world) begin(options rotation.Options) (g goal) {
 	w.with(func() {
-		w.rules.graceful, w.rules.narrowing, w.rules.sts = options.Strategy != phases.Emergency, w.narrows(options), options.STSRole != ""
+		w.rules.graceful = options.Strategy != phases.Emergency
+		w.rules.narrowing = w.narrows(options)
+		w.rules.sts = options.STSRole != ""
 		g = w.goalOf(options)
 	})
 	return g
@@ -134,6 +141,7 @@ func (g goal) anyRolls() goal {
 	return g
 }
 
+// story is every write and all output, for -story.
 func (w *world) story(runs ...result) string {
 	var text strings.Builder
 	w.with(func() {

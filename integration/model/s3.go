@@ -3,15 +3,11 @@ package model
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"rotator/internal/kops"
 	"rotator/internal/store"
@@ -32,20 +28,6 @@ type object struct {
 	secret string  // of a secret
 	config *config // of a nodeup config
 }
-
-type keyset struct {
-	holding
-	all keys
-	ids map[keys]string
-}
-
-var keysetURLs = func() (urls [credentialCount]string) {
-	for name := range encryptionKey {
-		urls[name] = configBase + "/pki/private/" + name.String() + "/keyset.yaml"
-	}
-	urls[encryptionKey] = secretURL(kops.EncryptionSecret)
-	return urls
-}()
 
 func secretURL(name string) string { return configBase + "/secrets/" + name }
 
@@ -78,128 +60,12 @@ func (w *world) putSecret(name string, value []byte) {
 	w.put(secretURL(name), must(json.Marshal(struct{ Data []byte }{value})))
 }
 
-func (w *world) keyset(name credential) keyset {
-	if o := w.objects[keysetURLs[name]]; o != nil {
-		return o.keyset
-	}
-	return keyset{}
-}
-
-// stored is what a full update would give a control-plane machine.
-func (w *world) stored() (all credentials) {
-	for name := range credentialCount {
-		all[name] = w.keyset(name).holding
-	}
-	return all
-}
-
 func (w *world) staticTokens() []string {
 	tokens := make([]string, len(kops.StaticTokens))
 	for i, name := range kops.StaticTokens {
 		tokens[i] = w.objects[secretURL(name)].secret
 	}
 	return tokens
-}
-
-func (w *world) readKeyset(name credential, data []byte) keyset {
-	var file struct {
-		Spec struct {
-			PrimaryID string `yaml:"primaryId"`
-			Keys      []struct {
-				ID         string `yaml:"id"`
-				Distrusted string `yaml:"distrustTimestamp"`
-				Public     string `yaml:"publicMaterial"`
-				Private    string `yaml:"privateMaterial"`
-			}
-		}
-	}
-	if yaml.Unmarshal(data, &file) != nil {
-		w.violate("kOps cannot read the keyset %v", name)
-	}
-	set := keyset{ids: map[keys]string{}}
-	var highest keys
-	highestID := big.NewInt(-1)
-	for _, item := range file.Spec.Keys {
-		public, _ := base64.StdEncoding.DecodeString(item.Public)
-		bit := pool().byPEM[name][string(public)]
-		id, numeric := new(big.Int).SetString(item.ID, 10)
-		if bit == 0 || !numeric || set.all.has(bit) || item.Private != base64.StdEncoding.EncodeToString(keyOf(name, bit).privatePEM) {
-			w.violate("key %s of %v is damaged or listed twice", item.ID, name)
-			continue
-		}
-		set.all, set.ids[bit] = set.all|bit, item.ID
-		if item.Distrusted != "" {
-			continue
-		}
-		set.trusts |= bit
-		if item.ID == file.Spec.PrimaryID {
-			set.signs = bit
-		}
-		if id.Cmp(highestID) > 0 {
-			highest, highestID = bit, id
-		}
-	}
-	if set.signs == 0 {
-		set.signs = highest
-	}
-	return set
-}
-
-// writeKeyset is what `kops create`, `promote` and `distrust keypair` come to.
-func (w *world) writeKeyset(name credential, set keyset) {
-	text := fmt.Sprintf("apiVersion: kops.k8s.io/v1alpha2\nkind: Keyset\nmetadata:\n  name: %v\nspec:\n  type: Keypair\n  primaryId: %q\n  keys:\n", name, set.ids[set.signs])
-	for bit := range set.all.each() {
-		key := keyOf(name, bit)
-		text += fmt.Sprintf("  - id: %q\n    publicMaterial: %s\n    privateMaterial: %s\n", set.ids[bit],
-			base64.StdEncoding.EncodeToString(key.certificatePEM), base64.StdEncoding.EncodeToString(key.privatePEM))
-		if !set.trusts.has(bit) {
-			text += "    distrustTimestamp: \"2000-01-01T00:00:00Z\"\n"
-		}
-	}
-	w.put(keysetURLs[name], []byte(text))
-}
-
-func (w *world) readEncryptionConfig(config string) (set keyset) {
-	var file struct {
-		Resources []struct {
-			Providers []struct {
-				AESCBC struct {
-					Keys []struct{ Name, Secret string }
-				}
-			}
-		}
-	}
-	if yaml.Unmarshal([]byte(config), &file) != nil || len(file.Resources) == 0 {
-		w.violate("an API server cannot read the encryption config")
-		return set
-	}
-	for _, provider := range file.Resources[0].Providers {
-		for _, key := range provider.AESCBC.Keys {
-			// A stored object names its key, so a renamed key is another one.
-			identity := key.Name + ":" + key.Secret
-			if !slices.Contains(w.encryptionKeys, identity) {
-				w.encryptionKeys, w.secretValues = append(w.encryptionKeys, identity), append(w.secretValues, key.Secret)
-			}
-			bit := original << slices.Index(w.encryptionKeys, identity)
-			if set.signs == 0 {
-				set.signs = bit
-			}
-			set.trusts |= bit
-		}
-	}
-	set.all = set.trusts
-	return set
-}
-
-// archives reports whether some kOps secret still holds the cluster's first encryption key.
-func (w *world) archives() bool {
-	whole := base64.StdEncoding.EncodeToString([]byte(firstEncryptionConfig))
-	for _, o := range w.objects {
-		if strings.Contains(o.secret, firstEncryptionKey) || strings.Contains(o.secret, whole) {
-			return true
-		}
-	}
-	return false
 }
 
 // bucket is a process's store.Store.
@@ -234,7 +100,11 @@ func (b bucket) List(ctx context.Context, folder string) (urls []string, err err
 func (b bucket) Put(ctx context.Context, url string, data []byte, version string) (next string, err error) {
 	err = b.do(ctx, call{s3, "Put", url, writes}, func(w *world) error {
 		earlier := w.objects[url]
-		if earlier == nil && version != store.Absent || earlier != nil && version != earlier.version {
+		current := store.Absent
+		if earlier != nil {
+			current = earlier.version
+		}
+		if version != current {
 			return store.ErrConflict
 		}
 		written := w.put(url, slices.Clone(data))

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
 	"rotator/pkg/phases"
@@ -44,6 +43,15 @@ type scenario struct {
 
 type dice struct{ *rand.Rand }
 
+// A seed gives each purpose numbers of its own, so one more throw for one leaves the others as they were.
+const (
+	scenarioStream = iota
+	disturbanceStream
+	crashStream
+)
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
 func (d dice) upTo(limit time.Duration) time.Duration {
@@ -53,7 +61,7 @@ func (d dice) upTo(limit time.Duration) time.Duration {
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 func newScenario(seed uint64) scenario {
-	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	d := newDice(seed, scenarioStream)
 	s := scenario{plot: plot(seed % uint64(plotCount)), shape: randomShape(d)}
 	s.shape.seed = seed
 	s.options = randomOptions(d, &s.shape)
@@ -78,7 +86,8 @@ func randomShape(d dice) shape {
 		s.masterBoot, s.nodeBoot, s.podStop, s.nodeGrace, s.nodeCleanup = 44*time.Second, 36*time.Second, 5*time.Second, 40*time.Second, 50*time.Second
 	}
 	s.readLag, s.latency = pick(d, 0, time.Second, 3*time.Second), pick(d, 0, 0, 10*time.Millisecond)
-	s.awsClock, s.apiClock = d.upTo(4*time.Minute)-2*time.Minute, d.upTo(4*time.Minute)-2*time.Minute
+	const skew = 2 * time.Minute // either way
+	s.awsClock, s.apiClock = d.upTo(2*skew)-skew, d.upTo(2*skew)-skew
 	for i := range 1 + d.IntN(2) {
 		g := groupShape{name: fmt.Sprint("nodes-", i), size: 1 + d.IntN(3), zones: zones[:1+d.IntN(2)]}
 		switch d.IntN(8) {
@@ -114,7 +123,8 @@ func randomOptions(d dice, s *shape) rotation.Options {
 		MaxSurge: new(intstr.Parse(pick(d, "20%", "50%", "100%"))), MaxUnavailable: new(intstr.FromInt(d.IntN(2))),
 		MasterInterval: new(pick(d, 0, 2*time.Second)), NodeInterval: new(pick(d, 0, 0, 3*time.Second)),
 	}
-	if options.Overrides.ForcePods = d.oneIn(5); options.Overrides.ForcePods {
+	options.Overrides.ForcePods = d.oneIn(5)
+	if options.Overrides.ForcePods {
 		s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(pick(d, kube.Bare, kube.Job), "shop", "import"), replicas: 1, readsCA: true, token: true})
 	}
 	if s.discovery && d.oneIn(2) {
@@ -139,60 +149,3 @@ func randomOptions(d dice, s *shape) rotation.Options {
 }
 
 const stsRole = "arn:aws:iam::123456789012:role/model"
-
-// disturbedFor is about as long as a rotation takes.
-func (s scenario) disturbedFor() time.Duration {
-	return time.Minute + time.Duration(3*s.shape.masters+4)*(s.shape.masterBoot+4*time.Second)
-}
-
-// disturb lets machines die and groups scale meanwhile.
-func (s scenario) disturb(w *world) {
-	d := dice{rand.New(rand.NewPCG(s.shape.seed, 1))}
-	w.with(func() {
-		for range s.disturbances {
-			w.after(d.upTo(s.disturbedFor()), pick(d, loseNode, loseNode, loseMaster, scaleUp, scaleUp, scaleDown, restartPod), d.IntN(1000))
-		}
-	})
-}
-
-func (w *world) nodeGroup(n int) *group {
-	return w.groups[len(w.groups)-1-n%len(w.shape.groups)]
-}
-
-func loseNode(w *world, n int) {
-	if running := w.membersOf(w.nodeGroup(n), func(m *machine) bool { return !m.warm }); len(running) > 0 {
-		w.note("lost", running[n%len(running)].String())
-		w.terminate(running[n%len(running)])
-	}
-}
-
-func loseMaster(w *world, n int) {
-	if running := w.upWithRole(kops.ControlPlane); len(running) > 0 {
-		w.note("lost", running[n%len(running)].String())
-		w.terminate(running[n%len(running)])
-	}
-}
-
-func scaleUp(w *world, n int) {
-	w.note("scaled up", w.nodeGroup(n).name)
-	w.scale(w.nodeGroup(n), 1)
-}
-
-// scaleDown leaves a balancer the two targets without which no node behind it can be spared.
-func scaleDown(w *world, n int) {
-	if g := w.nodeGroup(n); !g.balanced || g.desired > 2 {
-		w.note("scaled down", g.name)
-		w.scale(g, -1)
-	}
-}
-
-func restartPod(w *world, n int) {
-	if p := w.pods[len(w.pods)-1-n%min(len(w.pods), 5)]; p != nil && p.needsEviction() && w.leader != nobody {
-		w.note("restarted", p.Name)
-		w.deletePod(p)
-	}
-}
-
-func (w *world) note(verb, subject string) {
-	w.history = append(w.history, entry{call: call{service: "the world", verb: verb, subject: subject}, at: time.Now()})
-}

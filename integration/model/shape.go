@@ -35,7 +35,7 @@ type shape struct {
 	cilium, eventsEtcd, tokenFile, encryption, discovery bool
 	bastion, terraform, compressUserData                 bool
 	balancerOnly                                         bool // no instance's address can be reached
-	expiringCA                                           bool
+	expiringCA                                           bool // kubernetes-ca ends at shortLivedUntil
 	kopsVersion                                          string
 
 	pace
@@ -47,8 +47,9 @@ type pace struct {
 	podStart, podStop                    time.Duration
 	nodeGrace, nodeCleanup               time.Duration // until a dead machine's Node is NotReady, and gone
 	election, publish                    time.Duration // of a leader, and of its CA in one more namespace
-	targetHealth, targetDrain            time.Duration
-	stsRefresh, readLag, latency         time.Duration
+	targetHealth, targetDrain            time.Duration // until a balancer uses a booted machine, and lets go of one
+	stsRefresh                           time.Duration // until STS sees a new JWKS
+	readLag, latency                     time.Duration // how old EC2's answers are, and how long each call takes
 	awsClock, apiClock                   time.Duration // ahead of rotator's
 }
 
@@ -65,7 +66,7 @@ type groupShape struct {
 	role          kops.Role
 	size, warm    int
 	zones         []string
-	balanced      bool
+	balanced      bool // it is behind a load balancer
 	karpenter     bool
 	rollingUpdate string // as YAML
 }
@@ -97,10 +98,19 @@ func (s *shape) has(name credential) bool {
 	return true
 }
 
+// canFilterUpdates reports whether its kOps has --instance-group-roles.
+func (s *shape) canFilterUpdates() bool { return s.kopsVersion >= "1.31" }
+
+// filterSpoilsBastion reports whether an update of some roles alone would rewrite the nodes' SSH rules.
+func (s *shape) filterSpoilsBastion() bool {
+	return s.bastion && strings.HasPrefix(s.kopsVersion, "1.35.")
+}
+
 func (s *shape) allGroups() []groupShape {
 	var groups []groupShape
 	for i := range s.masters {
-		groups = append(groups, groupShape{name: fmt.Sprint("control-plane-", i), role: kops.ControlPlane, size: 1, zones: zones[i%3:][:1], balanced: true})
+		zone := zones[i%len(zones)]
+		groups = append(groups, groupShape{name: fmt.Sprint("control-plane-", i), role: kops.ControlPlane, size: 1, zones: []string{zone}, balanced: true})
 	}
 	if s.apiServers > 0 {
 		groups = append(groups, groupShape{name: "api", role: kops.APIServer, size: s.apiServers, balanced: true})
@@ -168,13 +178,13 @@ func document(kind, name, spec string) []byte {
 }
 
 func (w *world) writeCredentials() {
-	for name := range encryptionKey {
+	for name := range keysetCount {
 		first := original
 		if name == kubernetesCA && w.shape.expiringCA {
 			first = shortLived
 		}
 		if w.shape.has(name) {
-			w.writeKeyset(name, keyset{holding{first, first}, first, map[keys]string{first: "1"}})
+			w.writeKeyset(name, keyset{holding: holding{signs: first, trusts: first}, all: first, ids: map[keys]string{first: "1"}})
 		}
 	}
 	for i, name := range kops.StaticTokens {

@@ -4,6 +4,10 @@
 // The world knows which key every machine and pod presents and which it trusts,
 // and judges a run by that alone. It is plain data, so a copy taken at a write
 // is exactly what a run killed there leaves behind.
+//
+// A shape builds a world. A process is one run of rotator in it, and every call that it
+// makes goes through process.do. The judge methods record violations: those in judge.go
+// while it runs, and those in outcome.go at the end. Tests start from simulate.
 package model
 
 import (
@@ -43,8 +47,8 @@ type state struct {
 	keysMade       [credentialCount]int
 	encryptionKeys []string // by bit
 	secretValues   []string // every static token and encryption key so far
-	pendingEdit    bool
-	jwks, stsCache keys
+	pendingEdit    bool     // someone edited the spec and has not applied it
+	jwks, stsCache keys     // as published, and as STS last fetched it
 
 	groups   []*group
 	machines []*machine // by ID, the dead included
@@ -52,10 +56,10 @@ type state struct {
 	masters     []int // the machines whose API server answers
 	leader      int
 	staleLeader *credentials // a leader that no master accounts for
-	nextServer  int
+	nextServer  int          // the balancer's round robin
 	rootCAs     [len(namespaces)]keys
 	aggregation aggregation
-	encrypted   keys // under which objects are stored
+	encrypted   keys // the encryption keys under which etcd holds objects
 	secrets     []tokenSecret
 	copies      []kube.Value
 	workloads   []*workload
@@ -63,12 +67,13 @@ type state struct {
 	unscheduled []int
 	driftHeld   bool
 
-	started     int // processes
+	started     int // how many processes there have been
 	leaseHolder int // the last of them to write the checkpoint
 	violations  []string
 	history     []entry
 }
 
+// nobody stands for the ID of no machine, group or process.
 const nobody = -1
 
 // event is something that the world does later. It holds no pointer into the
@@ -80,6 +85,7 @@ type event struct {
 	subject int
 }
 
+// agenda is a heap of events: the earliest first, and then in the order of their adding.
 type agenda struct {
 	heap  []event
 	added int
@@ -100,6 +106,7 @@ func (a *agenda) Pop() any {
 	return last
 }
 
+// after has something done later. The subject is its argument, mostly an ID.
 func (w *world) after(delay time.Duration, do func(*world, int), subject int) {
 	w.events.added++
 	heap.Push(&w.events, event{time.Now().Add(delay), w.events.added, do, subject})
@@ -111,10 +118,19 @@ func (w *world) with(change func()) {
 	defer w.mu.Unlock()
 	w.catchUp()
 	change()
-	if w.closed || w.events.Len() == 0 || w.events.heap[0].at.Equal(w.wakeAt) && time.Now().Before(w.wakeAt) {
+	w.setAlarm()
+}
+
+// setAlarm makes the next event happen on time even if no one is looking.
+func (w *world) setAlarm() {
+	if w.closed || w.events.Len() == 0 {
 		return
 	}
-	w.wakeAt = w.events.heap[0].at
+	next := w.events.heap[0].at
+	if next.Equal(w.wakeAt) && time.Now().Before(next) {
+		return
+	}
+	w.wakeAt = next
 	if w.timer == nil {
 		w.timer = time.AfterFunc(time.Until(w.wakeAt), func() { w.with(func() {}) })
 	} else {
@@ -165,7 +181,7 @@ func (s *state) clone() state {
 	c.machines = cloneEach(s.machines, func(m *machine) { m.pods = slices.Clone(m.pods) })
 	c.workloads = cloneEach(s.workloads, func(l *workload) { l.pods = slices.Clone(l.pods) })
 	c.pods = cloneEach(s.pods, func(*pod) {})
-	// These only grow.
+	// These only grow, so they can be shared until the next append.
 	c.encryptionKeys, c.secretValues = slices.Clip(s.encryptionKeys), slices.Clip(s.secretValues)
 	c.violations, c.history = slices.Clip(s.violations), slices.Clip(s.history)
 	return c
@@ -186,6 +202,7 @@ func cloneEach[T any](items []*T, deepen func(*T)) []*T {
 // chance is a number below n that depends on the seed and the subject alone,
 // not on the order in which goroutines happen to ask.
 func (w *world) chance(subject, n int) int {
+	// The multipliers are SplitMix64's.
 	x := w.shape.seed*0x9e3779b97f4a7c15 + uint64(subject+1)*0xbf58476d1ce4e5b9
 	x = (x ^ x>>30) * 0x94d049bb133111eb
 	return int((x ^ x>>31) % uint64(n))
