@@ -19,7 +19,7 @@ import (
 
 // openNetwork opens every way into the cluster, and writes the kubeconfigs that use them.
 func (l *lab) openNetwork(ctx context.Context) error {
-	balancerAddress := l.block.Address(1, balancerPort)
+	balancerAddress := l.address(balancerPort)
 	balancer, err := net.Listen("tcp", balancerAddress)
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (l *lab) openNetwork(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { balancer.Close() })
 	go network.Dialer(l.loadBalancer.Dial).Forward(balancer)
 
-	proxy, err := net.Listen("tcp", l.block.Address(1, proxyPort))
+	proxy, err := net.Listen("tcp", l.address(proxyPort))
 	if err != nil {
 		return err
 	}
@@ -41,24 +41,26 @@ func (l *lab) openNetwork(ctx context.Context) error {
 		return l.routes.Find(address)
 	}))
 
+	// API servers reach kubelets through this one, which is never blocked.
 	egress, err := net.Listen("unix", l.egressSocket())
 	if err != nil {
 		return err
 	}
 	l.serve(ctx, egress, network.Proxy(l.routes.Find))
 
-	if err := l.openAdminDoor(ctx); err != nil {
+	if err := l.serveAdminAPI(ctx); err != nil {
 		return err
 	}
-	return l.writeKubeconfig(ctx, api.Cluster{Server: l.info.API, ProxyURL: l.proxyURL(), TLSServerName: APIName})
+	return l.writeOperatorKubeconfig(ctx, api.Cluster{Server: l.info.API, ProxyURL: l.proxyURL(), TLSServerName: APIName})
 }
 
-func (l *lab) proxyURL() string { return "http://" + l.block.Address(1, proxyPort) }
+func (l *lab) proxyURL() string { return "http://" + l.address(proxyPort) }
 
 // egressSocket is in the abstract namespace, since the lab's directory may be too long for a socket's path.
 func (l *lab) egressSocket() string { return "@rotator-lab-" + l.ip() }
 
-func (l *lab) writeKubeconfig(ctx context.Context, cluster api.Cluster) error {
+// writeOperatorKubeconfig uses the kubernetes-ca keyset as it is now.
+func (l *lab) writeOperatorKubeconfig(ctx context.Context, cluster api.Cluster) error {
 	keyset, err := l.store.Keyset(ctx, state.KubernetesCA)
 	if err != nil {
 		return err
@@ -75,9 +77,9 @@ func (l *lab) writeKubeconfig(ctx context.Context, cluster api.Cluster) error {
 	return operator.WriteKubeconfig(l.dir.Kubeconfig(), ClusterName, cluster)
 }
 
-// openAdminDoor serves the API under an authority of the lab's own, which no rotation touches and no master trusts.
+// serveAdminAPI serves the API under an authority of the lab's own, which no rotation touches and no master trusts.
 // Each request goes on to a ready master with a certificate from that master's own key.
-func (l *lab) openAdminDoor(ctx context.Context) error {
+func (l *lab) serveAdminAPI(ctx context.Context) error {
 	authority, err := certs.NewAuthority("lab")
 	if err != nil {
 		return err
@@ -86,7 +88,7 @@ func (l *lab) openAdminDoor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	address := l.block.Address(1, adminPort)
+	address := l.address(adminPort)
 	listener, err := tls.Listen("tcp", address, &tls.Config{
 		Certificates: []tls.Certificate{pair.Parsed},
 		ClientAuth:   tls.RequireAndVerifyClientCert,
@@ -96,9 +98,9 @@ func (l *lab) openAdminDoor(ctx context.Context) error {
 		return err
 	}
 	l.serve(ctx, listener, &httputil.ReverseProxy{
-		Rewrite:       func(*httputil.ProxyRequest) {},
+		Rewrite:       func(*httputil.ProxyRequest) {}, // the transport chooses the master
 		Transport:     &l.masters,
-		FlushInterval: -1,
+		FlushInterval: -1, // at once, for watches
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		},
@@ -114,15 +116,4 @@ func (l *lab) openAdminDoor(ctx context.Context) error {
 		return err
 	}
 	return pair.WriteKubeconfig(l.dir.AdminKubeconfig(), "lab-admin", api.Cluster{Server: "https://" + address, CertificateAuthorityData: authority.CertPEM})
-}
-
-// RoundTrip sends a request to a ready master, as its administrator.
-func (m *masters) RoundTrip(request *http.Request) (*http.Response, error) {
-	target, err := m.any()
-	if err != nil {
-		return nil, err
-	}
-	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host = "https", target.Seat.APIAddress()
-	return target.Admin.RoundTrip(request)
 }

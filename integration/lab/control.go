@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"rotator/integration/lab/report"
 )
@@ -42,7 +40,7 @@ func (l *lab) controlHandler() http.Handler {
 }
 
 func (l *lab) serveEtcd(w http.ResponseWriter, r *http.Request) {
-	m, err := l.masters.any()
+	m, err := l.masters.newest()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
@@ -56,6 +54,7 @@ func (l *lab) serveEtcd(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(output)
 }
 
+// ask calls the controlHandler of the lab that runs in the directory.
 func (d Dir) ask(path string) ([]byte, error) {
 	info, err := d.Info()
 	if err != nil {
@@ -67,8 +66,8 @@ func (d Dir) ask(path string) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the lab answered %s: %s", response.Status, body)
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the lab answered %s: %s", response.Status, body)
 	}
 	return body, err
 }
@@ -102,19 +101,4 @@ func (d Dir) Etcd(prefix string) (map[string][]byte, error) {
 		values[string(kv.Key)] = kv.Value
 	}
 	return values, err
-}
-
-// Down ends the lab, if one is running, and returns when its processes are gone.
-func (d Dir) Down() error {
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		if pid := d.owner(); pid != 0 {
-			_ = syscall.Kill(pid, signal)
-		}
-		for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-			if d.owner() == 0 {
-				return nil
-			}
-		}
-	}
-	return fmt.Errorf("the lab in %s, process %d, does not end", d, d.owner())
 }

@@ -45,30 +45,42 @@ type instanceGroup struct {
 	Size, MaxSize    int
 }
 
+// ZoneLetter names the group's etcd members.
+func (g instanceGroup) ZoneLetter() string { return strings.TrimPrefix(g.Zone, cloud.Region) }
+
 // groups are the masters' groups, then the nodes': one to a zone, and one even if there are no nodes.
 func (o Options) groups() []instanceGroup {
 	var groups []instanceGroup
 	for _, zone := range zones[:o.Masters] {
-		groups = append(groups, instanceGroup{"control-plane-" + zone.Name, "Master", zone.Name, 1, 1})
+		groups = append(groups, instanceGroup{Name: "control-plane-" + zone.Name, Role: "Master", Zone: zone.Name, Size: 1, MaxSize: 1})
 	}
 	count := min(max(o.Nodes, 1), len(zones))
 	for i, zone := range zones[:count] {
-		size := (o.Nodes + count - 1 - i) / count
-		groups = append(groups, instanceGroup{"nodes-" + zone.Name, "Node", zone.Name, size, 2*size + 2})
+		size := o.Nodes / count
+		if i < o.Nodes%count {
+			size++
+		}
+		groups = append(groups, instanceGroup{Name: "nodes-" + zone.Name, Role: "Node", Zone: zone.Name, Size: size, MaxSize: 2*size + 2})
 	}
 	return groups
+}
+
+// clusterValues fill in the cluster's template.
+type clusterValues struct {
+	Options
+	Name, ConfigBase, DiscoveryStore, Channel string
+	EtcdClusters                              []string
+	Zones                                     []zone
+	Groups                                    []instanceGroup
 }
 
 // manifest is the cluster's spec, then each group's, as YAML documents.
 func (o Options) manifest(channel string) (string, error) {
 	var text strings.Builder
-	err := template.Must(template.New("cluster").Parse(clusterTemplate)).Execute(&text, struct {
-		Options
-		Name, ConfigBase, DiscoveryStore, Channel string
-		EtcdClusters                              []string
-		Zones                                     []zone
-		Groups                                    []instanceGroup
-	}{o, ClusterName, ConfigBase, DiscoveryStore, channel, []string{"main", "events"}, zones, o.groups()})
+	err := template.Must(template.New("cluster").Parse(clusterTemplate)).Execute(&text, clusterValues{
+		Options: o, Name: ClusterName, ConfigBase: ConfigBase, DiscoveryStore: DiscoveryStore, Channel: channel,
+		EtcdClusters: []string{"main", "events"}, Zones: zones, Groups: o.groups(),
+	})
 	return text.String(), err
 }
 
@@ -108,13 +120,15 @@ func (l *lab) writeSpecs(ctx context.Context) error {
 		}
 		return l.command(ctx, "kops", "create", "-f", file)
 	}
+	// The stand-in has no `create`.
 	documents := strings.Split(manifest, "---\n")
+	cluster, groups := documents[0], documents[1:]
 	for i, group := range l.groups() {
-		if err := l.store.Write(ctx, "instancegroup/"+group.Name, []byte(documents[i+1])); err != nil {
+		if err := l.store.Write(ctx, "instancegroup/"+group.Name, []byte(groups[i])); err != nil {
 			return err
 		}
 	}
-	return l.store.Write(ctx, "config", []byte(documents[0]))
+	return l.store.Write(ctx, "config", []byte(cluster))
 }
 
 // command runs one of the programs on the lab's PATH, as its operator would.
@@ -123,7 +137,8 @@ func (l *lab) command(ctx context.Context, program string, args ...string) error
 	cmd.Env = append(l.info.Env, "HOME="+l.dir.path(workDir))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, output[max(0, len(output)-4000):])
+		const shownBytes = 4000
+		return fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, output[max(0, len(output)-shownBytes):])
 	}
 	return nil
 }

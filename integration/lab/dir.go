@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Dir is the directory that holds one lab's files, and by which commands find the lab.
@@ -66,7 +67,9 @@ func (d Dir) claim() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(d.path(lockFile)); err != nil && len(entries) > 0 {
+	_, err = os.Stat(d.path(lockFile))
+	wasALab := err == nil
+	if len(entries) > 0 && !wasALab {
 		return nil, fmt.Errorf("%s holds files that are not a lab's: choose a new or empty directory", d)
 	}
 	lock, err := os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600)
@@ -77,6 +80,7 @@ func (d Dir) claim() (*os.File, error) {
 		lock.Close()
 		return nil, fmt.Errorf("a lab is already running in %s: end it with `lab down`, or choose another directory", d)
 	}
+	// The padding overwrites the whole of an earlier, longer ID.
 	_, err = fmt.Fprintf(lock, "%-10d\n", os.Getpid())
 	err = errors.Join(err, os.RemoveAll(d.path(infoFile)))
 	for _, name := range []string{binDir, workDir, instancesDir} {
@@ -92,10 +96,35 @@ func (d Dir) owner() (pid int) {
 		return 0
 	}
 	defer lock.Close()
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+	held := syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+	if held {
 		_, _ = fmt.Fscan(lock, &pid)
 	}
 	return pid
+}
+
+// Down ends the lab, if one is running, and returns when its processes are gone.
+func (d Dir) Down() error {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if pid := d.owner(); pid != 0 {
+			_ = syscall.Kill(pid, signal)
+		}
+		if d.endsWithin(30 * time.Second) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the lab in %s, process %d, does not end", d, d.owner())
+}
+
+func (d Dir) endsWithin(limit time.Duration) bool {
+	deadline := time.Now().Add(limit)
+	for d.owner() != 0 {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return true
 }
 
 // publish writes the files that say the lab is ready.

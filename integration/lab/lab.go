@@ -49,14 +49,16 @@ type lab struct {
 
 	// loadBalancer has the ready masters that are registered with it. service, for pods, has all the ready ones.
 	loadBalancer, service network.Balancer
-	routes                network.Routes
-	instancesBlocked      atomic.Bool
+	// routes lead to instances' own ports, which the operator cannot reach while instancesBlocked is set.
+	routes           network.Routes
+	instancesBlocked atomic.Bool
 
 	masters masters
 	fleet   fleet
-	admin   kubernetes.Interface
-	meter   *report.Meter
-	pods    *node.Pods
+	// admin works whenever a master is ready, whatever has happened to the keysets.
+	admin kubernetes.Interface
+	meter *report.Meter
+	pods  *node.Pods
 }
 
 // Run runs a lab until ctx ends, and leaves no process behind. It calls ready once the cluster is.
@@ -80,8 +82,10 @@ func Run(ctx context.Context, dir Dir, options Options, ready func()) error {
 
 	ctx, cancel := context.WithCancel(ctx)
 	l := &lab{Options: options, dir: dir, meter: report.NewMeter()}
-	defer l.tasks.Wait()
-	defer cancel()
+	defer func() {
+		cancel()
+		l.tasks.Wait()
+	}()
 	if err := l.start(ctx); err != nil {
 		return err
 	}
@@ -109,7 +113,7 @@ func (l *lab) start(ctx context.Context) error {
 		return err
 	}
 	l.block = block
-	l.info = Info{Version: infoVersion, Control: "http://" + control.Addr().String(), API: "https://" + block.Address(1, balancerPort)}
+	l.info = Info{Version: infoVersion, Control: "http://" + control.Addr().String(), API: "https://" + l.address(balancerPort)}
 	l.serve(ctx, control, l.controlHandler())
 
 	if l.moto, err = cloud.Start(starting, filepath.Join(l.Tools, "python"), l.dir.path(workDir), l.ip(), motoPort); err != nil {
@@ -149,8 +153,11 @@ func (l *lab) start(ctx context.Context) error {
 }
 
 // ip is the lab's own address.
-func (l *lab) ip() string { return l.block.IP(1) }
+func (l *lab) ip() string { return l.block.IP(network.FirstHost) }
 
+func (l *lab) address(port int) string { return network.Join(l.ip(), port) }
+
+// serve answers in the background until ctx ends.
 func (l *lab) serve(ctx context.Context, listener net.Listener, handler http.Handler) {
 	server := &http.Server{Handler: handler}
 	context.AfterFunc(ctx, func() { server.Close() })

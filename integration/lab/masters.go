@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -31,8 +32,8 @@ func (m *masters) add(ready *master.Master) (remove func()) {
 	}
 }
 
-// any returns the newest, which a roll will take last.
-func (m *masters) any() (*master.Master, error) {
+// newest is the ready master that a roll will take last.
+func (m *masters) newest() (*master.Master, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.ready) == 0 {
@@ -56,4 +57,15 @@ func (m *masters) signer(keyID string, nodeBundle []byte) (certs.Pair, error) {
 		return ready.Signer, nil
 	}
 	return certs.Pair{}, fmt.Errorf("no ready master signs with key %s", keyID)
+}
+
+// RoundTrip sends a request to a ready master, as its administrator.
+func (m *masters) RoundTrip(request *http.Request) (*http.Response, error) {
+	target, err := m.newest()
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.URL.Scheme, request.URL.Host = "https", target.Seat.APIAddress()
+	return target.Admin.RoundTrip(request)
 }

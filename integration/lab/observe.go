@@ -33,8 +33,9 @@ func (l *lab) watchPods(ctx context.Context) {
 			func(pod *corev1.Pod) {
 				mu.Lock()
 				defer mu.Unlock()
-				placed := place(pod)
-				if placed.counted = pods[pod.UID].counted; pod.DeletionTimestamp != nil {
+				placed := newPlacedPod(pod)
+				placed.counted = pods[pod.UID].counted
+				if pod.DeletionTimestamp != nil {
 					l.countEnd(&placed)
 				}
 				pods[pod.UID] = placed
@@ -42,7 +43,8 @@ func (l *lab) watchPods(ctx context.Context) {
 			func(uid types.UID) {
 				mu.Lock()
 				defer mu.Unlock()
-				l.countEnd(new(pods[uid]))
+				placed := pods[uid]
+				l.countEnd(&placed)
 				delete(pods, uid)
 			})
 	})
@@ -66,10 +68,11 @@ func (l *lab) isOrphan(pod placedPod) bool {
 	return terminated
 }
 
-func place(pod *corev1.Pod) placedPod {
+func newPlacedPod(pod *corev1.Pod) placedPod {
 	placed := placedPod{namespace: pod.Namespace, name: pod.Name, node: pod.Spec.NodeName, kind: "Pod", workload: pod.Name}
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		placed.kind, placed.workload = owner.Kind, owner.Name
+		// A ReplicaSet's name is its Deployment's and the hash of the pod template.
 		if deployment, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
 			placed.kind, placed.workload = "Deployment", deployment
 		}
@@ -80,8 +83,10 @@ func place(pod *corev1.Pod) placedPod {
 	return placed
 }
 
+// countEnd counts a pod once, at the first sign that it is ending.
 func (l *lab) countEnd(pod *placedPod) {
-	if isMirror := pod.kind == "Node"; isMirror || pod.counted {
+	isMirror := pod.kind == "Node"
+	if isMirror || pod.counted {
 		return
 	}
 	pod.counted = true

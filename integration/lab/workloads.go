@@ -54,7 +54,8 @@ func (s samples) pods() int {
 		return static
 	}
 	const tokenSecret, noToken, stateful = 1, 1, 2
-	return static + s.Replicas() + tokenSecret + noToken + stateful + s.Masters + s.Nodes
+	agents := s.Masters + s.Nodes
+	return static + s.Replicas() + tokenSecret + noToken + stateful + agents
 }
 
 // populate waits for the Nodes, so that pods spread over all of them, then starts the workloads and waits for those.
@@ -98,6 +99,7 @@ func (l *lab) checkNodes(ctx context.Context) error {
 			return fmt.Errorf("the controller manager has not yet untainted %s", n.Name)
 		}
 	}
+	// No pod with a token can start before the controller manager publishes the CA.
 	_, err = l.admin.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
 	return err
 }

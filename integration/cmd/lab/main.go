@@ -22,7 +22,7 @@ func main() {
 	}
 }
 
-// run chooses by the name that the binary was called by.
+// run chooses by the name that the binary was called by: a lab's kops and terraform are links to it.
 func run(name string) error {
 	var root *cobra.Command
 	switch name {

@@ -47,13 +47,9 @@ func upCommand() *cobra.Command {
 }
 
 // serve is the lab's own process. It says that it is ready by closing its output.
-func serve(dir lab.Dir, options lab.Options, attached bool) (err error) {
-	for _, path := range []*string{&options.Tools, &options.Kops} {
-		if *path != "" {
-			if *path, err = filepath.Abs(*path); err != nil {
-				return err
-			}
-		}
+func serve(dir lab.Dir, options lab.Options, attached bool) error {
+	if err := errors.Join(makeAbsolute(&options.Tools), makeAbsolute(&options.Kops)); err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -63,15 +59,29 @@ func serve(dir lab.Dir, options lab.Options, attached bool) (err error) {
 			stop()
 		}()
 	}
-	return lab.Run(ctx, dir, options, func() {
-		if log, err := os.OpenFile(dir.Log(), os.O_WRONLY|os.O_APPEND, 0); err == nil {
-			defer log.Close()
-			_ = unix.Dup2(int(log.Fd()), unix.Stdout)
-			_ = unix.Dup2(int(log.Fd()), unix.Stderr)
-		}
-	})
+	return lab.Run(ctx, dir, options, func() { redirectOutput(dir.Log()) })
 }
 
+// makeAbsolute leaves an empty path empty.
+func makeAbsolute(path *string) (err error) {
+	if *path != "" {
+		*path, err = filepath.Abs(*path)
+	}
+	return err
+}
+
+// redirectOutput closes standard output and error by putting a file in their place.
+func redirectOutput(path string) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	_ = unix.Dup2(int(file.Fd()), unix.Stdout)
+	_ = unix.Dup2(int(file.Fd()), unix.Stderr)
+}
+
+// startDaemon runs this command again in a session of its own, and waits for it to close its output.
 func startDaemon(dir lab.Dir) error {
 	self, err := os.Executable()
 	if err != nil {

@@ -17,8 +17,12 @@ import (
 	"time"
 )
 
-// kOps backdates certificates by two days, against clock skew.
-const backdate = 48 * time.Hour
+const (
+	// kOps backdates certificates by two days, against clock skew.
+	backdate = 48 * time.Hour
+	// leafDays is about as long as a kOps machine's certificates last.
+	leafDays = 455
+)
 
 // Pair is a certificate and its private key.
 type Pair struct {
@@ -77,7 +81,7 @@ func (p Pair) Issue(subject Subject) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: subject.Name, Organization: subject.Groups},
 		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.AddDate(0, 0, 455),
+		NotAfter:              now.AddDate(0, 0, leafDays),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,

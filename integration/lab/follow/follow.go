@@ -43,38 +43,48 @@ type Source[List runtime.Object] interface {
 // Objects calls changed for each state of the objects that match, and gone when one is deleted, until ctx ends.
 func Objects[Object metav1.Object, List runtime.Object](ctx context.Context, source Source[List], fieldSelector string, changed func(Object), gone func(types.UID)) {
 	known := map[types.UID]bool{}
-	for {
+	listAndWatch := func() {
 		options := metav1.ListOptions{FieldSelector: fieldSelector}
-		if list, err := source.List(ctx, options); err == nil {
-			listed := map[types.UID]bool{}
-			_ = meta.EachListItem(list, func(item runtime.Object) error {
-				listed[item.(Object).GetUID()] = true
-				changed(item.(Object))
-				return nil
-			})
-			for uid := range known {
-				if !listed[uid] {
-					gone(uid)
-				}
-			}
-			known = listed
-			options.ResourceVersion, _ = meta.NewAccessor().ResourceVersion(list)
-			if watcher, err := source.Watch(ctx, options); err == nil {
-				relay(watcher, known, changed, gone)
-			}
-		}
-		if !Sleep(ctx, Pace) {
+		list, err := source.List(ctx, options)
+		if err != nil {
 			return
 		}
+		known = relayList(list, known, changed, gone)
+		options.ResourceVersion, _ = meta.NewAccessor().ResourceVersion(list)
+		if watcher, err := source.Watch(ctx, options); err == nil {
+			relayWatch(watcher, known, changed, gone)
+		}
+	}
+	listAndWatch()
+	for Sleep(ctx, Pace) {
+		listAndWatch()
 	}
 }
 
-func relay[Object metav1.Object](watcher watch.Interface, known map[types.UID]bool, changed func(Object), gone func(types.UID)) {
+// relayList returns the listed objects. A known one that is not among them went while nobody watched.
+func relayList[Object metav1.Object](list runtime.Object, known map[types.UID]bool, changed func(Object), gone func(types.UID)) map[types.UID]bool {
+	listed := map[types.UID]bool{}
+	_ = meta.EachListItem(list, func(item runtime.Object) error {
+		object := item.(Object)
+		listed[object.GetUID()] = true
+		changed(object)
+		return nil
+	})
+	for uid := range known {
+		if !listed[uid] {
+			gone(uid)
+		}
+	}
+	return listed
+}
+
+// relayWatch keeps known up to date until the watch ends.
+func relayWatch[Object metav1.Object](watcher watch.Interface, known map[types.UID]bool, changed func(Object), gone func(types.UID)) {
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
 		object, ok := event.Object.(Object)
 		if !ok {
-			return
+			return // an error's Status, such as for a resource version that is too old
 		}
 		known[object.GetUID()] = true
 		changed(object)

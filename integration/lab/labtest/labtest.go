@@ -63,6 +63,7 @@ func Start(t testing.TB, options Options) *Lab {
 	}
 	l.Dir = lab.Dir(t.TempDir())
 	daemon.Args = append(daemon.Args, upArgs(l.Dir, options)...)
+	// The lab ends when this closes, which the kernel sees to if the test's process is killed.
 	lifeline, err := daemon.StdinPipe()
 	l.must(err)
 	output, err := daemon.StdoutPipe()
@@ -82,7 +83,14 @@ func Start(t testing.TB, options Options) *Lab {
 	if complaint, _ := io.ReadAll(output); len(complaint) > 0 {
 		t.Fatalf("%s", complaint)
 	}
+	l.connect()
+	return l
+}
 
+// connect makes the clients of a lab that is ready.
+func (l *Lab) connect() {
+	l.t.Helper()
+	var err error
 	l.info, err = l.Dir.Info()
 	l.must(err)
 	l.AWS = cloud.NewClients(l.info.AWS)
@@ -92,7 +100,6 @@ func Start(t testing.TB, options Options) *Lab {
 	l.Admin.QPS = -1
 	l.Kube, err = kubernetes.NewForConfig(l.Admin)
 	l.must(err)
-	return l
 }
 
 func upArgs(dir lab.Dir, o Options) []string {

@@ -16,6 +16,12 @@ const (
 	etcdHealthPort = 28081
 )
 
+// The indexes of the etcd clusters, in the order of the cluster's spec.
+const (
+	mainEtcd = iota
+	eventsEtcd
+)
+
 func (s Seat) etcdURL(scheme string, port, index int) string {
 	return scheme + "://" + network.Join(s.IP, port+index)
 }
@@ -23,7 +29,7 @@ func (s Seat) etcdURL(scheme string, port, index int) string {
 // EtcdctlArgs are the flags with which etcdctl reaches this master's member of the main cluster.
 func (m *Master) EtcdctlArgs() []string {
 	return []string{
-		"--endpoints=" + m.Seat.etcdURL("https", etcdClientPort, 0),
+		"--endpoints=" + m.Seat.etcdURL("https", etcdClientPort, mainEtcd),
 		"--cacert=" + m.bundle(state.EtcdClientsCA),
 		"--cert=" + m.path("etcd-client.crt"),
 		"--key=" + m.path("etcd-client.key"),
@@ -92,8 +98,8 @@ func (m *Master) apiServerArgs() []string {
 		"--kubelet-client-key=" + m.path("kubelet-api.key"),
 		"--kubelet-preferred-address-types=InternalIP",
 
-		"--etcd-servers=" + m.Seat.etcdURL("https", etcdClientPort, 0),
-		"--etcd-servers-overrides=/events#" + m.Seat.etcdURL("https", etcdClientPort, 1),
+		"--etcd-servers=" + m.Seat.etcdURL("https", etcdClientPort, mainEtcd),
+		"--etcd-servers-overrides=/events#" + m.Seat.etcdURL("https", etcdClientPort, eventsEtcd),
 		"--etcd-cafile=" + m.bundle(state.EtcdClientsCA),
 		"--etcd-certfile=" + m.path("etcd-client.crt"),
 		"--etcd-keyfile=" + m.path("etcd-client.key"),

@@ -22,11 +22,16 @@ import (
 )
 
 const (
-	apiPort = 26443
-	// By then each has stopped serving, and etcd has handed over its leadership. The rest is waiting for idle connections.
-	apiGrace   = 300 * time.Millisecond
-	etcdGrace  = 600 * time.Millisecond
+	apiPort    = 26443
 	healthPace = 100 * time.Millisecond
+)
+
+// How long each program has from SIGTERM to SIGKILL. By then it has stopped serving,
+// and etcd has handed over its leadership: longer would only wait for idle connections.
+const (
+	controllerGrace = time.Second
+	apiGrace        = 300 * time.Millisecond
+	etcdGrace       = 600 * time.Millisecond
 )
 
 // The programs that take part in a leader election, each under a Lease of its name.
@@ -72,7 +77,7 @@ type Master struct {
 	etcd, api, controllers []*proc.Service
 }
 
-// Start starts the programs in order, and returns when the API server is ready. Stop must follow, even after an error.
+// Start starts the programs in order, and returns when the API server is ready. Kill must follow, even after an error.
 func (m *Master) Start(ctx context.Context, waiting func(why string)) error {
 	for index, cluster := range m.Config.EtcdClusterNames {
 		if err := m.run(&m.etcd, "etcd", "etcd-"+cluster, m.etcdArgs(index, cluster)); err != nil {
@@ -103,7 +108,7 @@ func (m *Master) Start(ctx context.Context, waiting func(why string)) error {
 
 // Stop shuts the programs down by SIGTERM, clients before their servers.
 func (m *Master) Stop() {
-	proc.StopAll(time.Second, m.controllers...)
+	proc.StopAll(controllerGrace, m.controllers...)
 	if len(m.controllers) > 0 {
 		m.releaseLeases()
 	}
@@ -142,6 +147,7 @@ func (m *Master) apiURL() string { return "https://" + m.Seat.APIAddress() }
 
 func (m *Master) path(file string) string { return filepath.Join(m.Dir, file) }
 
+// run starts a program, and adds it to services.
 func (m *Master) run(services *[]*proc.Service, program, logName string, args []string) error {
 	service, err := proc.Supervise(proc.Spec{
 		Path: filepath.Join(m.Tools, program),

@@ -34,18 +34,11 @@ egressSelections:
 // Provision does what nodeup does: it fetches the keys that the configuration pins, and the live secrets,
 // and writes the master's credentials.
 func Provision(ctx context.Context, spec Spec, store state.Store) (*Master, error) {
-	m := &Master{Spec: spec}
-	keys := map[string]certs.Pair{}
-	for name, id := range spec.Config.KeypairIDs {
-		keyset, err := store.Keyset(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if keys[name], err = keyset.Pair(id); err != nil {
-			return nil, err
-		}
+	keys, err := pinnedKeys(ctx, store, spec.Config)
+	if err != nil {
+		return nil, err
 	}
-	m.Signer = keys[state.KubernetesCA]
+	m := &Master{Spec: spec, Signer: keys[state.KubernetesCA]}
 
 	files := map[string][]byte{
 		tokenSignerFile:    keys[state.ServiceAccount].KeyPEM,
@@ -55,16 +48,8 @@ func Provision(ctx context.Context, spec Spec, store state.Store) (*Master, erro
 	for name, bundle := range spec.Config.CAs {
 		files[name+".bundle"] = []byte(bundle)
 	}
-	for name, leaf := range m.leaves() {
-		authority, pinned := keys[leaf.keyset]
-		if !pinned {
-			return nil, fmt.Errorf("the configuration pins no key of %s", leaf.keyset)
-		}
-		pair, err := authority.Issue(leaf.subject)
-		if err != nil {
-			return nil, err
-		}
-		files[name+".crt"], files[name+".key"] = pair.CertPEM, pair.KeyPEM
+	if err := m.addLeaves(keys, files); err != nil {
+		return nil, err
 	}
 	if err := m.addSecrets(ctx, store, files); err != nil {
 		return nil, err
@@ -77,6 +62,37 @@ func Provision(ctx context.Context, spec Spec, store state.Store) (*Master, erro
 	return m, m.makeClients()
 }
 
+// pinnedKeys fetches the key that the configuration names in each keyset.
+func pinnedKeys(ctx context.Context, store state.Store, config state.NodeupConfig) (map[string]certs.Pair, error) {
+	keys := map[string]certs.Pair{}
+	for name, id := range config.KeypairIDs {
+		keyset, err := store.Keyset(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if keys[name], err = keyset.Pair(id); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+func (m *Master) addLeaves(keys map[string]certs.Pair, files map[string][]byte) error {
+	for name, leaf := range m.leaves() {
+		authority, pinned := keys[leaf.keyset]
+		if !pinned {
+			return fmt.Errorf("the configuration pins no key of %s", leaf.keyset)
+		}
+		pair, err := authority.Issue(leaf.subject)
+		if err != nil {
+			return err
+		}
+		files[name+".crt"], files[name+".key"] = pair.CertPEM, pair.KeyPEM
+	}
+	return nil
+}
+
+// leaf is a certificate to issue, and the keyset that signs it.
 type leaf struct {
 	keyset  string
 	subject certs.Subject
@@ -108,9 +124,11 @@ func (m *Master) addSecrets(ctx context.Context, store state.Store, files map[st
 		token, err := store.Secret(ctx, user)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
+		// The columns are the token, the user's name and UID, and any group.
 		tokens = fmt.Appendf(tokens, "%s,%s,%s", token, user, user)
 		if user == "admin" {
 			tokens = append(tokens, ",system:masters"...)
@@ -124,6 +142,7 @@ func (m *Master) addSecrets(ctx context.Context, store state.Store, files map[st
 	return err
 }
 
+// makeClients writes the controllers' kubeconfigs, and sets Admin.
 func (m *Master) makeClients() error {
 	bundle := []byte(m.Config.CAs[state.KubernetesCA])
 	for _, program := range controllers {

@@ -90,7 +90,7 @@ func (b *Balancer) Dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &balancedConn{Conn: conn, release: context.AfterFunc(next.removed, func() { conn.Close() })}, nil
+	return &balancedConn{Conn: conn, stopWaiting: context.AfterFunc(next.removed, func() { conn.Close() })}, nil
 }
 
 func (b *Balancer) next() *target {
@@ -104,12 +104,13 @@ func (b *Balancer) next() *target {
 	return b.targets[ids[b.turn%len(ids)]]
 }
 
+// balancedConn is closed when its target is removed, and stops waiting for that once it is closed.
 type balancedConn struct {
 	net.Conn
-	release func() bool
+	stopWaiting func() bool
 }
 
 func (c *balancedConn) Close() error {
-	c.release()
+	c.stopWaiting()
 	return c.Conn.Close()
 }

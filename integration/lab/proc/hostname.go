@@ -13,9 +13,10 @@ import (
 // HostnameHelper is the name under which the lab's own binary must call ExecWithHostname.
 const HostnameHelper = "lab-with-hostname"
 
-// CanSetHostname reports whether this machine lets a child have a host name of its own.
-var CanSetHostname = sync.OnceValue(func() bool { return withHostname("probe").Run() == nil })
+// canSetHostname reports whether this machine lets a child have a host name of its own.
+var canSetHostname = sync.OnceValue(func() bool { return withHostname("probe").Run() == nil })
 
+// withHostname goes through the lab's own binary, since Go cannot set a host name between fork and exec.
 func withHostname(hostname string, command ...string) *exec.Cmd {
 	return &exec.Cmd{
 		Path: "/proc/self/exe",

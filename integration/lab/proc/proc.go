@@ -40,7 +40,7 @@ func Start(spec Spec) (*Process, error) {
 
 	cmd := exec.Command(spec.Path, spec.Args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: spec.Namespaces}
-	if spec.Hostname != "" && CanSetHostname() {
+	if spec.Hostname != "" && canSetHostname() {
 		cmd = withHostname(spec.Hostname, cmd.Args...)
 	}
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
@@ -85,8 +85,11 @@ func (p *Process) Stop(grace time.Duration) {
 	<-p.done
 }
 
+const restartDelay = time.Second
+
 // Service is a child that is restarted whenever it ends, as a kubelet restarts a static pod.
 type Service struct {
+	// stop takes the grace period.
 	stop chan time.Duration
 	done chan struct{}
 }
@@ -98,25 +101,29 @@ func Supervise(spec Spec) (*Service, error) {
 		return nil, err
 	}
 	service := &Service{stop: make(chan time.Duration), done: make(chan struct{})}
-	go func() {
-		defer close(service.done)
-		var restart <-chan time.Time
-		for ended := process.Done(); ; {
-			select {
-			case grace := <-service.stop:
-				process.Stop(grace)
-				return
-			case <-ended:
-				ended, restart = nil, time.After(time.Second)
-			case <-restart:
-				if next, err := Start(spec); err == nil {
-					process = next
-				}
-				ended = process.Done()
-			}
-		}
-	}()
+	go service.keepRunning(spec, process)
 	return service, nil
+}
+
+func (s *Service) keepRunning(spec Spec, process *Process) {
+	defer close(s.done)
+	for {
+		select {
+		case grace := <-s.stop:
+			process.Stop(grace)
+			return
+		case <-process.Done():
+		}
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(restartDelay):
+		}
+		// If it cannot start, the ended process stays, and brings another try.
+		if next, err := Start(spec); err == nil {
+			process = next
+		}
+	}
 }
 
 // StopAll stops services side by side, and returns when all have ended.

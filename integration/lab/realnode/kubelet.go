@@ -29,6 +29,8 @@ const (
 	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// balancerPort is where, inside a node, the kubelet finds the load balancer.
 	balancerPort = 28443
+	// servicePort is where pods find the API, on the Service's address.
+	servicePort = 443
 
 	namespaces = syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC
 )
@@ -89,14 +91,7 @@ func (k *Kubelet) Run(ctx context.Context, listening func(network.Dialer)) error
 		return err
 	}
 	log := filepath.Join(k.Dir, "init.log")
-	first, err := proc.Start(proc.Spec{
-		Path: "/bin/sh", Args: []string{filepath.Join(k.Dir, "init.sh")}, Log: log, Namespaces: namespaces,
-		Env: []string{
-			"PATH=" + systemPath, "NODE_DIR=" + k.Dir, "NODE_NAME=" + k.Name, "NODE_IP=" + k.IP, "SERVICE_IP=" + network.ServiceIP,
-			"KUBELET=" + filepath.Join(k.Tools, "kubelet"), "IMAGES=" + k.Images,
-			"CGROUPS=" + strings.Join(cgroups.dirs, " "), "HIERARCHIES=" + strings.Join(cgroups.controllers, " "),
-		},
-	})
+	first, err := proc.Start(k.firstProcess(cgroups, log))
 	if err != nil {
 		return err
 	}
@@ -109,7 +104,7 @@ func (k *Kubelet) Run(ctx context.Context, listening func(network.Dialer)) error
 	defer inside.Close()
 	for port, serve := range map[int]func(net.Listener){
 		balancerPort:       k.API.Forward,
-		443:                k.Service.Forward,
+		servicePort:        k.Service.Forward,
 		traffic.ReportPort: func(listener net.Listener) { k.takeReports(ctx, listener) },
 	} {
 		listener, err := within(inside, func() (net.Listener, error) { return net.Listen("tcp4", network.Join("0.0.0.0", port)) })
@@ -131,6 +126,18 @@ func (k *Kubelet) Run(ctx context.Context, listening func(network.Dialer)) error
 	}
 }
 
+// firstProcess is init.sh, which takes its settings from the environment.
+func (k *Kubelet) firstProcess(cgroups cgroups, log string) proc.Spec {
+	return proc.Spec{
+		Path: "/bin/sh", Args: []string{filepath.Join(k.Dir, "init.sh")}, Log: log, Namespaces: namespaces,
+		Env: []string{
+			"PATH=" + systemPath, "NODE_DIR=" + k.Dir, "NODE_NAME=" + k.Name, "NODE_IP=" + k.IP, "SERVICE_IP=" + network.ServiceIP,
+			"KUBELET=" + filepath.Join(k.Tools, "kubelet"), "IMAGES=" + k.Images,
+			"CGROUPS=" + strings.Join(cgroups.dirs, " "), "HIERARCHIES=" + strings.Join(cgroups.controllers, " "),
+		},
+	}
+}
+
 // takeReports counts the calls of the node's pods, until the node is told to shut down.
 func (k *Kubelet) takeReports(ctx context.Context, listener net.Listener) {
 	for {
@@ -140,7 +147,8 @@ func (k *Kubelet) takeReports(ctx context.Context, listener net.Listener) {
 		}
 		go func() {
 			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { conn.Close() })()
+			stopWaiting := context.AfterFunc(ctx, func() { conn.Close() })
+			defer stopWaiting()
 			stream := json.NewDecoder(conn)
 			var pod traffic.Identity
 			if stream.Decode(&pod) != nil {
@@ -148,7 +156,8 @@ func (k *Kubelet) takeReports(ctx context.Context, listener net.Listener) {
 			}
 			caller := k.Pods.Start(pod)
 			defer caller.End()
-			for result := (traffic.Result{}); stream.Decode(&result) == nil; {
+			var result traffic.Result
+			for stream.Decode(&result) == nil {
 				caller.Done(ctx, result)
 			}
 		}()

@@ -45,8 +45,11 @@ func hierarchies() (map[string]string, error) {
 	}
 	dirs := map[string]string{}
 	for line := range strings.Lines(string(own)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && fields[1] != "" {
-			dirs[fields[1]] = filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(fields[1], "name="), fields[2])
+		// A line is ID:controllers:path, and version 2's names no controllers.
+		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
+		controllers, path, _ := strings.Cut(rest, ":")
+		if controllers != "" {
+			dirs[controllers] = filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(controllers, "name="), path)
 		}
 	}
 	if dirs["memory"] == "" {
@@ -64,6 +67,7 @@ type cgroups struct {
 	controllers, dirs []string
 }
 
+// makeCgroups returns what it has made even with an error, so that it can be removed.
 func makeCgroups(name string) (cgroups, error) {
 	var made cgroups
 	parents, err := hierarchies()
@@ -102,8 +106,9 @@ func (c cgroups) remove() {
 	deadline := time.Now().Add(5 * time.Second)
 	for _, dir := range slices.Backward(tree) {
 		err := unix.Rmdir(dir)
-		for ; errors.Is(err, unix.EBUSY) && time.Now().Before(deadline); err = unix.Rmdir(dir) {
+		for errors.Is(err, unix.EBUSY) && time.Now().Before(deadline) {
 			time.Sleep(20 * time.Millisecond)
+			err = unix.Rmdir(dir)
 		}
 		if err != nil {
 			log.Printf("removing the cgroup %s: %v", dir, err)

@@ -15,8 +15,10 @@ func DigestOf(token []byte) Digest { return sha256.Sum256(token) }
 // and closes once some pod holds the present token and none holds another.
 type tokenSecret struct {
 	present Digest
+	// holders counts the running pods that hold each token.
 	holders map[Digest]int
-	opened  time.Time
+	// opened is zero while there is no gap.
+	opened time.Time
 }
 
 func (s *tokenSecret) gap() float64 {
@@ -26,6 +28,11 @@ func (s *tokenSecret) gap() float64 {
 	return time.Since(s.opened).Seconds()
 }
 
+func (s *tokenSecret) onlyPresentIsHeld() bool {
+	return len(s.holders) == 1 && s.holders[s.present] > 0
+}
+
+// editSecret closes the Secret's gap if the edit has ended it.
 func (m *Meter) editSecret(name string, edit func(*tokenSecret)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -35,7 +42,7 @@ func (m *Meter) editSecret(name string, edit func(*tokenSecret)) {
 		m.secrets[name] = secret
 	}
 	edit(secret)
-	if len(secret.holders) == 1 && secret.holders[secret.present] > 0 {
+	if secret.onlyPresentIsHeld() {
 		m.report.TokenSecretGap = max(m.report.TokenSecretGap, secret.gap())
 		secret.opened = time.Time{}
 	}
@@ -56,7 +63,8 @@ func (m *Meter) PodHolds(name string, token Digest) (release func()) {
 	m.editSecret(name, func(s *tokenSecret) { s.holders[token]++ })
 	return func() {
 		m.editSecret(name, func(s *tokenSecret) {
-			if s.holders[token]--; s.holders[token] == 0 {
+			s.holders[token]--
+			if s.holders[token] == 0 {
 				delete(s.holders, token)
 			}
 		})

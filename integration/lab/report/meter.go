@@ -49,11 +49,12 @@ func (m *Meter) Report() Report {
 		report.TokenSecretGap = max(report.TokenSecretGap, secret.gap())
 	}
 	for _, instance := range report.Instances {
-		switch {
-		case instance.Terminated.IsZero():
-		case instance.Role == Master:
+		if instance.Terminated.IsZero() {
+			continue
+		}
+		if instance.Role == Master {
 			report.Replaced.Masters++
-		default:
+		} else {
 			report.Replaced.Nodes++
 		}
 	}

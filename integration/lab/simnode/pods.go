@@ -18,14 +18,20 @@ import (
 	"rotator/integration/lab/traffic"
 )
 
-var podsStarted atomic.Uint32
+var podIPsGiven atomic.Uint32
+
+// nextPodIP counts up from 100.96.0.1, across all nodes.
+func nextPodIP() string {
+	n := podIPsGiven.Add(1)
+	return fmt.Sprintf("100.%d.%d.%d", 96+(n>>16), byte(n>>8), byte(n))
+}
 
 // worker runs one pod.
 type worker struct {
 	*Kubelet
 	latest  atomic.Pointer[corev1.Pod]
 	changed chan struct{}
-	// terminate ends the pod's program, and forget the worker too.
+	// terminate ends the pod's program, once the pod is being deleted. forget ends the worker too, once the pod is gone.
 	terminate, forget context.CancelFunc
 }
 
@@ -35,18 +41,19 @@ func (k *Kubelet) runPods(ctx context.Context) {
 	workers := map[types.UID]*worker{}
 	follow.Objects(ctx, k.client.CoreV1().Pods(""), "spec.nodeName="+k.Name,
 		func(pod *corev1.Pod) {
-			w := workers[pod.UID]
-			if w == nil {
-				exists, forget := context.WithCancel(ctx)
-				running, terminate := context.WithCancel(exists)
-				w = &worker{Kubelet: k, changed: make(chan struct{}, 1), terminate: terminate, forget: forget}
-				workers[pod.UID] = w
-				defer wg.Go(func() {
-					w.run(running)
-					_ = follow.Retry(exists, follow.Pace, func() error { return w.finishDeletion(exists) })
-				})
+			if w := workers[pod.UID]; w != nil {
+				w.update(pod)
+				return
 			}
+			exists, forget := context.WithCancel(ctx)
+			running, terminate := context.WithCancel(exists)
+			w := &worker{Kubelet: k, changed: make(chan struct{}, 1), terminate: terminate, forget: forget}
+			workers[pod.UID] = w
 			w.update(pod)
+			wg.Go(func() {
+				w.run(running)
+				_ = follow.Retry(exists, follow.Pace, func() error { return w.finishDeletion(exists) })
+			})
 		},
 		func(uid types.UID) {
 			workers[uid].forget()
@@ -69,7 +76,11 @@ func (w *worker) update(pod *corev1.Pod) {
 func (w *worker) run(ctx context.Context) {
 	pod, started := w.latest.Load(), metav1.Now()
 	var held credentials
-	if follow.Retry(ctx, follow.Pace, func() (err error) { held, err = w.mount(ctx, pod); return err }) != nil {
+	err := follow.Retry(ctx, follow.Pace, func() (err error) {
+		held, err = w.mount(ctx, pod)
+		return err
+	})
+	if err != nil {
 		return
 	}
 	var wg sync.WaitGroup
@@ -79,8 +90,8 @@ func (w *worker) run(ctx context.Context) {
 	}
 
 	ip := w.IP
-	if n := podsStarted.Add(1); !pod.Spec.HostNetwork {
-		ip = fmt.Sprintf("100.%d.%d.%d", 96+n>>16, byte(n>>8), byte(n))
+	if !pod.Spec.HostNetwork {
+		ip = nextPodIP()
 	}
 	for {
 		_ = follow.Retry(ctx, follow.Pace, func() error { return w.reportRunning(ctx, started, ip) })

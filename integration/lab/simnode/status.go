@@ -14,7 +14,13 @@ import (
 	"rotator/integration/lab/node"
 )
 
-const heartbeatInterval = 10 * time.Second
+const (
+	// These two are a real kubelet's defaults.
+	heartbeatInterval = 10 * time.Second
+	leaseSeconds      = 40
+
+	heartbeatRetry = time.Second
+)
 
 func (k *Kubelet) register(ctx context.Context) error {
 	capacity := corev1.ResourceList{
@@ -54,10 +60,11 @@ func readyConditions() []corev1.NodeCondition {
 
 // heartbeat keeps the Node alive. Like a real kubelet, it does not register again once its Node is deleted.
 func (k *Kubelet) heartbeat(ctx context.Context) {
-	for wait := time.Duration(0); follow.Sleep(ctx, wait); {
+	var wait time.Duration
+	for follow.Sleep(ctx, wait) {
 		wait = heartbeatInterval
 		if err := k.beat(ctx); err != nil && !apierrors.IsNotFound(err) {
-			wait = time.Second
+			wait = heartbeatRetry
 		}
 	}
 }
@@ -77,7 +84,7 @@ func (k *Kubelet) beat(ctx context.Context) error {
 	}
 	owner := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: k.Name, UID: self.UID, Controller: new(true)}}
 	for _, program := range k.StaticPods {
-		if err := k.mirror(ctx, program, owner); err != nil {
+		if err := k.createMirrorPod(ctx, program, owner); err != nil {
 			return err
 		}
 	}
@@ -86,19 +93,22 @@ func (k *Kubelet) beat(ctx context.Context) error {
 
 func (k *Kubelet) renewLease(ctx context.Context, owner []metav1.OwnerReference) error {
 	leases := k.client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	spec := coordinationv1.LeaseSpec{HolderIdentity: &k.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
+	spec := coordinationv1.LeaseSpec{HolderIdentity: &k.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NowMicro())}
 	lease, err := leases.Get(ctx, k.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: k.Name, OwnerReferences: owner}, Spec: spec}
 		_, err = leases.Create(ctx, lease, metav1.CreateOptions{})
-	} else if err == nil {
-		lease.Spec = spec
-		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+		return err
 	}
+	if err != nil {
+		return err
+	}
+	lease.Spec = spec
+	_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	return err
 }
 
-func (k *Kubelet) mirror(ctx context.Context, program string, owner []metav1.OwnerReference) error {
+func (k *Kubelet) createMirrorPod(ctx context.Context, program string, owner []metav1.OwnerReference) error {
 	_, err := k.client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            program + "-" + k.Name,

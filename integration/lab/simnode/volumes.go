@@ -34,7 +34,8 @@ func (k *Kubelet) mount(ctx context.Context, pod *corev1.Pod) (credentials, erro
 		case source.ServiceAccountToken != nil:
 			err = k.requestToken(ctx, pod, source.ServiceAccountToken, &held)
 		}
-		if excused := apierrors.IsNotFound(err) && optional != nil && *optional; err != nil && !excused {
+		excused := apierrors.IsNotFound(err) && optional != nil && *optional
+		if err != nil && !excused {
 			return held, err
 		}
 	}

@@ -25,7 +25,13 @@ func Kops() *cobra.Command {
 	root := &cobra.Command{Use: "kops", Short: "The lab's stand-in for kops"}
 	name := root.PersistentFlags().String("name", os.Getenv("KOPS_CLUSTER_NAME"), "the cluster")
 	store := root.PersistentFlags().String("state", os.Getenv("KOPS_STATE_STORE"), "the state store")
+	update := &cobra.Command{Use: "update"}
+	update.AddCommand(updateClusterCommand(store, name))
+	root.AddCommand(versionCommand(), update)
+	return root
+}
 
+func versionCommand() *cobra.Command {
 	version := &cobra.Command{Use: "version", Args: cobra.NoArgs}
 	short := version.Flags().Bool("short", false, "print only the number")
 	version.Run = func(cmd *cobra.Command, _ []string) {
@@ -35,7 +41,10 @@ func Kops() *cobra.Command {
 			fmt.Fprintf(cmd.OutOrStdout(), "Client version: %s (the lab's stand-in)\n", Version)
 		}
 	}
+	return version
+}
 
+func updateClusterCommand(store, name *string) *cobra.Command {
 	cluster := &cobra.Command{Use: "cluster", Args: cobra.NoArgs}
 	yes := cluster.Flags().BoolP("yes", "y", false, "apply the changes")
 	roles := cluster.Flags().StringSlice("instance-group-roles", nil, "update only the groups with these roles")
@@ -54,10 +63,7 @@ func Kops() *cobra.Command {
 		}
 		return update{roles: *roles, apply: *yes}.run(cmd.Context(), *store, *name, cmd.OutOrStdout())
 	}
-	update := &cobra.Command{Use: "update"}
-	update.AddCommand(cluster)
-	root.AddCommand(version, update)
-	return root
+	return cluster
 }
 
 // Terraform is the stand-in's `terraform` command. It pins each group to a numbered template version.
@@ -111,14 +117,13 @@ func (u update) run(ctx context.Context, store, name string, out io.Writer) erro
 	return nil
 }
 
-// change notes that a resource differs, and reports whether to mend it now.
-func (u *update) change(resource string, exists bool) bool {
+// noteChange records that a resource differs. The caller mends it only if u.apply is set.
+func (u *update) noteChange(resource string, exists bool) {
 	if exists {
 		u.modified = append(u.modified, resource)
 	} else {
 		u.created = append(u.created, resource)
 	}
-	return u.apply
 }
 
 func printChanges(out io.Writer, heading string, resources []string) {

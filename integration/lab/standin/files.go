@@ -31,9 +31,9 @@ func (u *update) converge(ctx context.Context) error {
 	}
 	// These are written whatever the role filter.
 	if err := errors.Join(
-		u.file(ctx, "cluster-completed.spec", u.store, "cluster-completed.spec", completed),
-		u.file(ctx, "kops-version.txt", u.store, "kops-version.txt", []byte(Version)),
-		u.file(ctx, "keys.json", state.Open(u.aws.S3, c.spec.ServiceAccountIssuerDiscovery.DiscoveryStore), jwksFile, jwks),
+		u.convergeFile(ctx, "cluster-completed.spec", u.store, "cluster-completed.spec", completed),
+		u.convergeFile(ctx, "kops-version.txt", u.store, "kops-version.txt", []byte(Version)),
+		u.convergeFile(ctx, "keys.json", state.Open(u.aws.S3, c.spec.ServiceAccountIssuerDiscovery.DiscoveryStore), jwksFile, jwks),
 	); err != nil {
 		return err
 	}
@@ -50,37 +50,42 @@ func (u *update) converge(ctx context.Context) error {
 		if len(u.roles) > 0 && !slices.Contains(u.roles, g.spec.role()) {
 			continue
 		}
-		if err := u.group(ctx, c, g, keys); err != nil {
+		if err := u.convergeGroup(ctx, c, g, keys); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *update) group(ctx context.Context, c cluster, g group, keys credentials) error {
+func (u *update) convergeGroup(ctx context.Context, c cluster, g group, keys credentials) error {
 	env, nodeupConfig, err := keys.bootConfig(c, g, u.store)
 	if err != nil {
 		return err
 	}
-	if err := u.file(ctx, "nodeupconfig-"+g.name, u.store, env.NodeupConfigFile(), nodeupConfig); err != nil {
+	if err := u.convergeFile(ctx, "nodeupconfig-"+g.name, u.store, env.NodeupConfigFile(), nodeupConfig); err != nil {
 		return err
 	}
-	version, err := u.launchTemplate(ctx, c, g, env)
+	version, err := u.convergeLaunchTemplate(ctx, c, g, env)
 	if err != nil {
 		return err
 	}
-	return u.autoScalingGroup(ctx, c, g, version)
+	return u.convergeAutoScalingGroup(ctx, c, g, version)
 }
 
-func (u *update) file(ctx context.Context, task string, store state.Store, name string, want []byte) error {
+func (u *update) convergeFile(ctx context.Context, task string, store state.Store, name string, want []byte) error {
 	have, err := store.Read(ctx, name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if !bytes.Equal(have, want) && u.change("ManagedFile/"+task, err == nil) {
-		return store.Write(ctx, name, want)
+	if bytes.Equal(have, want) {
+		return nil
 	}
-	return nil
+	exists := err == nil
+	u.noteChange("ManagedFile/"+task, exists)
+	if !u.apply {
+		return nil
+	}
+	return store.Write(ctx, name, want)
 }
 
 // credentials reads the keysets and secrets, and makes those that are missing.
@@ -91,31 +96,53 @@ func (u *update) credentials(ctx context.Context, c cluster) (credentials, error
 		names = append(names, "etcd-manager-ca-"+etcd.Name, state.EtcdPeersCA(etcd.Name))
 	}
 	for _, name := range names {
-		keyset, err := u.store.Keyset(ctx, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			if keyset, err = state.NewKeyset(name); err == nil && u.change("Keypair/"+name, false) {
-				err = u.store.WriteKeyset(ctx, keyset)
-			}
-		}
+		keyset, err := u.convergeKeyset(ctx, name)
 		if err != nil {
 			return keys, err
 		}
 		keys.keysets[name] = keyset
 	}
-
-	secrets, err := u.store.List(ctx, "secrets")
-	if err != nil {
+	if err := u.convergeStaticTokens(ctx); err != nil {
 		return keys, err
 	}
-	for _, name := range state.StaticTokens {
-		if !slices.Contains(secrets, name) && u.change("Secret/"+name, false) {
-			if err := u.store.WriteSecret(ctx, name, []byte((rand.Text() + rand.Text())[:32])); err != nil {
-				return keys, err
-			}
-		}
-	}
+	var err error
 	if c.spec.EncryptionConfig {
 		keys.encryptionConfig, err = u.store.Secret(ctx, state.EncryptionSecret)
 	}
 	return keys, err
+}
+
+func (u *update) convergeKeyset(ctx context.Context, name string) (state.Keyset, error) {
+	keyset, err := u.store.Keyset(ctx, name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return keyset, err
+	}
+	u.noteChange("Keypair/"+name, false)
+	keyset, err = state.NewKeyset(name)
+	if err != nil || !u.apply {
+		return keyset, err
+	}
+	return keyset, u.store.WriteKeyset(ctx, keyset)
+}
+
+func (u *update) convergeStaticTokens(ctx context.Context) error {
+	const tokenLength = 32 // as kOps makes them
+	secrets, err := u.store.List(ctx, "secrets")
+	if err != nil {
+		return err
+	}
+	for _, name := range state.StaticTokens {
+		if slices.Contains(secrets, name) {
+			continue
+		}
+		u.noteChange("Secret/"+name, false)
+		if !u.apply {
+			continue
+		}
+		token := (rand.Text() + rand.Text())[:tokenLength]
+		if err := u.store.WriteSecret(ctx, name, []byte(token)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

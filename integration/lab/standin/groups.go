@@ -33,13 +33,13 @@ func cloudName(c cluster, g group) string {
 	return g.name + "." + c.name
 }
 
-// launchTemplate returns the number of the version that holds env.
-func (u *update) launchTemplate(ctx context.Context, c cluster, g group, env state.KubeEnv) (int64, error) {
+// convergeLaunchTemplate returns the number of the version that holds env.
+func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group, env state.KubeEnv) (int64, error) {
 	script, err := env.UserData()
 	if err != nil {
 		return 0, err
 	}
-	spec, err := json.Marshal(g.fields.Spec)
+	spec, err := json.Marshal(g.whole.Spec)
 	if err != nil {
 		return 0, err
 	}
@@ -47,19 +47,12 @@ func (u *update) launchTemplate(ctx context.Context, c cluster, g group, env sta
 	script = fmt.Appendf(script, "# instance group %x\n", sha256.Sum256(spec))
 	name, userData := cloudName(c, g), base64.StdEncoding.EncodeToString(script)
 
-	var version int64
-	out, err := u.aws.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-		LaunchTemplateName: &name, Versions: []string{latest},
-	})
-	if err == nil {
-		current := out.LaunchTemplateVersions[0]
-		if version = *current.VersionNumber; aws.ToString(current.LaunchTemplateData.UserData) == userData {
-			return version, nil
-		}
-	} else if refusal, ok := errors.AsType[smithy.APIError](err); !ok || !strings.Contains(refusal.ErrorCode(), "NotFound") {
-		return 0, err
+	version, present, err := u.latestTemplate(ctx, name)
+	if err != nil || present == userData {
+		return version, err
 	}
-	if !u.change("LaunchTemplate/"+name, version > 0) {
+	u.noteChange("LaunchTemplate/"+name, version > 0)
+	if !u.apply {
 		return version + 1, nil
 	}
 	data := &ec2types.RequestLaunchTemplateData{
@@ -73,7 +66,22 @@ func (u *update) launchTemplate(ctx context.Context, c cluster, g group, env sta
 	return version + 1, err
 }
 
-func (u *update) autoScalingGroup(ctx context.Context, c cluster, g group, version int64) error {
+// latestTemplate returns the number and user data of a template's latest version, or 0 if there is no such template.
+func (u *update) latestTemplate(ctx context.Context, name string) (version int64, userData string, err error) {
+	out, err := u.aws.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
+		LaunchTemplateName: &name, Versions: []string{latest},
+	})
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && strings.Contains(refusal.ErrorCode(), "NotFound") {
+		return 0, "", nil
+	}
+	if err != nil {
+		return 0, "", err
+	}
+	current := out.LaunchTemplateVersions[0]
+	return *current.VersionNumber, aws.ToString(current.LaunchTemplateData.UserData), nil
+}
+
+func (u *update) convergeAutoScalingGroup(ctx context.Context, c cluster, g group, version int64) error {
 	name := cloudName(c, g)
 	template := &asgtypes.LaunchTemplateSpecification{LaunchTemplateName: &name, Version: new(latest)}
 	if u.pinVersions {
@@ -84,7 +92,8 @@ func (u *update) autoScalingGroup(ctx context.Context, c cluster, g group, versi
 		return err
 	}
 	if len(out.AutoScalingGroups) == 0 {
-		if !u.change("AutoscalingGroup/"+name, false) {
+		u.noteChange("AutoscalingGroup/"+name, false)
+		if !u.apply {
 			return nil
 		}
 		return u.createGroup(ctx, c, g, template)
@@ -96,7 +105,11 @@ func (u *update) autoScalingGroup(ctx context.Context, c cluster, g group, versi
 		want.LaunchTemplate = template
 	}
 	differs := want.LaunchTemplate != nil || *have.MinSize != g.spec.MinSize || *have.MaxSize != g.spec.MaxSize
-	if differs && u.change("AutoscalingGroup/"+name, true) {
+	if !differs {
+		return nil
+	}
+	u.noteChange("AutoscalingGroup/"+name, true)
+	if u.apply {
 		_, err = u.aws.AutoScaling.UpdateAutoScalingGroup(ctx, want)
 	}
 	return err

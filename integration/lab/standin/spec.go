@@ -13,11 +13,12 @@ import (
 	"rotator/integration/lab/state"
 )
 
-// object is a kOps object, with the spec's fields that the stand-in reads and, beside them, all that it has.
+// object is a kOps object.
 type object[Spec any] struct {
-	name   string
-	spec   Spec
-	fields document
+	name string
+	// spec has the fields that the stand-in reads, and whole has every field.
+	spec  Spec
+	whole document
 }
 
 type document struct {
@@ -63,21 +64,21 @@ func readObject[Spec any](ctx context.Context, store state.Store, file string) (
 		Metadata state.Metadata
 		Spec     Spec
 	}
-	var fields document
+	var whole document
 	data, err := store.Read(ctx, file)
 	if err != nil {
 		return object[Spec]{}, err
 	}
 	if err = yaml.Unmarshal(data, &typed); err == nil {
-		err = yaml.Unmarshal(data, &fields)
+		err = yaml.Unmarshal(data, &whole)
 	}
-	if err == nil && fields.Spec == nil {
+	if err == nil && whole.Spec == nil {
 		err = errors.New("it has no spec")
 	}
 	if err != nil {
 		return object[Spec]{}, fmt.Errorf("%s is not a kOps object: %w", store.URL(file), err)
 	}
-	return object[Spec]{name: typed.Metadata.Name, spec: typed.Spec, fields: fields}, nil
+	return object[Spec]{name: typed.Metadata.Name, spec: typed.Spec, whole: whole}, nil
 }
 
 // complete fills in kOps' defaults, and returns the cluster-completed.spec.
@@ -95,14 +96,14 @@ func complete(c *cluster, store state.Store) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, layer := range [][]byte{defaults, c.fields.Spec["kubeAPIServer"]} {
+	for _, layer := range [][]byte{defaults, c.whole.Spec["kubeAPIServer"]} {
 		if layer != nil {
 			if err := json.Unmarshal(layer, &settings); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if c.fields.Spec["kubeAPIServer"], err = json.Marshal(settings); err != nil {
+	if c.whole.Spec["kubeAPIServer"], err = json.Marshal(settings); err != nil {
 		return nil, err
 	}
 	for field, value := range map[string]string{
@@ -111,7 +112,7 @@ func complete(c *cluster, store state.Store) ([]byte, error) {
 		"secretStore":           store.URL("secrets"),
 		"serviceClusterIPRange": api.ServiceClusterIPRange,
 	} {
-		c.fields.Spec[field] = fmt.Appendf(nil, "%q", value)
+		c.whole.Spec[field] = fmt.Appendf(nil, "%q", value)
 	}
-	return yaml.Marshal(c.fields)
+	return yaml.Marshal(c.whole)
 }

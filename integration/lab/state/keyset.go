@@ -73,6 +73,7 @@ func (k Keyset) Trusted() []Key {
 	keys := slices.DeleteFunc(slices.Clone(k.Spec.Keys), func(key Key) bool {
 		return key.DistrustTimestamp != nil || len(key.PublicMaterial) == 0
 	})
+	// IDs are decimal numbers that grow with time, and are too long for an int64.
 	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID)) })
 	return keys
 }
@@ -90,7 +91,8 @@ func (k Keyset) Bundle() []byte {
 func (k Keyset) SigningID() string {
 	var id string
 	for _, key := range k.Trusted() {
-		if id = key.ID; id == k.Spec.PrimaryID {
+		id = key.ID
+		if id == k.Spec.PrimaryID {
 			break
 		}
 	}
@@ -111,7 +113,7 @@ func keysetFile(name string) string { return "pki/private/" + name + "/keyset.ya
 
 // Keyset reads a keyset.
 func (s Store) Keyset(ctx context.Context, name string) (Keyset, error) {
-	return ReadYAML[Keyset](ctx, s, keysetFile(name))
+	return readYAML[Keyset](ctx, s, keysetFile(name))
 }
 
 // WriteKeyset creates or replaces a keyset.

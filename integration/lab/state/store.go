@@ -85,8 +85,8 @@ func (s Store) List(ctx context.Context, folder string) ([]string, error) {
 	return names, nil
 }
 
-// ReadYAML parses a file, which may also be JSON.
-func ReadYAML[T any](ctx context.Context, s Store, name string) (T, error) {
+// readYAML parses a file, which may also be JSON.
+func readYAML[T any](ctx context.Context, s Store, name string) (T, error) {
 	var value T
 	data, err := s.Read(ctx, name)
 	if err != nil {
@@ -104,7 +104,7 @@ type secret struct {
 
 // Secret returns the value of a kOps secret.
 func (s Store) Secret(ctx context.Context, name string) ([]byte, error) {
-	stored, err := ReadYAML[secret](ctx, s, "secrets/"+name)
+	stored, err := readYAML[secret](ctx, s, "secrets/"+name)
 	return stored.Data, err
 }
 

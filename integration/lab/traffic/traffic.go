@@ -32,6 +32,7 @@ type Client struct {
 	Dial      network.Dialer
 	// Turn waits until the client may begin a call.
 	Turn func(context.Context) error
+	// Done takes the result of each call, after any retries.
 	Done func(Result)
 }
 
@@ -44,26 +45,28 @@ func (c Client) Run(ctx context.Context) {
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519}},
 	}
-	var began time.Time
-	for ticks := time.Tick(interval); ; {
-		if began.IsZero() {
-			if c.Turn(ctx) != nil {
-				return
-			}
-			began = time.Now()
+	ticks := time.Tick(interval)
+	awaitTick := func() bool {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-ticks:
+			return true
 		}
-		err := c.try(ctx, transport)
+	}
+	for c.Turn(ctx) == nil {
+		began := time.Now()
+		result := Classify(c.try(ctx, transport))
+		// Only an outage is waited out. A refusal counts at once.
+		for result.Kind == report.Unavailable && time.Since(began) < patience && awaitTick() {
+			result = Classify(c.try(ctx, transport))
+		}
 		if ctx.Err() != nil {
 			return
 		}
-		if result := Classify(err); result.Kind != report.Unavailable || time.Since(began) >= patience {
-			c.Done(result)
-			began = time.Time{}
-		}
-		select {
-		case <-ctx.Done():
+		c.Done(result)
+		if !awaitTick() {
 			return
-		case <-ticks:
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"rotator/integration/lab/traffic"
 )
 
-const mount = "/var/run/secrets/kubernetes.io/serviceaccount/"
+const tokenDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 func main() {
 	idle := flag.Bool("idle", false, "make no calls")
@@ -34,9 +34,9 @@ func main() {
 }
 
 func call(ctx context.Context, secret string) error {
-	ca, caErr := os.ReadFile(mount + "ca.crt")
-	token, tokenErr := os.ReadFile(mount + "token")
-	namespace, namespaceErr := os.ReadFile(mount + "namespace")
+	ca, caErr := os.ReadFile(tokenDir + "ca.crt")
+	token, tokenErr := os.ReadFile(tokenDir + "token")
+	namespace, namespaceErr := os.ReadFile(tokenDir + "namespace")
 	name, nameErr := os.Hostname()
 	if err := errors.Join(caErr, tokenErr, namespaceErr, nameErr); err != nil {
 		return err
@@ -57,7 +57,7 @@ func call(ctx context.Context, secret string) error {
 	}
 	traffic.Client{
 		CA: ca, Token: token, Dial: network.To(net.JoinHostPort(host, port)),
-		Turn: func(ctx context.Context) error { return ctx.Err() },
+		Turn: func(ctx context.Context) error { return ctx.Err() }, // only simulated pods share a rate limit
 		Done: func(result traffic.Result) {
 			if result.Kind != "" {
 				log.Printf("%s: %s", result.Kind, result.Why)
