@@ -65,7 +65,11 @@ func (o Options) Check() error {
 	case len(o.Images) > 0 && !o.Kubelets:
 		return errors.New("only real kubelets use --image: add --kubelets")
 	}
-	for _, program := range []string{"python", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+	programs := []string{"python", "etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
+	if o.Kubelets {
+		programs = append(programs, "kubelet")
+	}
+	for _, program := range programs {
 		if _, err := os.Stat(filepath.Join(o.Tools, program)); err != nil {
 			return fmt.Errorf("%s is not in %s: run `make tools`, or name its directory with --tools", program, o.Tools)
 		}

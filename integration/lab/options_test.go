@@ -1,0 +1,26 @@
+package lab_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"rotator/integration/lab"
+)
+
+func TestEachMissingProgramIsNamedBeforeAnythingStarts(t *testing.T) {
+	programs := []string{"python", "etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet"}
+	for _, missing := range programs {
+		tools := t.TempDir()
+		for _, program := range programs {
+			if program != missing {
+				must(t, os.WriteFile(filepath.Join(tools, program), nil, 0o700))
+			}
+		}
+		err := lab.Options{Masters: 1, Kubelets: true, Tools: tools}.Check()
+		if err == nil || !strings.HasPrefix(err.Error(), missing+" is not in") {
+			t.Errorf("without %s: %v", missing, err)
+		}
+	}
+}
