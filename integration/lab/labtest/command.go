@@ -3,50 +3,14 @@ package labtest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
-	"testing"
 	"time"
 )
-
-// binaries are built once for each test process. The go command leaves one that is up to date alone.
-var binaries = map[string]func() (string, error){
-	"lab":     sync.OnceValues(func() (string, error) { return build("lab", "./integration/cmd/lab/...") }),
-	"rotator": sync.OnceValues(func() (string, error) { return build("rotator", "./cmd/rotator") }),
-}
-
-// Binary builds bin/lab or bin/rotator and returns its path. It skips the test under -short.
-func Binary(t testing.TB, name string) string {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("needs a lab, which -short leaves out")
-	}
-	path, err := binaries[name]()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func build(name, packages string) (string, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
-	if err != nil {
-		return "", fmt.Errorf("finding the module: %w", err)
-	}
-	root := filepath.Dir(strings.TrimSpace(string(module)))
-	cmd := exec.Command("go", "build", "-o", "bin/", packages)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %w\n%s", packages, err, output)
-	}
-	return filepath.Join(root, "bin", name), nil
-}
 
 // Env is the operator's environment, with the lab's programs first on PATH and no HOME.
 func (l *Lab) Env() []string {
@@ -101,7 +65,8 @@ func (l *Lab) MustRun(program string, args ...string) string {
 // Eventually fails the test with check's last error, unless check succeeds in time.
 func (l *Lab) Eventually(within time.Duration, check func() error) {
 	l.t.Helper()
-	for deadline := time.Now().Add(within); ; time.Sleep(200 * time.Millisecond) {
+	deadline := time.Now().Add(within)
+	for {
 		err := check()
 		if err == nil {
 			return
@@ -109,5 +74,6 @@ func (l *Lab) Eventually(within time.Duration, check func() error) {
 		if time.Now().After(deadline) {
 			l.t.Fatalf("after %s: %v", within, err)
 		}
+		time.Sleep(200 * time.Millisecond)
 	}
 }
