@@ -17,9 +17,12 @@ rotator kubeconfig >"$work/certificate"
 cp "$work/certificate" "$work/token"
 user=$(kubectl --kubeconfig "$work/token" config view -o 'jsonpath={.users[0].name}')
 kubectl --kubeconfig "$work/token" config unset "users.$user" >/dev/null
-kubectl --kubeconfig "$work/token" config set-credentials "$user" --token "$(kubectl create token default --duration 1h)" >/dev/null
+token=$(kubectl create token default --duration 1h)
+kubectl --kubeconfig "$work/token" config set-credentials "$user" --token "$token" >/dev/null
 for credential in certificate token; do
-	echo "$credential: accepted as $(kubectl --kubeconfig "$work/$credential" auth whoami -o 'jsonpath={.status.userInfo.username}')"
+	# On a line of its own, so that a refusal ends the demo.
+	name=$(kubectl --kubeconfig "$work/$credential" auth whoami -o 'jsonpath={.status.userInfo.username}')
+	echo "$credential: accepted as $name"
 done
 
 say "rotator rotate    (the dry run)"
@@ -38,7 +41,10 @@ for credential in certificate token; do
 		exit 1
 	fi
 	echo "$credential: $answer"
-	[[ $answer == *"logged in"* || $answer == *Unauthorized* ]]
+	if [[ $answer != *"logged in"* && $answer != *Unauthorized* ]]; then
+		echo "$credential: that is not a refusal by the server, so it proves nothing" >&2
+		exit 1
+	fi
 done
 
 say "What the cluster's own clients went through"
