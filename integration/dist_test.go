@@ -1,9 +1,7 @@
 package integration
 
 import (
-	"crypto/sha256"
 	"debug/elf"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,33 +24,17 @@ func runTool(t *testing.T, dir string, env []string, program string, args ...str
 	return string(output)
 }
 
-func fileContent(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
-
-func putFile(t *testing.T, path, content string) {
-	t.Helper()
-	if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func fileSHA256(t *testing.T, path string) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(fileContent(t, path))))
-}
-
 // releaseArchive runs `make dist` for this machine alone, because each other target compiles for minutes.
 func releaseArchive(t *testing.T) string {
 	t.Helper()
 	work := t.TempDir()
 	dist, config := filepath.Join(work, "dist"), filepath.Join(work, "goreleaser.yaml")
 	host := runtime.GOOS + "_" + runtime.GOARCH
-	hostOnly := regexp.MustCompile(`targets: \[.*\b`+host+`\b.*\]`).ReplaceAllString(fileContent(t, "../.goreleaser.yaml"), "targets: ["+host+"]")
+	shipped, targets := fileContent(t, "../.goreleaser.yaml"), regexp.MustCompile(`targets: \[.*\b`+host+`\b.*\]`)
+	if !targets.MatchString(shipped) {
+		t.Fatalf(".goreleaser.yaml has no list of targets with %s", host)
+	}
+	hostOnly := targets.ReplaceAllString(shipped, "targets: ["+host+"]")
 	putFile(t, config, hostOnly+"dist: "+dist+"\n")
 	runTool(t, "..", nil, "make", "dist", "DIST_CONFIG="+config)
 
@@ -61,11 +43,9 @@ func releaseArchive(t *testing.T) string {
 	if sum != fileSHA256(t, archive) {
 		t.Fatalf("checksums.txt does not match %s", name)
 	}
+	// tar fails if one of these is missing.
 	runTool(t, work, nil, "tar", "-xzf", archive, "rotator", "LICENSE", "docs/commands.md", "deploy/iam/rotate.json", "deploy/github/rotate.yml")
-	binary, err := elf.Open(filepath.Join(work, "rotator"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	binary := must(elf.Open(filepath.Join(work, "rotator")))(t)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the binary is not static")
@@ -78,6 +58,7 @@ func releaseArchive(t *testing.T) string {
 }
 
 // installedArchive packs what `go install` makes of a fresh clone, and removes the clone.
+// The clone is of the last commit, so it lacks edits that are not committed.
 func installedArchive(t *testing.T) string {
 	t.Helper()
 	work := t.TempDir()

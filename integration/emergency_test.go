@@ -23,8 +23,8 @@ func TestEmergencyWithTheAPIDown(t *testing.T) {
 	must(secrets.Create(t.Context(), kept, metav1.CreateOptions{}))(t)
 	l.CrashControlPlane()
 
-	expectExit(t, l, 3, "rotate --yes", "cannot reach the Kubernetes API", "--strategy emergency")
-	expectExit(t, l, 0, "rotate --yes --strategy emergency --master-interval 4s --node-interval 6s")
+	expectExit(t, l, exitRefused, "rotate --yes", "cannot reach the Kubernetes API", "--strategy emergency")
+	expectExit(t, l, exitDone, "rotate --yes --strategy emergency --master-interval 4s --node-interval 6s")
 
 	if got := must(secrets.Get(t.Context(), "kept", metav1.GetOptions{}))(t); string(got.Data["note"]) != "from before" {
 		t.Error("a Secret from before the emergency came back changed")
@@ -33,20 +33,18 @@ func TestEmergencyWithTheAPIDown(t *testing.T) {
 	expectRotated(t, before, keysetsByKops(t, l))
 	expectNoPendingChanges(t, l)
 	// The second master roll drops the old encryption key.
-	got := l.Report()
-	if want := (labreport.Replaced{Masters: 6, Nodes: 3}); got.Replaced != want {
-		t.Errorf("replaced %+v, want %+v", got.Replaced, want)
-	}
-	expectIntervals(t, got, labreport.Master, 4*time.Second)
-	expectIntervals(t, got, labreport.Node, 6*time.Second)
+	expectReplaced(t, l, labreport.Replaced{Masters: 6, Nodes: 3})
+	expectIntervals(t, l, labreport.Master, 4*time.Second)
+	expectIntervals(t, l, labreport.Node, 6*time.Second)
 	expectRecovered(t, l)
-	expectExit(t, l, 3, "rollback --yes", "emergency")
+	expectExit(t, l, exitRefused, "rollback --yes", "emergency")
 }
 
-func expectIntervals(t *testing.T, got labreport.Report, role string, least time.Duration) {
+// expectIntervals checks the time from each termination in a role to the next.
+func expectIntervals(t *testing.T, l *labtest.Lab, role string, least time.Duration) {
 	t.Helper()
 	var ends []time.Time
-	for _, instance := range got.Instances {
+	for _, instance := range l.Report().Instances {
 		if instance.Role == role && !instance.Terminated.IsZero() {
 			ends = append(ends, instance.Terminated)
 		}
@@ -59,7 +57,7 @@ func expectIntervals(t *testing.T, got labreport.Report, role string, least time
 	}
 }
 
-// expectRecovered checks that every workload runs again, and that none of its calls is refused.
+// expectRecovered checks that every Deployment runs again, and that no call is refused from then on.
 func expectRecovered(t *testing.T, l *labtest.Lab) {
 	t.Helper()
 	l.Eventually(time.Minute, func() error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"rotator/integration/lab/labtest"
 	labreport "rotator/integration/lab/report"
@@ -29,7 +30,7 @@ func previewWritesNothing(t *testing.T, l *labtest.Lab) {
 	}
 	wanted := []string{"stage", "promote", "reissue", "distrust", "verify", "samples/legacy-token", "SSH key"}
 	for name, keyset := range keysetsByKops(t, l) {
-		wanted = append(wanted, name, keyset.Primary.Id, keyset.Primary.Certificate.Certificate.NotAfter.Format("2006-01-02"))
+		wanted = append(wanted, name, keyset.Primary.Id, keyset.Primary.Certificate.Certificate.NotAfter.Format(time.DateOnly))
 	}
 	for _, instance := range l.Report().Instances {
 		wanted = append(wanted, instance.ID)
@@ -46,9 +47,10 @@ func rotateEverything(t *testing.T, l *labtest.Lab) {
 	old.expect(t, l, http.StatusOK)
 	l.Reset()
 
-	run := expectExit(t, l, 0, "rotate --yes")
+	run := expectExit(t, l, exitDone, "rotate --yes")
 
-	expectUndisturbed(t, l, labreport.Replaced{Masters: 9, Nodes: 6})
+	replaced := labreport.Replaced{Masters: 9, Nodes: 6}
+	expectUndisturbed(t, l, replaced)
 	if gap := l.Report().TokenSecretGap; gap <= 0 || gap >= 15 {
 		t.Errorf("the token Secret's gap was %.1f s, want one under 15 s", gap)
 	}
@@ -59,20 +61,22 @@ func rotateEverything(t *testing.T, l *labtest.Lab) {
 
 	status := statusOf(t, l)
 	proven := slices.DeleteFunc(status.Proof, func(check report.Check) bool { return check.Old != report.Refused || check.New != report.Accepted })
-	// Three servers for three keysets and nine tokens, six kubelets, two bundles and the JWKS.
-	if status.State != report.Finished || len(status.Replaced) != 15 || len(proven) != 3*12+6+2+1 {
+	const servers, keysets, tokens, kubelets, bundles, jwks = 3, 3, 9, 6, 2, 1
+	const checks = servers*(keysets+tokens) + kubelets + bundles + jwks
+	if status.State != report.Finished || len(status.Replaced) != replaced.Masters+replaced.Nodes || len(proven) != checks {
 		t.Errorf("the status is %s, with %d machines and %d proven checks", status.State, len(status.Replaced), len(proven))
 	}
-	verify := expectExit(t, l, 0, "verify -o markdown")
-	if err := leakIn(map[string]string{
+	verify := expectExit(t, l, exitDone, "verify -o markdown")
+	written := map[string]string{
 		"the result": run.Stdout, "the progress": run.Stderr, "the proof": verify.Stdout + verify.Stderr,
-		"the status": l.MustRun("rotator", "status", "-o", "json"), "the checkpoint": string(storeFiles(t, l)["backups/rotator/checkpoint.json"]),
-	}, append(oldMaterial, secretMaterial(t, l)...)); err != nil {
+		"the status": l.MustRun("rotator", "status", "-o", "json"), "the checkpoint": checkpoint(t, l),
+	}
+	if err := leakIn(written, append(oldMaterial, secretMaterial(t, l)...)); err != nil {
 		t.Error(err)
 	}
 
-	expectExit(t, l, 3, "rotate --yes", "has finished", "--id")
-	expectExit(t, l, 0, "rotate --yes --id "+status.RotationID, "nothing to do")
+	expectExit(t, l, exitRefused, "rotate --yes", "has finished", "--id")
+	expectExit(t, l, exitDone, "rotate --yes --id "+status.RotationID, "nothing to do")
 }
 
 func rotateServiceAccountThroughTheBalancer(t *testing.T, l *labtest.Lab) {
@@ -80,7 +84,7 @@ func rotateServiceAccountThroughTheBalancer(t *testing.T, l *labtest.Lab) {
 	l.BlockInstances()
 	l.Reset()
 
-	expectExit(t, l, 0, "rotate --yes --id tokens-only --only service-account")
+	expectExit(t, l, exitDone, "rotate --yes --id tokens-only --only service-account")
 
 	expectUndisturbed(t, l, labreport.Replaced{Masters: 9})
 	if !slices.Equal(tokenless, podUIDs(t, l, "no-token")) {
@@ -89,6 +93,6 @@ func rotateServiceAccountThroughTheBalancer(t *testing.T, l *labtest.Lab) {
 	if slices.ContainsFunc(podUIDs(t, l, "projected-token"), func(uid string) bool { return slices.Contains(holders, uid) }) {
 		t.Error("a pod with an old token was left")
 	}
-	old.expect(t, l, http.StatusUnauthorized, "service account's token")
-	old.expect(t, l, http.StatusOK, "certificate", "static token")
+	old.expect(t, l, http.StatusUnauthorized, accountToken)
+	old.expect(t, l, http.StatusOK, adminCertificate, staticToken)
 }

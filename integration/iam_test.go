@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"maps"
 	"path"
@@ -51,22 +52,28 @@ func awsActions(t *testing.T) []string {
 }
 
 func awsCalls(file *ast.File) (calls []string) {
+	// services maps the file's name for each SDK package to IAM's name for its service.
 	services := map[string]string{}
 	for _, imported := range file.Imports {
-		if folder, service := path.Split(strings.Trim(imported.Path.Value, `"`)); folder == "github.com/aws/aws-sdk-go-v2/service/" {
-			name := service
-			if imported.Name != nil {
-				name = imported.Name.Name
-			}
-			services[name] = strings.TrimSuffix(service, "v2")
+		folder, service := path.Split(strings.Trim(imported.Path.Value, `"`))
+		if folder != "github.com/aws/aws-sdk-go-v2/service/" {
+			continue
 		}
+		name := service
+		if imported.Name != nil {
+			name = imported.Name.Name
+		}
+		services[name] = strings.TrimSuffix(service, "v2")
 	}
 	for node := range ast.Preorder(file) {
-		if selector, isSelector := node.(*ast.SelectorExpr); isSelector {
-			qualifier, _ := selector.X.(*ast.Ident)
-			if operation, isInput := strings.CutSuffix(selector.Sel.Name, "Input"); isInput && qualifier != nil && services[qualifier.Name] != "" {
-				calls = append(calls, services[qualifier.Name]+":"+operation)
-			}
+		selector, isSelector := node.(*ast.SelectorExpr)
+		if !isSelector {
+			continue
+		}
+		service := services[types.ExprString(selector.X)]
+		operation, isInput := strings.CutSuffix(selector.Sel.Name, "Input")
+		if service != "" && isInput {
+			calls = append(calls, service+":"+operation)
 		}
 	}
 	return calls
@@ -80,30 +87,37 @@ func isRead(action string) bool {
 	return strings.Contains(action, ":Describe") || strings.Contains(action, ":Get") || strings.Contains(action, ":List")
 }
 
+type iamStatement struct {
+	Sid, Effect      string
+	Action, Resource []string
+	Condition        json.RawMessage
+}
+
+// staysWithinTheCluster excuses Describe calls, which IAM cannot limit to some resources.
+func (s iamStatement) staysWithinTheCluster() bool {
+	limited := !slices.Contains(s.Resource, "*") || s.Condition != nil
+	onlyDescribes := !slices.ContainsFunc(s.Action, func(action string) bool { return !strings.Contains(action, ":Describe") })
+	return limited || onlyDescribes
+}
+
 func TestIAMPoliciesAllowEveryCallAndNoOther(t *testing.T) {
 	all := awsActions(t)
 	reads := slices.DeleteFunc(slices.Clone(all), func(action string) bool { return !isRead(action) })
 	for name, needed := range map[string][]string{"read.json": reads, "rotate.json": all} {
-		var policy struct {
-			Statement []struct {
-				Sid, Effect      string
-				Action, Resource []string
-				Condition        json.RawMessage
-			}
-		}
+		var policy struct{ Statement []iamStatement }
 		if err := json.Unmarshal([]byte(fileContent(t, "../deploy/iam/"+name)), &policy); err != nil {
 			t.Fatal(err)
 		}
 		var allowed []string
 		for _, statement := range policy.Statement {
 			allowed = append(allowed, statement.Action...)
-			unbounded := slices.Contains(statement.Resource, "*") && statement.Condition == nil
-			if statement.Effect != "Allow" || unbounded && slices.ContainsFunc(statement.Action, func(action string) bool { return !strings.Contains(action, ":Describe") }) {
+			if statement.Effect != "Allow" || !statement.staysWithinTheCluster() {
 				t.Errorf("%s: %s is not an Allow that stays within the cluster", name, statement.Sid)
 			}
 		}
 		slices.Sort(allowed)
-		if allowed = slices.Compact(allowed); !slices.Equal(allowed, needed) {
+		allowed = slices.Compact(allowed)
+		if !slices.Equal(allowed, needed) {
 			t.Errorf("%s allows\n%v\nbut rotator needs\n%v", name, allowed, needed)
 		}
 	}

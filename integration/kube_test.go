@@ -1,16 +1,14 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"rotator/integration/lab"
 	"rotator/integration/lab/labtest"
@@ -50,47 +48,110 @@ addressType: IPv4
 endpoints: [{addresses: [192.0.2.1], nodeName: guarding}]
 `
 
+// bareCRD takes a name, a group, a kind and a plural.
+const bareCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+spec:
+  group: %s
+  scope: Cluster
+  names: {kind: %s, plural: %s}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`
+
+// claimedNode takes the NodeClaim's UID.
+const claimedNode = `
+apiVersion: v1
+kind: Node
+metadata: {name: claimed, ownerReferences: [{apiVersion: karpenter.sh/v1, kind: NodeClaim, name: claim, uid: %s}]}
+`
+
+const undeletableSecret = `
+apiVersion: v1
+kind: Namespace
+metadata: {name: forced}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: orphan, namespace: forced, finalizers: [example.com/kept]}
+`
+
 func TestKubernetesEdgeOnUnusualObjects(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, labtest.Options{NoWorkloads: true})
-	apply := func(manifest string) {
-		path := filepath.Join(t.TempDir(), "manifest.yaml")
-		if err := os.WriteFile(path, []byte(manifest), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		l.MustRun("kubectl", "apply", "-f", path)
-	}
 	client, ctx := kubeEdge(t, l), t.Context()
 	if err := client.HoldDrift(ctx, true); err != nil {
 		t.Errorf("without Karpenter: %v", err)
 	}
-	for kind, name := range map[string]string{"NodePool": "nodepools.karpenter.sh", "NodeClaim": "nodeclaims.karpenter.sh", "EC2NodeClass": "ec2nodeclasses.karpenter.k8s.aws"} {
-		plural, group, _ := strings.Cut(name, ".")
-		apply(`---
-{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ` + name + `}, spec: {group: ` + group + `, scope: Cluster, names: {kind: ` + kind + `, plural: ` + plural + `},
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
-	}
-	l.MustRun("kubectl", "wait", "--for=condition=Established", "crd", "--all")
-	apply(unusualObjects)
+	defineKarpenterKinds(t, l)
+	apply(t, l, unusualObjects)
 
+	holdAndReleaseDrift(t, l, client)
+	readUnusualObjects(t, client)
+	if count := must(client.Rewrite(ctx, []string{"*.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"}))(t); count != 3 {
+		t.Errorf("rewrote %d objects, want 3", count)
+	}
+	deleteANodesClaim(t, l, client)
+	rewriteASecretWithNoNamespace(t, l, client)
+	if now := must(client.Now(ctx))(t); time.Since(now).Abs() > time.Minute {
+		t.Errorf("the API server's time is %v", now)
+	}
+}
+
+func apply(t *testing.T, l *labtest.Lab, manifest string) {
+	t.Helper()
+	l.MustRun("kubectl", "apply", "-f", tempFile(t, manifest))
+}
+
+func defineKarpenterKinds(t *testing.T, l *labtest.Lab) {
+	for kind, name := range map[string]string{
+		"NodePool":     "nodepools.karpenter.sh",
+		"NodeClaim":    "nodeclaims.karpenter.sh",
+		"EC2NodeClass": "ec2nodeclasses.karpenter.k8s.aws",
+	} {
+		plural, group, _ := strings.Cut(name, ".")
+		apply(t, l, fmt.Sprintf(bareCRD, name, group, kind, plural))
+	}
+	// kubectl wait fails at once on a CRD whose conditions are still null.
+	l.Eventually(time.Minute, func() error {
+		if result := l.Run("kubectl", "wait", "--for=condition=Established", "crd", "--all"); result.ExitCode != 0 {
+			return fmt.Errorf("the CRDs are not established: %s", result.Stderr)
+		}
+		return nil
+	})
+}
+
+func holdAndReleaseDrift(t *testing.T, l *labtest.Lab, client *kube.Client) {
 	budgets := func() string {
 		return l.MustRun("kubectl", "get", "nodepool/pool", "-o", "jsonpath={.spec.disruption.budgets}")
 	}
 	original := budgets()
-	for _, hold := range []bool{true, true, false, false} {
-		err := client.HoldDrift(ctx, hold)
-		if got := budgets(); err != nil || hold && strings.Count(got, "Drifted") != 1 || !hold && got != original {
-			t.Errorf("hold %v: the budgets are %s: %v", hold, got, err)
+	// A resumed run does each of them again.
+	for range 2 {
+		err := client.HoldDrift(t.Context(), true)
+		if got := budgets(); err != nil || strings.Count(got, "Drifted") != 1 {
+			t.Errorf("after holding drift, the budgets are %s: %v", got, err)
 		}
 	}
-	if got := must(client.NodePoolUserData(ctx))(t); string(got["pool"]) != "script" {
+	for range 2 {
+		err := client.HoldDrift(t.Context(), false)
+		if got := budgets(); err != nil || got != original {
+			t.Errorf("after releasing drift, the budgets are %s, want %s: %v", got, original, err)
+		}
+	}
+}
+
+func readUnusualObjects(t *testing.T, client *kube.Client) {
+	if got := must(client.NodePoolUserData(t.Context()))(t); string(got["pool"]) != "script" {
 		t.Errorf("user data: %q", got)
 	}
-	if got := must(client.CriticalNodes(ctx))(t); !slices.Equal(got, []string{"guarding"}) {
+	if got := must(client.CriticalNodes(t.Context()))(t); !slices.Equal(got, []string{"guarding"}) {
 		t.Errorf("critical nodes: %v", got)
 	}
 	var bundles []string
-	err := client.Values(ctx, func(value kube.Value) {
+	err := client.Values(t.Context(), func(value kube.Value) {
 		if value.CABundle {
 			bundles = append(bundles, string(value.Data))
 		}
@@ -98,37 +159,43 @@ func TestKubernetesEdgeOnUnusualObjects(t *testing.T) {
 	if err != nil || !slices.Equal(bundles, []string{"bundle"}) {
 		t.Errorf("CA bundles: %v, %v", bundles, err)
 	}
-	if count := must(client.Rewrite(ctx, []string{"*.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"}))(t); count != 3 {
-		t.Errorf("rewrote %d objects, want 3", count)
-	}
+}
 
+func deleteANodesClaim(t *testing.T, l *labtest.Lab, client *kube.Client) {
 	uid := l.MustRun("kubectl", "get", "nodeclaim/claim", "-o", "jsonpath={.metadata.uid}")
-	apply("apiVersion: v1\nkind: Node\nmetadata: {name: claimed, ownerReferences: [{apiVersion: karpenter.sh/v1, kind: NodeClaim, name: claim, uid: " + uid + "}]}")
-	if err := client.DeleteNodeClaim(ctx, "claimed"); err != nil || l.MustRun("kubectl", "get", "nodeclaims", "-o", "name") != "" {
+	apply(t, l, fmt.Sprintf(claimedNode, uid))
+	err := client.DeleteNodeClaim(t.Context(), "claimed")
+	if err != nil || l.MustRun("kubectl", "get", "nodeclaims", "-o", "name") != "" {
 		t.Errorf("the NodeClaim is still there: %v", err)
-	}
-	apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: forced}\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: orphan, namespace: forced, finalizers: [example.com/kept]}")
-	l.MustRun("kubectl", "delete", "namespace/forced", "--wait=false")
-	l.Eventually(time.Minute, func() error {
-		namespace := must(l.Kube.CoreV1().Namespaces().Get(ctx, "forced", metav1.GetOptions{}))(t)
-		namespace.Spec.Finalizers = nil
-		_, err := l.Kube.CoreV1().Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})
-		return err
-	})
-	l.Eventually(time.Minute, func() error {
-		if _, err := client.Rewrite(ctx, []string{"secrets"}); err == nil || !strings.Contains(err.Error(), "forced/orphan, whose namespace is gone") {
-			return fmt.Errorf("a Secret that cannot be rewritten gave %w", err)
-		}
-		return nil
-	})
-	if now := must(client.Now(ctx))(t); time.Since(now).Abs() > time.Minute {
-		t.Errorf("the API server's time is %v", now)
 	}
 }
 
+// Removing the finalizers of a stuck namespace leaves its objects behind, and nothing can update them.
+func rewriteASecretWithNoNamespace(t *testing.T, l *labtest.Lab, client *kube.Client) {
+	apply(t, l, undeletableSecret)
+	l.MustRun("kubectl", "delete", "namespace/forced", "--wait=false")
+	namespaces := l.Kube.CoreV1().Namespaces()
+	l.Eventually(time.Minute, func() error {
+		namespace := must(namespaces.Get(t.Context(), "forced", metav1.GetOptions{}))(t)
+		namespace.Spec.Finalizers = nil
+		_, err := namespaces.Finalize(t.Context(), namespace, metav1.UpdateOptions{})
+		return err
+	})
+	l.Eventually(time.Minute, func() error {
+		_, err := client.Rewrite(t.Context(), []string{"secrets"})
+		if err == nil {
+			return errors.New("a Secret that cannot be rewritten gave no error")
+		}
+		if !strings.Contains(err.Error(), "forced/orphan, whose namespace is gone") {
+			return err
+		}
+		return nil
+	})
+}
+
+// kubeEdge is rotator's own Kubernetes client, as an administrator of the lab.
 func kubeEdge(t *testing.T, l *labtest.Lab) *kube.Client {
-	kubeconfig := must(clientcmd.LoadFromFile(l.Dir.Kubeconfig()))(t)
-	cluster := kubeconfig.Clusters[kubeconfig.Contexts[lab.ClusterName].Cluster]
+	cluster := operatorsCluster(t, l)
 	client := must(kube.NewClient(t.Context(), kube.Endpoint{Server: cluster.Server, TLSServerName: lab.APIName, ProxyURL: cluster.ProxyURL}))(t)
 	ca := must(kops.ParseKeyset("kubernetes-ca", must(l.Store.Read(t.Context(), "pki/private/kubernetes-ca/keyset.yaml"))(t)))(t)
 	client.UseIdentity(kube.Identity{Signer: ca.Keys[0], Roots: ca.Keys})

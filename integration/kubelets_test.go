@@ -5,7 +5,6 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
 	"rotator/integration/lab/state"
 )
 
@@ -27,35 +27,12 @@ func TestGracefulRotationOnRealKubelets(t *testing.T) {
 
 	for _, phase := range []string{"stage", "promote", "reissue", "distrust", "verify"} {
 		rotateWhileUsingKubelets(t, l, phase)
-		kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-		if err := os.WriteFile(kubeconfig, []byte(l.MustRun("rotator", "kubeconfig")), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		kubeconfig := tempFile(t, l.MustRun("rotator", "kubeconfig"))
 		l.Eventually(time.Minute, func() error { return useKubelet(t, l, kubeconfig, "after "+phase) })
 	}
 
-	got := l.Report()
-	t.Logf("%d requests, %d unavailable, a token Secret's gap of %.1f s", got.Requests, got.Unavailable, got.TokenSecretGap)
-	if got.AuthFailures != 0 || got.Requests == 0 || got.Replaced.Nodes != 2 || got.Replaced.Masters != 3 {
-		t.Errorf("%d auth failures in %d requests, and %+v replaced; want none, and 3 masters and 2 nodes", got.AuthFailures, got.Requests, got.Replaced)
-	}
-	// The report counts the calls of a real kubelet's pods, but not its own.
-	logs, _ := filepath.Glob(filepath.Join(l.Dir.Instance("*"), "kubelet.log"))
-	if len(logs) != 3 {
-		t.Errorf("%d kubelets left a log, want 3", len(logs))
-	}
-	for _, log := range logs {
-		text, err := os.ReadFile(log)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, line := range refusedByPeer.FindAllString(string(text), -1) {
-			// A kubelet also logs whom it refuses, and rotator tries the old certificate on purpose.
-			if !strings.Contains(line, "Unable to authenticate the request") {
-				t.Errorf("a kubelet was refused: %s", line)
-			}
-		}
-	}
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
+	expectNoKubeletRefused(t, l, 3) // the first node, and its two replacements
 
 	name, key := soleEncryptionKey(t, l)
 	secrets := l.Etcd("/registry/secrets/")
@@ -65,6 +42,23 @@ func TestGracefulRotationOnRealKubelets(t *testing.T) {
 	for path, stored := range secrets {
 		if !isEncryptedWith(t, stored, name, key) {
 			t.Errorf("%s is not under the new encryption key", path)
+		}
+	}
+}
+
+// expectNoKubeletRefused reads their logs, since the report counts the calls of a real kubelet's pods, but not its own.
+func expectNoKubeletRefused(t *testing.T, l *labtest.Lab, kubelets int) {
+	t.Helper()
+	logs := must(filepath.Glob(filepath.Join(l.Dir.Instance("*"), "kubelet.log")))(t)
+	if len(logs) != kubelets {
+		t.Errorf("%d kubelets left a log, want %d", len(logs), kubelets)
+	}
+	for _, log := range logs {
+		for _, line := range refusedByPeer.FindAllString(fileContent(t, log), -1) {
+			// A kubelet also logs whom it refuses, and rotator tries the old certificate on purpose.
+			if !strings.Contains(line, "Unable to authenticate the request") {
+				t.Errorf("a kubelet was refused: %s", line)
+			}
 		}
 	}
 }
@@ -120,9 +114,9 @@ func soleEncryptionKey(t *testing.T, l *labtest.Lab) (name string, key []byte) {
 			Providers []struct{ AESCBC struct{ Keys []namedKey } }
 		}
 	}
-	data, err := l.Store.Secret(t.Context(), state.EncryptionSecret)
-	if err == nil {
-		err = yaml.Unmarshal(data, &config)
+	data := must(l.Store.Secret(t.Context(), state.EncryptionSecret))(t)
+	if err := yaml.Unmarshal(data, &config); err != nil {
+		t.Fatal(err)
 	}
 	var keys []namedKey
 	for _, resource := range config.Resources {
@@ -130,8 +124,8 @@ func soleEncryptionKey(t *testing.T, l *labtest.Lab) (name string, key []byte) {
 			keys = append(keys, provider.AESCBC.Keys...)
 		}
 	}
-	if err != nil || len(keys) != 1 {
-		t.Fatalf("the encryption configuration has %d keys (%v), want 1", len(keys), err)
+	if len(keys) != 1 {
+		t.Fatalf("the encryption configuration has %d keys, want 1", len(keys))
 	}
 	return keys[0].Name, keys[0].Secret
 }
@@ -139,15 +133,13 @@ func soleEncryptionKey(t *testing.T, l *labtest.Lab) (name string, key []byte) {
 // isEncryptedWith decrypts the first block of a stored value, and looks for the mark of a Kubernetes object.
 func isEncryptedWith(t *testing.T, stored []byte, name string, key []byte) bool {
 	t.Helper()
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		t.Fatal(err)
-	}
+	block := must(aes.NewCipher(key))(t)
 	sealed, labelled := bytes.CutPrefix(stored, []byte("k8s:enc:aescbc:v1:"+name+":"))
 	if !labelled || len(sealed) < 2*aes.BlockSize {
 		return false
 	}
+	iv, first := sealed[:aes.BlockSize], sealed[aes.BlockSize:2*aes.BlockSize]
 	plain := make([]byte, aes.BlockSize)
-	cipher.NewCBCDecrypter(block, sealed[:aes.BlockSize]).CryptBlocks(plain, sealed[aes.BlockSize:2*aes.BlockSize])
+	cipher.NewCBCDecrypter(block, iv).CryptBlocks(plain, first)
 	return bytes.HasPrefix(plain, []byte("k8s\x00"))
 }

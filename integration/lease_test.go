@@ -20,14 +20,15 @@ func TestOnlyOneRunActs(t *testing.T) {
 	first := startRotator(t, l, slowly...)
 	first.await("stage", "of nodes-")
 	l.Eventually(time.Minute, func() error { return replacedNodes(l, 1) })
-	expectExit(t, l, 4, "rotate --yes", "another run holds the lease", "--take-over")
+	expectExit(t, l, exitLocked, "rotate --yes", "another run holds the lease", "--take-over")
 	if status := statusOf(t, l); status.State != report.Running || status.LeaseHolder == "" {
 		t.Errorf("the status is %s, held by %q", status.State, status.LeaseHolder)
 	}
 
 	interrupted := time.Now()
 	first.signal(syscall.SIGINT)
-	if code, took := first.exitCode(), time.Since(interrupted); code != 130 || took > 2*time.Second {
+	code := first.exitCode()
+	if took := time.Since(interrupted); code != exitInterrupted || took > 2*time.Second {
 		t.Errorf("after Ctrl-C it exited with %d in %v:\n%s", code, took, &first.log)
 	}
 	if status := statusOf(t, l); status.State != report.Stopped {
@@ -37,18 +38,17 @@ func TestOnlyOneRunActs(t *testing.T) {
 	frozen := startRotator(t, l, slowly...)
 	frozen.await("stage", "replace nodes")
 	frozen.signal(syscall.SIGSTOP)
-	expectExit(t, l, 0, "rotate --yes")
-	finished := storeFiles(t, l)["backups/rotator/checkpoint.json"]
+	expectExit(t, l, exitDone, "rotate --yes")
+	finished := checkpoint(t, l)
 	frozen.signal(syscall.SIGCONT)
-	if code := frozen.exitCode(); code != 1 && code != 4 {
+	// It may first notice either that its lease is too old, or that the checkpoint has changed.
+	if code := frozen.exitCode(); code != exitFailed && code != exitLocked {
 		t.Errorf("the thawed run exited with %d:\n%s", code, &frozen.log)
 	}
-	if string(finished) != string(storeFiles(t, l)["backups/rotator/checkpoint.json"]) {
+	if finished != checkpoint(t, l) {
 		t.Error("the thawed run wrote the checkpoint")
 	}
-	if got, want := l.Report().Replaced, (labreport.Replaced{Masters: 1, Nodes: 3}); got != want {
-		t.Errorf("replaced %+v, want %+v", got, want)
-	}
+	expectReplaced(t, l, labreport.Replaced{Masters: 1, Nodes: 3})
 }
 
 func replacedNodes(l *labtest.Lab, want int) error {

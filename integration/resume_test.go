@@ -14,6 +14,7 @@ import (
 type moment struct{ phase, text string }
 
 // killAt runs a command again and again, each time from an empty home, and kills it at the next moment.
+// Then it lets a last run finish.
 func killAt(t *testing.T, l *labtest.Lab, moments []moment, args ...string) {
 	t.Helper()
 	for _, at := range moments {
@@ -64,9 +65,7 @@ func TestEmergencyKilledInEveryPhase(t *testing.T) {
 		{"verify", "prove that"},
 	}, "rotate", "--yes", "--strategy", "emergency", "--master-interval", "1s", "--node-interval", "1s")
 
-	if got, want := l.Report().Replaced, (labreport.Replaced{Masters: 2, Nodes: 2}); got != want {
-		t.Errorf("replaced %+v, want %+v", got, want)
-	}
+	expectReplaced(t, l, labreport.Replaced{Masters: 2, Nodes: 2})
 	expectRotated(t, before, keysetsByKops(t, l))
 	old.expect(t, l, http.StatusUnauthorized)
 	expectRecovered(t, l)

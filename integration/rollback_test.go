@@ -24,34 +24,37 @@ func TestGatesThenRollback(t *testing.T) {
 	}
 	copyKubeconfig()
 
-	expectExit(t, l, 3, "rotate --yes", "cannot promote", "Secret default/deployer", "--abandon-copies")
-	if proof := expectExit(t, l, 3, "verify", "still works"); !strings.Contains(proof.Stdout, "accepted") {
-		t.Errorf("the proof of an unfinished rotation shows nothing accepted:\n%s", proof.Stdout)
+	expectExit(t, l, exitRefused, "rotate --yes", "cannot promote", "Secret default/deployer", "--abandon-copies")
+	proof := expectExit(t, l, exitRefused, "verify", "still works")
+	// Only an old credential is accepted in capitals.
+	if !strings.Contains(proof.Stdout, "ACCEPTED") {
+		t.Errorf("the proof of an unfinished rotation shows no old credential accepted:\n%s", proof.Stdout)
 	}
 	// This one has both CAs, and a certificate from the new.
 	copyKubeconfig()
-	expectExit(t, l, 0, "rotate --yes --until reissue")
+	expectExit(t, l, exitDone, "rotate --yes --until reissue")
 	withdrawn := takeCredentials(t, l)
 
 	if plan := l.MustRun("rotator", "rollback"); !strings.Contains(plan, "original") || statusOf(t, l).Rollback {
 		t.Errorf("the rollback's dry run is not one:\n%s", plan)
 	}
-	expectExit(t, l, 0, "rollback --yes --until promote")
-	expectExit(t, l, 3, "rotate --yes", "being rolled back")
-	expectExit(t, l, 3, "rollback --yes", "cannot distrust", "Secret default/deployer")
-	expectExit(t, l, 0, "rollback --yes --abandon-copies")
+	expectExit(t, l, exitDone, "rollback --yes --until promote")
+	expectExit(t, l, exitRefused, "rotate --yes", "being rolled back")
+	expectExit(t, l, exitRefused, "rollback --yes", "cannot distrust", "Secret default/deployer")
+	expectExit(t, l, exitDone, "rollback --yes --abandon-copies")
 
 	// Masters: stage, promote, and back through promote and distrust. Nodes: twice each way.
 	expectUndisturbed(t, l, labreport.Replaced{Masters: 12, Nodes: 8})
 	original.expect(t, l, http.StatusOK)
-	withdrawn.expect(t, l, http.StatusUnauthorized, "certificate", "service account's token")
+	withdrawn.expect(t, l, http.StatusUnauthorized, adminCertificate, accountToken)
 	for name, keyset := range keysetsByKops(t, l) {
 		if keyset.Primary.Id != before[name].Primary.Id {
 			t.Errorf("%s does not sign with its original key", name)
 		}
 	}
 	status := statusOf(t, l)
-	if overrides := status.Runs[len(status.Runs)-1].Overrides; status.State != report.RolledBack || len(overrides) != 1 {
+	overrides := status.Runs[len(status.Runs)-1].Overrides
+	if status.State != report.RolledBack || len(overrides) != 1 {
 		t.Errorf("the status is %s, with the overrides %v", status.State, overrides)
 	}
 	expectNoPendingChanges(t, l)

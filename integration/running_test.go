@@ -16,6 +16,17 @@ import (
 	"rotator/internal/report"
 )
 
+// The exit codes are a promise to scripts, so they are spelled out here and not imported.
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitRefused     = 3
+	exitLocked      = 4
+	exitPaused      = 5
+	exitInterrupted = 130
+)
+
 // background is a rotator whose progress a test follows.
 type background struct {
 	t        *testing.T
@@ -67,6 +78,7 @@ func (b *background) exitCode() int {
 func expectExit(t *testing.T, l *labtest.Lab, code int, args string, texts ...string) labtest.Result {
 	t.Helper()
 	result := l.Run("rotator", strings.Fields(args)...)
+	// A text may be wrapped over several lines.
 	said := strings.Join(strings.Fields(result.Stderr), " ")
 	for _, text := range texts {
 		if !strings.Contains(said, text) {
@@ -90,12 +102,29 @@ func statusOf(t *testing.T, l *labtest.Lab) (status report.Status) {
 // expectUndisturbed checks what a graceful rotation promises to the cluster's clients.
 func expectUndisturbed(t *testing.T, l *labtest.Lab, replaced labreport.Replaced) {
 	t.Helper()
+	expectNoRefusals(t, l, replaced)
+	if got := l.Report(); got.Unavailable != 0 {
+		t.Errorf("%d calls found the API unavailable: %+v", got.Unavailable, got.Failures)
+	}
+}
+
+func expectReplaced(t *testing.T, l *labtest.Lab, want labreport.Replaced) {
+	t.Helper()
+	if got := l.Report().Replaced; got != want {
+		t.Errorf("replaced %+v, want %+v", got, want)
+	}
+}
+
+// expectNoRefusals is expectUndisturbed for a lone master, whose replacement is an outage.
+func expectNoRefusals(t *testing.T, l *labtest.Lab, replaced labreport.Replaced) {
+	t.Helper()
 	got := l.Report()
 	t.Logf("%d requests, %d auth failures, %d unavailable, token Secret gap %.1f s, replaced %+v",
 		got.Requests, got.AuthFailures, got.Unavailable, got.TokenSecretGap, got.Replaced)
-	if got.Requests == 0 || got.AuthFailures != 0 || got.Unavailable != 0 || got.Replaced != replaced {
-		t.Errorf("want requests, none failed, and %+v replaced; failures: %+v", replaced, got.Failures)
+	if got.Requests == 0 || got.AuthFailures != 0 {
+		t.Errorf("want requests and none refused; failures: %+v", got.Failures)
 	}
+	expectReplaced(t, l, replaced)
 }
 
 func expectNoPendingChanges(t *testing.T, l *labtest.Lab) {

@@ -8,8 +8,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -26,21 +24,19 @@ func TestTerraformClusterWithAnIntermediateCA(t *testing.T) {
 		`{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}],"nodeSelector":{"node-role.kubernetes.io/control-plane":""}}}}}`)
 	rotate := "rotate --yes --only kubernetes-ca"
 
-	expectExit(t, l, 3, rotate+" --keypair kubernetes-ca="+intermediateCA(t, x509.KeyUsageCertSign), "key usage")
+	expectExit(t, l, exitRefused, rotate+" --keypair kubernetes-ca="+intermediateCA(t, x509.KeyUsageCertSign), "key usage")
 	keypair := " --keypair kubernetes-ca=" + intermediateCA(t, x509.KeyUsageCertSign|x509.KeyUsageCRLSign)
-	expectExit(t, l, 5, rotate+keypair, "terraform apply")
-	expectExit(t, l, 5, rotate, "terraform apply")
+	expectExit(t, l, exitPaused, rotate+keypair, "terraform apply")
+	expectExit(t, l, exitPaused, rotate, "terraform apply")
 	l.MustRun("terraform", "apply")
-	expectExit(t, l, 0, rotate+" --phase stage")
+	expectExit(t, l, exitDone, rotate+" --phase stage")
 	l.MustRun("rotator", "rotate", "--yes", "--apply-command", "terraform apply")
 
-	if got, want := l.Report(), (labreport.Replaced{Masters: 3, Nodes: 3}); got.AuthFailures != 0 || got.Replaced != want {
-		t.Errorf("replaced %+v, want %+v; failures: %+v", got.Replaced, want, got.Failures)
-	}
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 3})
 	if issuer := keysetsByKops(t, l)["kubernetes-ca"].Primary.Certificate.Certificate.Issuer.CommonName; issuer != "offline root" {
 		t.Errorf("the CA was issued by %q", issuer)
 	}
-	old.expect(t, l, http.StatusUnauthorized, "certificate")
+	old.expect(t, l, http.StatusUnauthorized, adminCertificate)
 }
 
 // intermediateCA writes a CA under a root whose key is thrown away, and returns "certificate,key".
@@ -52,14 +48,11 @@ func intermediateCA(t *testing.T, usage x509.KeyUsage) string {
 			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
 		}
 	}
-	root, key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	write := func(kind string, der []byte) string {
-		file := filepath.Join(t.TempDir(), "pem")
-		if err := os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return file
+	rootKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	certificate := must(x509.CreateCertificate(rand.Reader, template("cluster"), template("offline root"), key.Public(), rootKey))(t)
+	pemFile := func(kind string, der []byte) string {
+		return tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
-	return write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template("cluster"), template("offline root"), key.Public(), root))(t)) +
-		"," + write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))(t))
+	return pemFile("CERTIFICATE", certificate) + "," + pemFile("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))(t))
 }

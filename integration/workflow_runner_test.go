@@ -38,7 +38,7 @@ func readWorkflow(t *testing.T, name string) workflow {
 
 // order follows each job to the one that needs it.
 func (w workflow) order() []string {
-	order := []string{""}
+	order := []string{""} // what the first job needs
 	for range w.Jobs {
 		for name, job := range w.Jobs {
 			if job.Needs == order[len(order)-1] {
@@ -50,6 +50,13 @@ func (w workflow) order() []string {
 }
 
 var expression = regexp.MustCompile(`\$\{\{ (\S+) \}\}`)
+
+// expand gives each `${{ }}` its value. As on GitHub, one that has none is empty.
+func expand(text string, context map[string]string) string {
+	return expression.ReplaceAllStringFunc(text, func(match string) string {
+		return context[expression.FindStringSubmatch(match)[1]]
+	})
+}
 
 // jobResult is a job's log, its summary, and the exit code of its last step.
 type jobResult struct {
@@ -83,9 +90,7 @@ func (w workflow) runJob(t *testing.T, l *labtest.Lab, name string, context map[
 		}
 		command := l.Command("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step.Run)
 		for variable, value := range env {
-			command.Env = append(command.Env, variable+"="+expression.ReplaceAllStringFunc(value, func(match string) string {
-				return context[expression.FindStringSubmatch(match)[1]]
-			}))
+			command.Env = append(command.Env, variable+"="+expand(value, context))
 		}
 		command.Env = append(command.Env, strings.Fields(fileContent(t, files["GITHUB_ENV"]))...)
 		output, err := command.CombinedOutput()

@@ -3,7 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"rotator/integration/lab"
 	"rotator/integration/lab/labtest"
+	labreport "rotator/integration/lab/report"
 	"rotator/internal/report"
 )
 
@@ -20,10 +20,15 @@ func TestWorkflowAsksBeforeEachRiskyPhase(t *testing.T) {
 	rotate := readWorkflow(t, "rotate.yml")
 	var jobs []string
 	for _, name := range rotate.order() {
-		jobs = append(jobs, name+strings.TrimPrefix(rotate.Jobs[name].Environment, "rotation"))
+		jobs = append(jobs, name+" in "+rotate.Jobs[name].Environment)
 	}
-	if got, want := strings.Join(jobs, " "), "plan stage promote-approval reissue-approval distrust-approval verify"; got != want {
-		t.Errorf("the jobs are %q, want %q", got, want)
+	want := []string{
+		"plan in rotation", "stage in rotation",
+		"promote in rotation-approval", "reissue in rotation-approval", "distrust in rotation-approval",
+		"verify in rotation",
+	}
+	if !slices.Equal(jobs, want) {
+		t.Errorf("the jobs are %q, want %q", jobs, want)
 	}
 }
 
@@ -32,8 +37,7 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 	kops := labtest.Binary(t, "lab") // the stand-in, once the workflow has named it kops
 	archives := []string{releaseArchive(t), installedArchive(t)}
 	l := labtest.Start(t, labtest.Options{Masters: 1, Nodes: 1})
-	events := filepath.Join(t.TempDir(), "events")
-	putFile(t, events, "")
+	events := tempFile(t, "")
 	context := map[string]string{
 		"inputs.id": "spring", "vars.KOPS_CLUSTER_NAME": lab.ClusterName, "vars.KOPS_STATE_STORE": lab.StateStore + "/",
 		"vars.KOPS_URL": "file://" + kops, "vars.KOPS_SHA256": fileSHA256(t, kops),
@@ -52,58 +56,65 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 		return result
 	}
 
-	run(readWorkflow(t, "inspect.yml"), "inspect", 0, 0)
-	before := printedJSON[report.Inspection](t, l, 3, "inspect", "--fail-within", "20y")
-	printedJSON[report.Status](t, l, 0, "status")
-	plan := printedJSON[report.Plan](t, l, 0, "rotate", "--id", "spring")
-	if summary := run(rotate, "plan", 0, 0).summary; plan.PlanID == "" || !strings.Contains(summary, plan.PlanID) {
+	run(readWorkflow(t, "inspect.yml"), "inspect", 0, exitDone)
+	before := printedJSON[report.Inspection](t, l, exitRefused, "inspect", "--fail-within", "20y")
+	printedJSON[report.Status](t, l, exitDone, "status")
+	plan := printedJSON[report.Plan](t, l, exitDone, "rotate", "--id", "spring")
+	if summary := run(rotate, "plan", 0, exitDone).summary; plan.PlanID == "" || !strings.Contains(summary, plan.PlanID) {
 		t.Fatalf("plan %q is not in the summary:\n%s", plan.PlanID, summary)
 	}
 	context["inputs.plan-id"], context["inputs.only"] = plan.PlanID, "Service-Account"
-	run(rotate, "stage", 0, 3) // not what was reviewed
+	run(rotate, "stage", 0, exitRefused) // not what was reviewed
 	context["inputs.only"] = ""
 
 	// No master is replaced this soon, so the stage job has to resume.
-	if paused := l.Run("rotator", "rotate", "--id", "spring", "--timeout", "2s", "--yes"); paused.ExitCode != 5 {
-		t.Fatalf("--timeout ended with %d\n%s", paused.ExitCode, paused.Stderr)
-	}
+	expectExit(t, l, exitPaused, "rotate --id spring --timeout 2s --yes")
 
 	var record string
 	for turn, job := range rotate.order() {
-		run(rotate, job, turn, 0)
+		run(rotate, job, turn, exitDone)
 		replaced := l.Report().Replaced
-		record = run(rotate, job, turn+1, 0).summary
+		record = run(rotate, job, turn+1, exitDone).summary
 		if again := l.Report().Replaced; again != replaced {
 			t.Errorf("running %s again went from %+v replaced to %+v", job, replaced, again)
 		}
 	}
 
-	counts := l.Report()
-	if counts.AuthFailures != 0 || counts.Replaced.Masters != 3 || counts.Replaced.Nodes != 2 {
-		t.Errorf("%d auth failures, and %+v replaced", counts.AuthFailures, counts.Replaced)
-	}
-	for _, instance := range counts.Instances {
-		if !instance.Terminated.IsZero() && !strings.Contains(record, instance.ID) {
-			t.Errorf("the audit record lacks %s", instance.ID)
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
+	checkAuditRecord(t, l, record)
+	checkHookEvents(t, fileContent(t, events))
+	printedJSON[report.Status](t, l, exitDone, "status")
+	printedJSON[report.Proof](t, l, exitDone, "verify")
+	checkInspections(t, before, printedJSON[report.Inspection](t, l, exitDone, "inspect", "--max-age", "1d"))
+	checkKubeconfig(t, l)
+}
+
+func checkAuditRecord(t *testing.T, l *labtest.Lab, record string) {
+	t.Helper()
+	wanted := []string{"finished", "```mermaid", "GitHub Actions job distrust", "### Proof"}
+	for _, instance := range l.Report().Instances {
+		if !instance.Terminated.IsZero() {
+			wanted = append(wanted, instance.ID)
 		}
 	}
-	for _, want := range []string{"finished", "```mermaid", "GitHub Actions job distrust", "### Proof"} {
-		if !strings.Contains(record, want) {
-			t.Errorf("no %q in the audit record:\n%s", want, record)
+	for _, text := range wanted {
+		if !strings.Contains(record, text) {
+			t.Errorf("no %q in the audit record:\n%s", text, record)
 		}
 	}
-	heard := slices.Compact(strings.Split(strings.TrimSpace(fileContent(t, events)), "\n"))
-	if want := []string{
+}
+
+// checkHookEvents allows an event to be repeated.
+func checkHookEvents(t *testing.T, events string) {
+	t.Helper()
+	heard := slices.Compact(strings.Split(strings.TrimSpace(events), "\n"))
+	want := []string{
 		"phase-finished stage", "phase-finished promote", "tokens-reissued reissue samples/legacy-token",
 		"phase-finished reissue", "phase-finished distrust", "phase-finished verify",
-	}; !slices.Equal(heard, want) {
+	}
+	if !slices.Equal(heard, want) {
 		t.Errorf("the hook heard %q, want %q", heard, want)
 	}
-
-	printedJSON[report.Status](t, l, 0, "status")
-	printedJSON[report.Proof](t, l, 0, "verify")
-	checkInspections(t, before, printedJSON[report.Inspection](t, l, 0, "inspect", "--max-age", "1d"))
-	checkKubeconfig(t, l)
 }
 
 func checkInspections(t *testing.T, before, after report.Inspection) {
@@ -117,7 +128,7 @@ func checkInspections(t *testing.T, before, after report.Inspection) {
 		}
 		return ids
 	}
-	if old := keys(before, "signing"); len(old) < 8 || !maps.Equal(old, keys(after, "distrusted")) {
+	if old := keys(before, "signing"); len(old) < labKeysets || !maps.Equal(old, keys(after, "distrusted")) {
 		t.Errorf("%v signed before, and %v are distrusted after", old, keys(after, "distrusted"))
 	}
 	if got := slices.Sorted(maps.Keys(keys(after, "in-use"))); !slices.Equal(got, []string{"encryption-key", "leaf-certs", "tokens"}) {
@@ -132,9 +143,9 @@ func checkInspections(t *testing.T, before, after report.Inspection) {
 
 func checkKubeconfig(t *testing.T, l *labtest.Lab) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	putFile(t, path, l.MustRun("rotator", "kubeconfig"))
-	if nodes := l.MustRun("kubectl", "--kubeconfig", path, "get", "nodes"); len(regexp.MustCompile(`\sReady\s`).FindAllString(nodes, -1)) != 2 {
+	kubeconfig := tempFile(t, l.MustRun("rotator", "kubeconfig"))
+	nodes := l.MustRun("kubectl", "--kubeconfig", kubeconfig, "get", "nodes")
+	if ready := regexp.MustCompile(`\sReady\s`).FindAllString(nodes, -1); len(ready) != 2 {
 		t.Errorf("the new kubeconfig shows\n%s", nodes)
 	}
 	if l.Run("kubectl", "get", "nodes").ExitCode == 0 {

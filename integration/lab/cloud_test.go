@@ -62,6 +62,9 @@ func editFile(t *testing.T, l *labtest.Lab, name, old, replacement string) {
 	t.Helper()
 	data, err := l.Store.Read(t.Context(), name)
 	must(t, err)
+	if !bytes.Contains(data, []byte(old)) {
+		t.Fatalf("%s lacks %q", name, old)
+	}
 	must(t, l.Store.Write(t.Context(), name, bytes.Replace(data, []byte(old), []byte(replacement), 1)))
 }
 

@@ -21,9 +21,11 @@ import (
 	"rotator/integration/lab/state"
 )
 
+// unreachable stands for the status of a call that got no answer.
 const unreachable = 0
 
 // prober calls addresses through the operator's proxy, as an administrator signed by some authority.
+// It waits for each to give the wanted status.
 func prober(t *testing.T, l *labtest.Lab, bundle []byte, authority certs.Pair) func(address, tlsName string, want int) {
 	config, err := clientcmd.LoadFromFile(l.Dir.Kubeconfig())
 	must(t, err)
@@ -35,14 +37,16 @@ func prober(t *testing.T, l *labtest.Lab, bundle []byte, authority certs.Pair) f
 		t.Helper()
 		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: admin.ClientTLS(bundle, tlsName), DisableKeepAlives: true}}
 		l.Eventually(patience, func() error {
-			got := unreachable
 			response, err := client.Get(address + "/healthz")
-			if err == nil {
-				response.Body.Close()
-				got = response.StatusCode
+			if err != nil && want == unreachable {
+				return nil
 			}
-			if got != want {
-				return fmt.Errorf("%s answered %d, want %d (%w)", address, got, want, err)
+			if err != nil {
+				return err
+			}
+			response.Body.Close()
+			if response.StatusCode != want {
+				return fmt.Errorf("%s answered %d, want %d", address, response.StatusCode, want)
 			}
 			return nil
 		})

@@ -105,10 +105,12 @@ func stage(t *testing.T, l *labtest.Lab, name string) {
 	})
 }
 
+// promote and distrustOld take a keyset with its first key and one staged key.
 func promote(k *state.Keyset) { k.Spec.PrimaryID = k.Spec.Keys[1].ID }
 
 func distrustOld(k *state.Keyset) { k.Spec.Keys[0].DistrustTimestamp = new(time.Now()) }
 
+// update runs `kops update cluster`, and returns what it printed.
 func update(l *labtest.Lab, args ...string) string {
 	return l.MustRun("kops", append([]string{"update", "cluster", "--create-kube-config=false"}, args...)...)
 }

@@ -33,7 +33,9 @@ func TestRotatingInTheWrongOrderIsSeen(t *testing.T) {
 	awaitFailure(l, report.SecretGap, "pod samples/token-secret-", "401")
 	l.MustRun("kubectl", "-n", "samples", "delete", "pod", "-l", "app=token-secret")
 	l.Eventually(patience, func() error {
-		if first, second := l.Report().TokenSecretGap, l.Report().TokenSecretGap; first == 0 || first != second {
+		// A gap that is still open grows from one report to the next.
+		first, second := l.Report().TokenSecretGap, l.Report().TokenSecretGap
+		if first == 0 || first != second {
 			return fmt.Errorf("the gap has not closed: %v s, then %v s", first, second)
 		}
 		return nil
@@ -46,6 +48,7 @@ func TestRotatingInTheWrongOrderIsSeen(t *testing.T) {
 	editKeyset(t, l, state.ServiceAccount, distrustOld)
 	rollMaster()
 	awaitFailure(l, report.AuthFailure, "pod samples/stateful-0", "401")
+	wantAuthFailuresCounted(t, l)
 
 	t.Log("promoting a CA before nodes and pods trust it breaks their connections")
 	editKeyset(t, l, state.KubernetesCA, promote)
@@ -53,6 +56,11 @@ func TestRotatingInTheWrongOrderIsSeen(t *testing.T) {
 	l.Reset()
 	awaitFailure(l, report.AuthFailure, "pod samples/stateful-0", "unknown authority")
 	awaitFailure(l, report.AuthFailure, "kubelet "+newest(l, report.Node).ID, "unknown authority")
+	wantAuthFailuresCounted(t, l)
+}
+
+func wantAuthFailuresCounted(t *testing.T, l *labtest.Lab) {
+	t.Helper()
 	if l.Report().AuthFailures == 0 {
 		t.Error("the failures are listed but not counted")
 	}

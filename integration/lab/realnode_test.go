@@ -29,6 +29,7 @@ func TestRealKubelets(t *testing.T) {
 		}
 		return nil
 	})
+	awaitTraffic(l)
 	if got := l.Report(); got.AuthFailures != 0 {
 		t.Errorf("failures in a healthy cluster: %+v", got.Failures)
 	}
