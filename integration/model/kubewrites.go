@@ -11,8 +11,17 @@ import (
 
 func (c client) MarkNode(ctx context.Context, name string, mark kube.NodeMark) error {
 	return c.change(ctx, "MarkNode", name+" "+strconv.Itoa(int(mark)), func(w *world) {
-		if m := w.machineNamed(name); m.node.Name != "" {
+		if m := w.machineNamed(name); m.node.Name != "" && m.node.Mark != kube.Retiring {
 			m.node.Mark = mark
+			w.nodeChanged(m)
+		}
+	})
+}
+
+func (c client) ReinstateNode(ctx context.Context, name string) error {
+	return c.change(ctx, "ReinstateNode", name, func(w *world) {
+		if m := w.machineNamed(name); m.node.Mark == kube.Retiring {
+			m.node.Mark = kube.Avoided
 			w.nodeChanged(m)
 		}
 	})

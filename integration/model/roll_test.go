@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,20 +154,46 @@ func TestPodsMoveOnce(t *testing.T) {
 }
 
 func TestHeldNodeDoesNotHoldUpOthers(t *testing.T) {
-	for _, fromTheStart := range []bool{true, false} {
-		s := fleet(groupShape{name: "nodes", size: 10})
-		s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(statefulSet, "shop", "ledger"), replicas: 1, minAvailable: one(fromTheStart)})
-		simulate(t, s, only("leaf-certs"), func(c *cluster) {
-			ledger := c.workloadNamed("ledger")
-			c.onWrite("ec2 Detach", 1, func() { ledger.minAvailable = 1 })
-			c.wantStop(c.rotate(), exit.Failed, "shop/ledger-0", "budget")
-			c.with(func() {
-				if old := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.launchedAt.Before(c.goal.before.at) }); len(old) != 1 {
-					t.Errorf("%d old nodes are left", len(old))
-				}
-				ledger.minAvailable = 0
+	const nodes = 10
+	for name, test := range map[string]struct {
+		surge, unavailable int
+		balanced           bool
+		closedAtStart      bool // or else it closes once its node has been chosen
+	}{
+		"from the start":          {surge: 2, closedAtStart: true},
+		"in mid-roll":             {surge: 2},
+		"in the only slot":        {surge: 1},
+		"behind a load balancer":  {surge: 1, balanced: true},
+		"while replaced in place": {unavailable: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := fleet(groupShape{name: "nodes", size: nodes, balanced: test.balanced})
+			s.targetHealth = 20 * time.Second
+			s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(statefulSet, "shop", "ledger"), replicas: 1, minAvailable: one(test.closedAtStart)})
+			simulate(t, s, oneRoll(fmt.Sprint(test.surge), fmt.Sprint(test.unavailable)), func(c *cluster) {
+				ledger, all := c.workloadNamed("ledger"), c.meter("nodes")
+				home := c.machines[c.pods[ledger.pods[0]].machine]
+				loosened := false
+				c.watch(func(call) {
+					if !loosened && (home.detached() || home.node.Mark == kube.Retiring) {
+						ledger.minAvailable = 1
+					}
+				})
+				c.wantStop(c.rotate(), exit.Failed, "shop/ledger-0", "budget")
+				c.with(func() {
+					if old := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.launchedAt.Before(c.goal.before.at) }); len(old) != 1 {
+						t.Errorf("%d old nodes are left", len(old))
+					}
+					if setAside := slices.ContainsFunc(c.history, func(e entry) bool { return e.verb == "ReinstateNode" }); !setAside && !test.closedAtStart {
+						t.Error("the held node came last by chance, so the test did not happen")
+					}
+					if all.mostDetached > test.surge || all.fewestReady < nodes-test.unavailable || test.balanced && all.fewestTargets < nodes-nodes/4 {
+						t.Errorf("it came to %+v", *all)
+					}
+					ledger.minAvailable, loosened = 0, true
+				})
+				c.finish()
 			})
-			c.finish()
 		})
 	}
 }

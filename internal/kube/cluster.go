@@ -62,7 +62,10 @@ type Reader interface {
 
 // Writer changes the cluster.
 type Writer interface {
+	// MarkNode leaves a Retiring Node as it is.
 	MarkNode(ctx context.Context, name string, mark NodeMark) error
+	// ReinstateNode takes a Retiring Node back to Avoided. A cordon of the operator's stays.
+	ReinstateNode(ctx context.Context, name string) error
 	DeleteNode(ctx context.Context, name string) error
 	// Evict removes this very pod, by its UID. It may return ErrBudget.
 	Evict(ctx context.Context, pod Pod) error

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,8 +13,14 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// markAnnotation tells rotator's own taints and cordons from the operator's.
-const markAnnotation = "rotator/node"
+const (
+	// markAnnotation tells rotator's own taints and cordons from the operator's.
+	markAnnotation = "rotator/node"
+	// addedAnnotation lists what retiring a Node added that it did not have already.
+	addedAnnotation = "rotator/added"
+	addedCordon     = "cordon"
+	addedLabel      = "label"
+)
 
 var (
 	markNames = map[NodeMark]string{Avoided: "avoided", Retiring: "retiring", Fenced: "fenced"}
@@ -31,15 +38,43 @@ func markOf(node *corev1.Node) NodeMark {
 	return Unmarked
 }
 
-// MarkNode implements Writer. A Node that is retiring stays so.
+// MarkNode implements Writer.
 func (c *Client) MarkNode(ctx context.Context, name string, mark NodeMark) error {
+	return c.editNode(ctx, name, func(node *corev1.Node) bool {
+		if markOf(node) == Retiring {
+			return false
+		}
+		applyMark(node, mark)
+		return true
+	})
+}
+
+// ReinstateNode implements Writer.
+func (c *Client) ReinstateNode(ctx context.Context, name string) error {
+	return c.editNode(ctx, name, func(node *corev1.Node) bool {
+		if markOf(node) != Retiring {
+			return false
+		}
+		added := strings.Fields(node.Annotations[addedAnnotation])
+		if slices.Contains(added, addedCordon) {
+			node.Spec.Unschedulable = false
+		}
+		if slices.Contains(added, addedLabel) {
+			delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+		}
+		delete(node.Annotations, addedAnnotation)
+		applyMark(node, Avoided)
+		return true
+	})
+}
+
+func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.Node) (changed bool)) error {
 	nodes := c.typed.CoreV1().Nodes()
 	return ignoreGone(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
-		if err != nil || markOf(node) == Retiring {
+		if err != nil || !edit(node) {
 			return err
 		}
-		applyMark(node, mark)
 		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
 		return err
 	}))
@@ -58,9 +93,21 @@ func applyMark(node *corev1.Node, mark NodeMark) {
 	case Fenced:
 		node.Spec.Taints = append(node.Spec.Taints, fenceTaint)
 	case Retiring:
-		node.Spec.Unschedulable = true
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
+		retire(node)
 	}
+}
+
+func retire(node *corev1.Node) {
+	var added []string
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		added = append(added, addedCordon)
+	}
+	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
+		added = append(added, addedLabel)
+	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, addedAnnotation, strings.Join(added, " "))
 }
 
 // DeleteNode implements Writer.

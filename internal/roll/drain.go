@@ -1,136 +1,145 @@
 package roll
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"rotator/internal/kube"
+	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
-const (
-	firstEvictionRetry   = 500 * time.Millisecond
-	slowestEvictionRetry = 5 * time.Second
-	drainHint            = "loosen that PodDisruptionBudget or move the pod (--force-pods gives up pods with no controller)"
-)
+const drainHint = "loosen that PodDisruptionBudget or move the pod (--force-pods gives up pods with no controller)"
 
 // drain takes one machine out of service: cordon, deregister, evict.
 type drain struct {
 	machine Machine
-	// registeredIn is the balancers that still list it, as the caller last saw them.
-	registeredIn map[string]cloud.TargetState
 
-	marked       bool
-	deregistered map[string]bool
-	evicted      map[string]bool
-	first        map[string]bool // the pods that it had when evictions began
-	retryAt      time.Time
-	retryAfter   time.Duration
+	cordoned     bool
+	deregistered map[string]bool // by balancer
+	first        map[string]bool // the pods that it had when evictions began, by UID
+	evictions    map[string]*eviction
+	refusedSince time.Time // a budget has refused, and no pod has gone, since then
+	setAside     bool      // it is on its way back into service
 
-	waitingFor string // "" once it is empty
-	advanced   bool
+	// The rest is what the last look found.
+	inBalancer bool
+	due        []*eviction
+	empty      bool
+	waitingFor string
 }
 
 func newDrain(machine Machine) *drain {
-	return &drain{machine: machine, deregistered: map[string]bool{}, evicted: map[string]bool{}, waitingFor: "the drain of " + machine.ID}
+	return &drain{machine: machine, deregistered: map[string]bool{}, evictions: map[string]*eviction{}, waitingFor: "the drain of " + machine.ID}
 }
 
-// readBalancers is apart from advance, which may run for many drains at once.
-func (r *Roller) readBalancers(ctx context.Context, d *drain) error {
-	d.registeredIn = map[string]cloud.TargetState{}
+// advance does what can be done for these drains now, the earliest first, without waiting.
+// One machine's failure does not keep the others back.
+func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bool) error {
+	for _, d := range drains {
+		d.empty, d.due = false, nil
+	}
+	uncordoned := slices.DeleteFunc(slices.Clone(drains), r.takesNoPods)
+	failure := wait.Each(ctx, uncordoned, func(d *drain) error { return r.cordon(ctx, d) })
+	var evicting []*drain
+	for _, d := range drains {
+		if d.setAside || !r.takesNoPods(d) {
+			continue
+		}
+		if leaveBalancers {
+			failure = cmp.Or(failure, r.leaveBalancers(ctx, d))
+		}
+		if !d.inBalancer {
+			evicting = append(evicting, d)
+		}
+	}
+	return cmp.Or(
+		wait.Each(ctx, evicting, func(d *drain) error { return r.findPods(ctx, d) }),
+		r.evict(ctx, evicting),
+		failure,
+	)
+}
+
+func (r *Roller) takesNoPods(d *drain) bool {
+	_, joined := r.Kube.NodeOf(d.machine.ID)
+	return d.cordoned || !joined
+}
+
+func (r *Roller) cordon(ctx context.Context, d *drain) error {
+	node, joined := r.Kube.NodeOf(d.machine.ID)
+	if !joined {
+		return nil
+	}
+	err := r.Kube.MarkNode(ctx, node.Name, kube.Retiring)
+	d.cordoned = err == nil
+	return err
+}
+
+func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
+	d.inBalancer = true
+	registered := false
 	for _, balancer := range r.balancersOf(d.machine) {
 		targets, err := r.targetsOf(ctx, balancer)
 		if err != nil {
 			return err
 		}
-		if state, registered := targets[d.machine.ID]; registered {
-			d.registeredIn[balancer] = state
+		state, listed := targets[d.machine.ID]
+		registered = registered || listed
+		if !listed || state == cloud.Draining || d.deregistered[balancer] {
+			continue
 		}
+		if err := r.Cloud.Deregister(ctx, balancer, d.machine.ID); err != nil {
+			return err
+		}
+		d.deregistered[balancer] = true
+		r.balancers[balancer] = targetReading{targets, time.Now(), quickestTargetRead}
 	}
+	if registered {
+		d.waitingFor = d.machine.ID + " to leave its load balancers"
+	}
+	d.inBalancer = registered
 	return nil
 }
 
-// advance does what can be done now, without waiting.
-func (r *Roller) advance(ctx context.Context, d *drain) error {
-	d.advanced = false
-	if d.waitingFor == "" {
-		d.waitingFor = "the drain of " + d.machine.ID
-	}
+// findPods notes whether the machine is empty, and otherwise which evictions are due.
+func (r *Roller) findPods(ctx context.Context, d *drain) error {
 	node, joined := r.Kube.NodeOf(d.machine.ID)
-	if joined && !d.marked && node.Mark != kube.Retiring {
-		if err := r.Kube.MarkNode(ctx, node.Name, kube.Retiring); err != nil {
-			return err
-		}
-		d.marked = true
-	}
-	for balancer, state := range d.registeredIn {
-		if state != cloud.Draining && !d.deregistered[balancer] {
-			if err := r.Cloud.Deregister(ctx, balancer, d.machine.ID); err != nil {
-				return err
-			}
-			d.deregistered[balancer] = true
-		}
-	}
-	if len(d.registeredIn) > 0 {
-		d.waitingFor = d.machine.ID + " to leave its load balancers"
+	if !joined || !d.cordoned { // it may have joined this very moment
+		d.empty = !joined
 		return nil
 	}
-	if !joined {
-		d.waitingFor = ""
-		return nil
-	}
-	pods := d.toEvict(node, r.Kube.PodsOn(node.Name))
+	pods := d.mustLeave(node, r.Kube.PodsOn(node.Name))
 	if len(pods) == 0 {
 		// The cache may lack a pod that was bound just before the cordon.
 		live, err := r.Kube.LivePodsOn(ctx, node.Name)
 		if err != nil {
 			return err
 		}
-		pods = d.toEvict(node, live)
+		pods = d.mustLeave(node, live)
 	}
-	return r.evict(ctx, d, pods)
-}
-
-func (r *Roller) evict(ctx context.Context, d *drain, pods []kube.Pod) error {
 	if len(pods) == 0 {
-		d.waitingFor = ""
-		return nil
-	}
-	if time.Now().Before(d.retryAt) {
+		d.empty = true
 		return nil
 	}
 	d.waitingFor = fmt.Sprintf("%s to leave %s", pods[0], d.machine.ID)
-	refused := false
 	for _, pod := range pods {
-		if pod.Terminating || d.evicted[pod.UID] {
-			continue
-		}
-		if pod.Workload.Kind == kube.Bare && !r.Pace.ForcePods {
+		switch {
+		case pod.Terminating:
+		case pod.Workload.Kind == kube.Bare && !r.Pace.ForcePods:
 			d.waitingFor = fmt.Sprintf("%s, which has no controller, to leave %s", pod, d.machine.ID)
-			continue
-		}
-		switch err := r.Kube.Evict(ctx, pod); {
-		case errors.Is(err, kube.ErrBudget):
-			d.waitingFor, refused = fmt.Sprintf("%s to leave %s: %v", pod, d.machine.ID, err), true
-		case err != nil:
-			return fmt.Errorf("evicting %s: %w", pod, err)
 		default:
-			d.evicted[pod.UID], d.advanced = true, true
+			d.schedule(pod)
 		}
-	}
-	if refused {
-		d.retryAfter = min(max(firstEvictionRetry, d.retryAfter*3/2), slowestEvictionRetry)
-		d.retryAt = time.Now().Add(d.retryAfter)
 	}
 	return nil
 }
 
-// toEvict leaves out what goes with the machine, what a dead kubelet would never
+// mustLeave leaves out what goes with the machine, what a dead kubelet would never
 // stop, and what came back past the cordon and would do so for ever.
-func (d *drain) toEvict(node kube.Node, pods []kube.Pod) []kube.Pod {
+func (d *drain) mustLeave(node kube.Node, pods []kube.Pod) []kube.Pod {
 	if d.first == nil {
 		d.first = map[string]bool{}
 		for _, pod := range pods {
@@ -138,7 +147,9 @@ func (d *drain) toEvict(node kube.Node, pods []kube.Pod) []kube.Pod {
 		}
 	}
 	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-		return GoesWithMachine(pod) || !node.Ready && (pod.Terminating || !pod.Ready) || pod.IgnoresCordon && !d.first[pod.UID]
+		stranded := !node.Ready && (pod.Terminating || !pod.Ready)
+		cameBack := pod.IgnoresCordon && !d.first[pod.UID]
+		return GoesWithMachine(pod) || stranded || cameBack
 	})
 }
 

@@ -17,7 +17,8 @@ func (r *Roller) TerminateMasters(ctx context.Context) error {
 	total := 0
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		due := r.machines(func(machine Machine) bool { return machine.Role.IsMaster() && r.mustGo(machine) })
-		if total = max(total, len(due)); total > 0 {
+		total = max(total, len(due))
+		if total > 0 {
 			r.Progress.Count("masters", total-len(due), total)
 		}
 		if len(due) > 0 {
@@ -64,10 +65,11 @@ func (r *Roller) TerminateNodes(ctx context.Context) error {
 			return wait.State{}, err
 		}
 		due := r.staleNodes()
-		if warm := slices.DeleteFunc(slices.Clone(due), func(machine Machine) bool { return machine.State != cloud.Warm }); len(warm) > 0 {
-			return lookAgain, r.guardAndTerminate(ctx, warm)
+		if waiting := warm(due); len(waiting) > 0 {
+			return lookAgain, r.guardAndTerminate(ctx, waiting)
 		}
-		if total = max(total, len(due)); total > 0 {
+		total = max(total, len(due))
+		if total > 0 {
 			r.Progress.Count("nodes", total-len(due), total)
 		}
 		if len(due) == 0 {
@@ -120,7 +122,8 @@ func (r *Roller) awaitJoining() wait.State {
 		case machine.State == cloud.Terminating && joined:
 			reasons = append(reasons, machine.ID+" to shut down")
 		case machine.State == cloud.Running && machine.Group != "":
-			if running++; !joined {
+			running++
+			if !joined {
 				reasons = append(reasons, machine.ID+" to join")
 			}
 		}

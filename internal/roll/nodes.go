@@ -22,10 +22,12 @@ const brokenAfter = 2 * time.Minute
 // works out from the fleet alone what may start, so a resume needs no record.
 type nodeRoll struct {
 	*Roller
-	drains       map[string]*drain
-	held         map[string]bool // by Node name
-	marks        map[string]kube.NodeMark
-	unreadySince map[string]time.Time
+	drains       []*drain                 // the earliest first
+	draining     map[string]bool          // by instance
+	marks        map[string]kube.NodeMark // as last sent, by Node name
+	held         map[string]bool          // by Node name
+	heldReadAt   time.Time
+	unreadySince map[string]time.Time // by instance
 	shortSince   map[string]time.Time // by group
 	launchFailed map[string]string    // by group
 	mostHealthy  map[string]int       // by balancer
@@ -41,7 +43,7 @@ type budget struct{ surge, unavailable int }
 // Nodes replaces stale nodes: a canary first, then as many at once as the budget allows.
 func (r *Roller) Nodes(ctx context.Context) error {
 	n := &nodeRoll{
-		Roller: r, drains: map[string]*drain{}, marks: map[string]kube.NodeMark{}, mostHealthy: map[string]int{},
+		Roller: r, draining: map[string]bool{}, marks: map[string]kube.NodeMark{}, mostHealthy: map[string]int{},
 		unreadySince: map[string]time.Time{}, shortSince: map[string]time.Time{}, launchFailed: map[string]string{},
 	}
 	return r.until(ctx, n.look)
@@ -55,35 +57,49 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 		return !machine.Role.IsMaster() && machine.Group != "" && n.mustGo(machine)
 	})
 	// A group would answer a detach by starting one of these.
-	if warm := slices.DeleteFunc(slices.Clone(due), func(machine Machine) bool { return machine.State != cloud.Warm }); len(warm) > 0 {
-		return lookAgain, n.guardAndTerminate(ctx, warm)
+	if waiting := warm(due); len(waiting) > 0 {
+		return lookAgain, n.guardAndTerminate(ctx, waiting)
 	}
-	if err := n.steerPods(ctx); err != nil {
-		return wait.State{}, err
-	}
-	if n.total = max(n.total, len(due)); n.total == 0 {
-		return wait.State{}, nil
+	n.total = max(n.total, len(due))
+	if n.total == 0 {
+		return wait.State{}, n.steerPods(ctx)
 	}
 	n.Progress.Count("nodes", n.total-len(due), n.total)
+	n.keepDrainsOf(due)
 	if err := n.findHeld(ctx); err != nil {
 		return wait.State{}, err
 	}
-	still := map[string]bool{}
-	for _, machine := range due {
-		still[machine.ID] = true
-	}
-	maps.DeleteFunc(n.drains, func(id string, _ *drain) bool { return !still[id] })
 
 	pools := n.tally()
 	n.findStarved(ctx, pools)
+	spare, err := n.spareTargets(ctx, pools)
+	if err != nil {
+		return wait.State{}, err
+	}
 	allowed := n.budget(pools)
-	n.startDrains(pools, allowed.unavailable)
+	n.startDrains(pools, allowed.unavailable, spare)
 	// A group that refuses a detach must not leave other nodes half drained.
-	surgeErr := n.surge(ctx, pools, allowed.surge)
-	if terminated, err := n.advanceDrains(ctx); terminated || err != nil || surgeErr != nil {
-		return lookAgain, cmp.Or(surgeErr, err)
+	surgeErr := n.surge(ctx, pools, allowed.surge, spare)
+	if err := n.steerPods(ctx); err != nil {
+		return wait.State{}, err
+	}
+	terminated, drainErr := n.advanceDrains(ctx)
+	if err := cmp.Or(surgeErr, drainErr, n.setAsideHeld(ctx, pools)); err != nil || terminated {
+		return lookAgain, err
 	}
 	return n.waitingFor(pools)
+}
+
+// keepDrainsOf forgets the drains of machines that are gone.
+func (n *nodeRoll) keepDrainsOf(due []Machine) {
+	still := make(map[string]bool, len(n.drains))
+	for _, machine := range due {
+		if n.draining[machine.ID] {
+			still[machine.ID] = true
+		}
+	}
+	n.draining = still
+	n.drains = slices.DeleteFunc(n.drains, func(d *drain) bool { return !still[d.machine.ID] })
 }
 
 // steerPods makes evicted pods prefer new nodes, and undoes that where a rollback spared a node.
@@ -91,7 +107,7 @@ func (n *nodeRoll) steerPods(ctx context.Context) error {
 	wanted := map[string]kube.NodeMark{}
 	for _, machine := range n.fleet.Machines {
 		node, joined := n.Kube.NodeOf(machine.ID)
-		if !joined || machine.Role.IsMaster() || machine.State != cloud.Running || node.Mark == kube.Retiring || n.drains[machine.ID] != nil {
+		if !joined || machine.Role.IsMaster() || machine.State != cloud.Running || node.Mark == kube.Retiring || n.draining[machine.ID] {
 			continue
 		}
 		mark := kube.Unmarked
@@ -109,22 +125,7 @@ func (n *nodeRoll) steerPods(ctx context.Context) error {
 	return err
 }
 
-// findHeld lets nodes that a budget holds go last, so that they take no slot from the others.
-func (n *nodeRoll) findHeld(ctx context.Context) error {
-	if n.held != nil {
-		return nil
-	}
-	names, err := n.Kube.HeldNodes(ctx)
-	if err != nil {
-		return err
-	}
-	n.held = map[string]bool{}
-	for _, name := range names {
-		n.held[name] = true
-	}
-	return nil
-}
-
+// budget allows one node until a canary has shown that the present template boots.
 func (n *nodeRoll) budget(pools []*pool) budget {
 	size, proven, starved := 0, false, false
 	for _, p := range pools {
@@ -143,30 +144,31 @@ func (n *nodeRoll) budget(pools []*pool) budget {
 }
 
 // startDrains takes out each node that its group can spare, a group at a time in turn.
-func (n *nodeRoll) startDrains(pools []*pool, unavailable int) {
-	missing := 0
-	for _, p := range pools {
-		missing += p.shortfall(0)
+func (n *nodeRoll) startDrains(pools []*pool, unavailable int, spare spareTargets) {
+	if _, pausing := n.pause(false); pausing {
+		return
 	}
-	_, pausing := n.pause(false)
-	for started := true; started && !pausing; {
+	for _, p := range pools {
+		unavailable -= p.shortfall(0)
+	}
+	for started := true; started; {
 		started = false
 		for _, p := range pools {
-			if len(p.due) == 0 || p.ByHand() || n.Pace.NodeInterval > 0 && len(n.drains) > 0 {
+			oneIsEnough := n.Pace.NodeInterval > 0 && len(n.drains) > 0
+			if len(p.due) == 0 || p.ByHand() || oneIsEnough {
 				continue
 			}
-			next, cost := p.due[0], 0
+			next := p.due[0]
+			if !p.canSpare(next, unavailable, spare) && !n.servesNothing(next) {
+				continue
+			}
 			if next.ready {
-				cost = 1
+				unavailable -= p.shortfall(1) - p.shortfall(0)
+				p.ready--
 			}
-			after := p.shortfall(cost)
-			affordable := after == 0 || after <= p.maxUnavailable() && missing-p.shortfall(0)+after <= unavailable
-			if !affordable && !n.servesNothing(next) {
-				continue
-			}
-			missing += after - p.shortfall(0)
-			p.ready, p.due, started = p.ready-cost, p.due[1:], true
-			n.drains[next.ID] = newDrain(next.Machine)
+			spare.take(p, next.ID)
+			p.due, started = p.due[1:], true
+			n.drains, n.draining[next.ID] = append(n.drains, newDrain(next.Machine)), true
 		}
 	}
 }
@@ -176,28 +178,16 @@ func (n *nodeRoll) servesNothing(c candidate) bool {
 	return !c.ready && (!joined || node.Mark == kube.Retiring || time.Since(n.unreadySince[c.ID]) > brokenAfter)
 }
 
-func (n *nodeRoll) sortedDrains() []*drain {
-	return slices.SortedFunc(maps.Values(n.drains), func(a, b *drain) int { return cmp.Compare(a.machine.ID, b.machine.ID) })
-}
-
 func (n *nodeRoll) advanceDrains(ctx context.Context) (terminated bool, err error) {
-	drains := n.sortedDrains()
-	for _, d := range drains {
-		if err := n.readBalancers(ctx, d); err != nil {
-			return false, err
-		}
-	}
-	// One node's failure must not keep the others from being terminated.
-	failures := wait.Each(ctx, drains, func(d *drain) error { return n.advance(ctx, d) })
+	failure := n.advance(ctx, n.drains, true)
 	var empty []Machine
-	for _, d := range drains {
-		n.advanced = n.advanced || d.advanced
-		if d.waitingFor == "" {
+	for _, d := range n.drains {
+		if d.empty {
 			empty = append(empty, d.machine)
 		}
 	}
 	if len(empty) == 0 {
-		return false, failures
+		return false, failure
 	}
 	return true, n.guardAndTerminate(ctx, empty)
 }
@@ -205,7 +195,7 @@ func (n *nodeRoll) advanceDrains(ctx context.Context) (terminated bool, err erro
 func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 	var reasons, byHand []string
 	state := wait.State{Hint: "read the instance's console output, or terminate it so that its group tries again"}
-	for _, d := range n.sortedDrains() {
+	for _, d := range n.drains {
 		reasons, state.Hint = append(reasons, d.waitingFor), drainHint
 	}
 	ready, left := 0, 0

@@ -33,6 +33,19 @@ type candidate struct {
 // shortfall is how far the group would be below its size with fewer ready nodes.
 func (p *pool) shortfall(fewer int) int { return max(0, p.Desired-p.ready+fewer) }
 
+// canSpare reports whether the group can do without a node, while so many more may be unavailable.
+func (p *pool) canSpare(c candidate, unavailable int, spare spareTargets) bool {
+	shortfall := p.shortfall(0)
+	if c.ready {
+		shortfall = p.shortfall(1)
+	}
+	if shortfall == 0 && p.detached > 0 {
+		// It would leave on the strength of another's replacement, which its balancers may not use yet.
+		return spare.allows(p, c.ID)
+	}
+	return shortfall == 0 || shortfall <= p.maxUnavailable() && shortfall-p.shortfall(0) <= unavailable
+}
+
 func (p *pool) maxSurge() int {
 	if p.Limits.MaxSurge == nil {
 		return math.MaxInt
@@ -86,7 +99,7 @@ func (n *nodeRoll) tally() []*pool {
 			continue
 		}
 		node, _ := n.Kube.NodeOf(machine.ID)
-		draining := n.drains[machine.ID] != nil
+		draining := n.draining[machine.ID]
 		ready := node.Ready && node.Mark != kube.Retiring && !draining
 		if machine.Detached {
 			p.detached++
@@ -115,7 +128,7 @@ func (n *nodeRoll) tally() []*pool {
 	return pools
 }
 
-// order puts first what costs least to lose, and deals the rest out zone by zone.
+// order puts first what costs least to lose, and last what a budget holds. It deals the rest out zone by zone.
 func order(due []candidate) {
 	turn, taken := make(map[string]int, len(due)), map[string]int{}
 	for _, c := range due {
@@ -125,8 +138,8 @@ func order(due []candidate) {
 	slices.SortStableFunc(due, func(a, b candidate) int {
 		return cmp.Or(
 			falseFirst(a.ready, b.ready),
-			falseFirst(!a.Detached, !b.Detached),
 			falseFirst(a.held, b.held),
+			falseFirst(!a.Detached, !b.Detached),
 			cmp.Compare(taken[b.Zone]-turn[b.ID], taken[a.Zone]-turn[a.ID]),
 		)
 	})

@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	lookEvery   = 2 * time.Second
-	guardEvery  = 30 * time.Second
+	lookEvery  = time.Second
+	guardEvery = 30 * time.Second
+	// guardServes lets a termination's guard vouch for the detach that refills its slot.
+	guardServes = time.Second
 	slowestBoot = 5 * time.Minute
 )
 
@@ -75,32 +77,33 @@ type Roller struct {
 	Rotation Rotation
 	Pace     Pace
 
-	fleet      Fleet
-	surveyedAt time.Time
-	surveyTook time.Duration
-	guardedAt  time.Time
-	targets    map[string]map[string]cloud.TargetState
-	// The cloud's reads lag, so the roller remembers its own writes.
-	ended, detached map[string]bool
-	allowance       int // terminations left before the roll is taken to be going in circles
-	advanced        bool
+	view
+	guardedAt time.Time
+	allowance int // terminations left before the roll is taken to be going in circles
+	// What the present look did, and whether it left something that can be done at once.
+	advanced, busy bool
 }
 
-// until runs look on a fresh view of the fleet until it has nothing to wait for.
+// terminationsAllowed leaves room for an autoscaler, and for replacements that fail to boot.
+func terminationsAllowed(machines int) int { return 3*machines + 10 }
+
+// until runs look on a recent view of the fleet until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
-	loop := wait.Loop{Every: lookEvery / 2, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
+	loop := wait.Loop{Every: lookEvery, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
 	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
-		if time.Since(r.guardedAt) > guardEvery {
-			if err := r.guard(ctx); err != nil {
-				return wait.State{}, err
-			}
+		if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
+			return wait.State{}, err
 		}
 		if err := r.survey(ctx); err != nil {
 			return wait.State{}, err
 		}
-		r.advanced = false
+		r.advanced, r.busy = false, false
 		state, err := look(ctx)
 		state.Advanced = state.Advanced || r.advanced
+		state.Within = r.nextTargetRead()
+		if r.busy {
+			state.Within = wait.Settle
+		}
 		return state, err
 	})
 }
@@ -113,66 +116,20 @@ func (r *Roller) guard(ctx context.Context) error {
 	return nil
 }
 
-// survey asks the cloud at most every lookEvery, and less often the longer it takes.
-func (r *Roller) survey(ctx context.Context) error {
-	if time.Since(r.surveyedAt) >= max(lookEvery, 4*r.surveyTook) {
-		began := time.Now()
-		fleet, err := r.Rotation.Survey(ctx)
-		if err != nil {
-			return err
-		}
-		if r.ended == nil {
-			r.ended, r.detached, r.allowance = map[string]bool{}, map[string]bool{}, 3*len(fleet.Machines)+10
-		}
-		r.fleet, r.surveyedAt, r.surveyTook = fleet, began, time.Since(began)
-		r.targets = map[string]map[string]cloud.TargetState{}
+func (r *Roller) guardUnlessWithin(ctx context.Context, recent time.Duration) error {
+	if time.Since(r.guardedAt) <= recent {
+		return nil
 	}
-	for i, machine := range r.fleet.Machines {
-		if r.ended[machine.ID] && machine.Alive() {
-			r.fleet.Machines[i].State = cloud.Terminating
-		}
-		r.fleet.Machines[i].Detached = machine.Detached || r.detached[machine.ID]
-	}
-	return nil
-}
-
-// resurvey makes the next look ask the cloud again.
-func (r *Roller) resurvey() { r.surveyedAt = time.Time{} }
-
-func (r *Roller) targetsOf(ctx context.Context, balancer string) (map[string]cloud.TargetState, error) {
-	if targets, known := r.targets[balancer]; known {
-		return targets, nil
-	}
-	targets, err := r.Cloud.Targets(ctx, balancer)
-	if err == nil {
-		r.targets[balancer] = targets
-	}
-	return targets, err
-}
-
-func (r *Roller) machines(matches func(Machine) bool) []Machine {
-	var found []Machine
-	for _, machine := range r.fleet.Machines {
-		if matches(machine) {
-			found = append(found, machine)
-		}
-	}
-	return found
-}
-
-func (r *Roller) balancersOf(machine Machine) []string {
-	for _, group := range r.fleet.Groups {
-		if group.Name == machine.Group {
-			return group.Balancers
-		}
-	}
-	return nil
+	return r.guard(ctx)
 }
 
 // mustGo includes machines that an earlier run took half out of service.
 func (r *Roller) mustGo(machine Machine) bool {
-	if !machine.Alive() || machine.Stale != "" || machine.Detached {
-		return machine.Alive()
+	if !machine.Alive() {
+		return false
+	}
+	if machine.Stale != "" || machine.Detached {
+		return true
 	}
 	node, _ := r.Kube.NodeOf(machine.ID)
 	return node.Mark == kube.Retiring
@@ -192,16 +149,15 @@ func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
 	if err := r.ending(ctx, machines); err != nil {
 		return err
 	}
-	r.resurvey()
-	if err := r.Cloud.Terminate(ctx, idsOf(machines)); err != nil {
+	ids := idsOf(machines)
+	if err := r.Cloud.Terminate(ctx, ids); err != nil {
+		r.forgetCloud() // it may have happened all the same
 		return err
 	}
 	r.Rotation.Ended(machines)
-	for _, machine := range machines {
-		r.ended[machine.ID] = true
-	}
+	r.remember(r.ended, ids)
 	r.allowance -= len(machines)
-	r.advanced = true
+	r.advanced, r.busy = true, true
 	r.Progress.Info("terminated " + words.Some(words.Map(machines, describe)))
 	return nil
 }
@@ -214,6 +170,7 @@ func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) erro
 }
 
 // reap ends instances that can no longer boot, and which their groups would keep for ever.
+// It reports true whenever there were some, so also with every error.
 func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
 	unjoined := r.machines(func(machine Machine) bool {
 		if !machine.Alive() || !machine.Unbootable {
@@ -244,6 +201,17 @@ func (r *Roller) pause(master bool) (wait.State, bool) {
 	}
 	state := wait.State{For: fmt.Sprintf("the interval of %v to pass", interval), Advanced: true}
 	return state, interval > 0 && time.Since(r.Rotation.LastEnded(master)) < interval
+}
+
+// warm picks the instances that wait in a warm pool.
+func warm(machines []Machine) []Machine {
+	var found []Machine
+	for _, machine := range machines {
+		if machine.State == cloud.Warm {
+			found = append(found, machine)
+		}
+	}
+	return found
 }
 
 var lookAgain = wait.State{For: "the cloud to show the last change"}

@@ -1,29 +1,25 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"rotator/internal/words"
-	"rotator/pkg/cloud"
 )
 
 // launchDelay is how long a group may take to answer a detach before rotator asks why.
 const launchDelay = 30 * time.Second
 
 // surge detaches as many nodes as there are free slots, so that their groups launch replacements.
-func (n *nodeRoll) surge(ctx context.Context, pools []*pool, slots int) error {
+func (n *nodeRoll) surge(ctx context.Context, pools []*pool, slots int, spare spareTargets) error {
 	for _, p := range pools {
 		slots -= p.detached
 		if p.starved {
 			slots += min(p.detached, p.Desired-p.attached) // those are not running, so they cost nothing
 		}
-	}
-	spare, err := n.spareTargets(ctx, pools)
-	if err != nil {
-		return err
 	}
 	chosen := map[*pool][]string{}
 	n.balancersForbidSurge = false
@@ -32,40 +28,38 @@ func (n *nodeRoll) surge(ctx context.Context, pools []*pool, slots int) error {
 		if p == nil {
 			break
 		}
-		id := p.due[i].ID
-		for _, balancer := range p.Balancers {
-			if n.targets[balancer][id] == cloud.Healthy {
-				spare[balancer]--
-			}
-		}
+		spare.take(p, p.due[i].ID)
 		p.due[i].Detached, p.detached, p.attached = true, p.detached+1, p.attached-1
-		chosen[p] = append(chosen[p], id)
+		chosen[p] = append(chosen[p], p.due[i].ID)
 	}
 	if len(chosen) == 0 {
 		return nil
 	}
 	n.balancersForbidSurge = false
-	if err := n.guard(ctx); err != nil {
+	if err := n.guardUnlessWithin(ctx, guardServes); err != nil {
 		return err
 	}
-	n.resurvey()
+	var failure error
 	for _, p := range pools {
-		if len(chosen[p]) == 0 {
-			continue
+		if ids := chosen[p]; len(ids) > 0 {
+			failure = cmp.Or(failure, n.detach(ctx, p, ids))
 		}
-		if err := n.Cloud.Detach(ctx, p.Name, chosen[p]); err != nil {
-			return err
-		}
-		for _, id := range chosen[p] {
-			n.detached[id] = true
-		}
-		n.Progress.Info(fmt.Sprintf("%s is launching replacements for %s", p.InstanceGroup, words.Some(chosen[p])))
 	}
+	return failure
+}
+
+func (n *nodeRoll) detach(ctx context.Context, p *pool, ids []string) error {
+	if err := n.Cloud.Detach(ctx, p.Name, ids); err != nil {
+		n.forgetCloud() // it may have happened all the same, or an instance may be gone
+		return err
+	}
+	n.remember(n.detached, ids)
+	n.Progress.Info(fmt.Sprintf("%s is launching replacements for %s", p.InstanceGroup, words.Some(ids)))
 	return nil
 }
 
 // nextToDetach picks from the group with the most left to do for each slot it has, so that all end together.
-func (n *nodeRoll) nextToDetach(pools []*pool, spare map[string]int) (best *pool, position int) {
+func (n *nodeRoll) nextToDetach(pools []*pool, spare spareTargets) (best *pool, position int) {
 	var bestNeed float64
 	for _, p := range pools {
 		if p.starved || p.ByHand() || p.detached >= p.maxSurge() {
@@ -75,55 +69,19 @@ func (n *nodeRoll) nextToDetach(pools []*pool, spare map[string]int) (best *pool
 		if i < 0 {
 			continue
 		}
-		if slices.ContainsFunc(p.Balancers, func(balancer string) bool {
-			return n.targets[balancer][p.due[i].ID] == cloud.Healthy && spare[balancer] <= 0
-		}) {
+		if !spare.allows(p, p.due[i].ID) {
 			n.balancersForbidSurge = n.balancersForbidSurge || p.detached == 0
 			continue
 		}
 		need := float64(len(p.due)) / float64(p.detached+1)
 		if p.due[i].held {
-			need = -1 / need
+			need = -1 / need // after every group with a free node, and in the same order
 		}
 		if best == nil || need > bestNeed {
 			best, position, bestNeed = p, i, need
 		}
 	}
 	return best, position
-}
-
-// spareTargets is how many healthy targets each balancer can still lose:
-// a quarter of those it had, at least one, and never the last.
-func (n *nodeRoll) spareTargets(ctx context.Context, pools []*pool) (map[string]int, error) {
-	detached := map[string]int{}
-	for _, p := range pools {
-		for _, balancer := range p.Balancers {
-			detached[balancer] += p.detached
-		}
-	}
-	spare := map[string]int{}
-	for balancer, out := range detached {
-		targets, err := n.targetsOf(ctx, balancer)
-		if err != nil {
-			return nil, err
-		}
-		healthy := 0
-		for id, state := range targets {
-			if state == cloud.Healthy && !n.detached[id] && !n.ended[id] && n.drains[id] == nil {
-				healthy++
-			}
-		}
-		if _, known := n.mostHealthy[balancer]; !known || out+len(n.drains) == 0 && !anyAbsent(pools) {
-			n.mostHealthy[balancer] = healthy + out
-		}
-		had := max(n.mostHealthy[balancer], healthy)
-		spare[balancer] = healthy - max(1, had-max(1, had/4))
-	}
-	return spare, nil
-}
-
-func anyAbsent(pools []*pool) bool {
-	return slices.ContainsFunc(pools, func(p *pool) bool { return len(p.absent) > 0 || p.attached < p.Desired })
 }
 
 // findStarved notes the groups for which EC2 has no capacity.

@@ -31,10 +31,14 @@ func (r *Run) writeKeys(ctx context.Context, trust phases.Trust) error {
 	if err := r.converge(ctx); err != nil {
 		return err
 	}
-	if r.launchedAfter(kops.ControlPlane).IsZero() {
+	// A replacement has to be plainly later than what its launch time is compared with.
+	switch after := r.launchedAfter(kops.ControlPlane); {
+	case after.IsZero():
 		return nil
+	case after.Equal(r.secretsWrittenAt):
+		return wait.Sleep(ctx, clockStep-time.Since(r.secretsSeenAt))
 	}
-	return wait.Sleep(ctx, clockStep) // so that a replacement is plainly later than the write
+	return wait.Sleep(ctx, clockStep)
 }
 
 // converge makes whatever boots next right for the recorded trust. It usually

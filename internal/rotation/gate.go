@@ -111,8 +111,8 @@ func (r *Run) staleMachines(fleet roll.Fleet) []finding {
 	return blocker("find what launches them", "%s must still be replaced", words.Count(len(subjects), "machine")).mendable().about(subjects)
 }
 
-func (r *Run) masterHealth(ctx context.Context, _ roll.Fleet, _ phases.Trust) ([]finding, error) {
-	problems, err := r.roller("").MasterProblems(ctx)
+func (r *Run) masterHealth(ctx context.Context, fleet roll.Fleet, _ phases.Trust) ([]finding, error) {
+	problems, err := r.roller("").MasterProblems(ctx, fleet)
 	var subjects []report.Subject
 	for _, name := range slices.Sorted(maps.Keys(problems)) {
 		subjects = append(subjects, report.Subject{Name: name, Reason: problems[name]})

@@ -47,6 +47,7 @@ type Run struct {
 	driftHeld  bool // Karpenter's drift is or may be held, by this run or a killed one
 	// secretsWrittenAt is when a secret that masters read at boot was last written by this rotation.
 	secretsWrittenAt time.Time
+	secretsSeenAt    time.Time // when this run learned of that, by its own clock
 }
 
 type runKind int

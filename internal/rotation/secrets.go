@@ -200,7 +200,7 @@ func (e *archivedEncryption) made(config []byte) bool {
 // noteWrite follows the secrets that masters read at boot, whatever their template says.
 func (r *Run) noteWrite(name string, at time.Time) {
 	if (name == kops.EncryptionSecret || r.shape.TokenAuthFile) && !at.Before(r.state.Since) && at.After(r.secretsWrittenAt) {
-		r.secretsWrittenAt = at
+		r.secretsWrittenAt, r.secretsSeenAt = at, time.Now()
 	}
 }
 

@@ -3,6 +3,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,9 +11,9 @@ import (
 	"rotator/internal/exit"
 )
 
-// settle gathers a burst of changes into one look, which keeps the work
+// Settle gathers a burst of changes into one look, which keeps the work
 // proportional to time rather than to the number of events.
-const settle = 100 * time.Millisecond
+const Settle = 100 * time.Millisecond
 
 // Sleep waits for d, or returns the reason why ctx ended.
 func Sleep(ctx context.Context, d time.Duration) error {
@@ -32,9 +33,10 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
 
 // State is what one look at a condition found.
 type State struct {
-	For      string // what is awaited; "" when the condition holds
-	Hint     string // what to do if it never comes
-	Advanced bool   // something moved, so patience starts again
+	For      string        // what is awaited; "" when the condition holds
+	Hint     string        // what to do if it never comes
+	Advanced bool          // something moved, so patience starts again
+	Within   time.Duration // if set, the next look comes no later
 }
 
 // Loop looks at a condition until it holds.
@@ -78,10 +80,10 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		if l.Report != nil {
 			l.Report(state.For)
 		}
-		if err := Sleep(ctx, settle); err != nil {
+		if err := Sleep(ctx, Settle); err != nil {
 			return err
 		}
-		if err := sleep(ctx, l.Every-settle, changed); err != nil {
+		if err := sleep(ctx, min(l.Every, cmp.Or(state.Within, l.Every))-Settle, changed); err != nil {
 			return err
 		}
 	}

@@ -69,10 +69,17 @@ Subnet.private_dns_name_options_on_launch = {
     "EnableResourceNameDnsAAAARecord": False,
 }
 
+template_of = autoscaling.FakeAutoScalingGroup.launch_template.fget
+
+# moto names the template of a group with a mixed-instances policy outside that policy too.
+autoscaling.FakeAutoScalingGroup.launch_template = property(
+    lambda group: None if group.mixed_instances_policy else template_of(group)
+)
+
 # moto lists an instance with the template's default version, not the one that it was launched from.
 autoscaling.InstanceState.launch_template = property(
-    lambda state: state.auto_scaling_group.launch_template
-    and {**state.auto_scaling_group.launch_template, "Version": ec2.tags[state.instance_id][VERSION_TAG]}
+    lambda state: template_of(state.auto_scaling_group)
+    and {**template_of(state.auto_scaling_group), "Version": ec2.tags[state.instance_id][VERSION_TAG]}
 )
 
 
