@@ -90,7 +90,8 @@ func pages[L runtime.Object](ctx context.Context, list func(context.Context, met
 		if err != nil {
 			return "", err
 		}
-		if options.Continue = position.GetContinue(); options.Continue == "" {
+		options.Continue = position.GetContinue()
+		if options.Continue == "" {
 			return position.GetResourceVersion(), nil
 		}
 	}

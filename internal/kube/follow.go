@@ -69,17 +69,14 @@ func (f feed[O, L, T]) read(ctx context.Context) (items []T, version string, err
 }
 
 func (f feed[O, L, T]) follow(ctx context.Context, version string) {
-	for {
-		if version != "" {
-			f.apply(ctx, version)
+	f.apply(ctx, version)
+	for wait.Sleep(ctx, relistAfter) == nil {
+		items, version, err := f.read(ctx)
+		if err != nil {
+			continue // whatever waits for a change reports an API that is away
 		}
-		if wait.Sleep(ctx, relistAfter) != nil {
-			return
-		}
-		var items []T
-		if items, version, _ = f.read(ctx); version != "" { // waits report an API that is away
-			f.replace(items)
-		}
+		f.replace(items)
+		f.apply(ctx, version)
 	}
 }
 

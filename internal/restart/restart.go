@@ -96,7 +96,8 @@ func (q *queue) advance(ctx context.Context) error {
 	for _, pod := range waiting {
 		q.stale[pod.UID] = true
 	}
-	if q.done = len(waiting) == 0; q.done {
+	if len(waiting) == 0 {
+		q.done = true
 		return nil
 	}
 	next := slices.MinFunc(waiting, func(a, b kube.Pod) int { return cmp.Compare(worth(a), worth(b)) })

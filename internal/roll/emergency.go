@@ -22,7 +22,7 @@ func (r *Roller) TerminateMasters(ctx context.Context) error {
 			r.Progress.Count("masters", total-len(due), total)
 		}
 		if len(due) > 0 {
-			if state, pausing := r.pause(true); pausing {
+			if state, pausing := r.masterPause(); pausing {
 				return state, nil
 			}
 			return lookAgain, r.guardAndTerminate(ctx, []Machine{nextMaster(due, nil)})
@@ -75,7 +75,7 @@ func (r *Roller) TerminateNodes(ctx context.Context) error {
 		if len(due) == 0 {
 			return r.awaitJoining(), nil
 		}
-		if state, pausing := r.pause(false); pausing {
+		if state, pausing := r.nodePause(); pausing {
 			return state, nil
 		}
 		slices.SortStableFunc(due, func(a, b Machine) int { return falseFirst(!isCritical(a), !isCritical(b)) })

@@ -22,11 +22,14 @@ func (r *Roller) NodeClaims(ctx context.Context) error {
 			return lookAgain, err
 		}
 		due := r.machines(func(machine Machine) bool { return machine.Group == "" && r.mustGo(machine) })
-		if total = max(total, len(due)); total == 0 {
+		total = max(total, len(due))
+		if total == 0 {
 			return wait.State{}, nil
 		}
 		r.Progress.Count("Karpenter nodes", total-len(due), total)
-		if asked = slices.DeleteFunc(asked, func(id string) bool { return !slices.Contains(idsOf(due), id) }); len(asked) > 0 {
+		dueIDs := idsOf(due)
+		asked = slices.DeleteFunc(asked, func(id string) bool { return !slices.Contains(dueIDs, id) })
+		if len(asked) > 0 {
 			return wait.State{For: "Karpenter to end " + words.Some(asked), Hint: "read Karpenter's log and the Node's events"}, nil
 		}
 		for workload, before := range readyBefore {
@@ -35,9 +38,10 @@ func (r *Roller) NodeClaims(ctx context.Context) error {
 			}
 		}
 		clear(readyBefore)
-		if state, pausing := r.pause(false); len(due) == 0 {
+		if len(due) == 0 {
 			return wait.State{}, nil
-		} else if pausing {
+		}
+		if state, pausing := r.nodePause(); pausing {
 			return state, nil
 		}
 

@@ -40,7 +40,7 @@ func (r *Roller) Masters(ctx context.Context) error {
 		if len(problems) > 0 {
 			return unhealthy(problems), nil
 		}
-		if state, pausing := r.pause(true); pausing {
+		if state, pausing := r.masterPause(); pausing {
 			return state, nil
 		}
 		if current == nil {

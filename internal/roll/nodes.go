@@ -145,7 +145,7 @@ func (n *nodeRoll) budget(pools []*pool) budget {
 
 // startDrains takes out each node that its group can spare, a group at a time in turn.
 func (n *nodeRoll) startDrains(pools []*pool, unavailable int, spare spareTargets) {
-	if _, pausing := n.pause(false); pausing {
+	if _, pausing := n.nodePause(); pausing {
 		return
 	}
 	for _, p := range pools {
@@ -217,7 +217,7 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 	}
 	state.Advanced, n.mostReady = ready > n.mostReady, max(n.mostReady, ready)
 	state.For = words.Some(reasons)
-	if paused, pausing := n.pause(false); pausing && left > 0 {
+	if paused, pausing := n.nodePause(); pausing && left > 0 {
 		return paused, nil
 	}
 	switch {

@@ -193,14 +193,15 @@ func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
 	return true, r.guardAndTerminate(ctx, doomed)
 }
 
-// pause is the wait that an interval still demands, if any.
-func (r *Roller) pause(master bool) (wait.State, bool) {
-	interval := r.Pace.NodeInterval
-	if master {
-		interval = r.Pace.MasterInterval
+// masterPause and nodePause are the waits that the operator's intervals still demand, if any.
+func (r *Roller) masterPause() (wait.State, bool) { return r.pause(r.Pace.MasterInterval, true) }
+func (r *Roller) nodePause() (wait.State, bool)   { return r.pause(r.Pace.NodeInterval, false) }
+
+func (r *Roller) pause(interval time.Duration, masters bool) (wait.State, bool) {
+	if interval == 0 || time.Since(r.Rotation.LastEnded(masters)) >= interval {
+		return wait.State{}, false
 	}
-	state := wait.State{For: fmt.Sprintf("the interval of %v to pass", interval), Advanced: true}
-	return state, interval > 0 && time.Since(r.Rotation.LastEnded(master)) < interval
+	return wait.State{For: fmt.Sprintf("the interval of %v to pass", interval), Advanced: true}, true
 }
 
 // warm picks the instances that wait in a warm pool.

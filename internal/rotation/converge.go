@@ -74,7 +74,8 @@ func (r *Run) readBack(ctx context.Context, trust phases.Trust, before []drift) 
 	for deadline := time.Now().Add(readLag); ; {
 		off, err := r.drift(ctx, trust)
 		lagging := slices.ContainsFunc(off, func(d drift) bool { return d.mayLag })
-		if err != nil || len(off) == 0 || !lagging && !slices.Equal(off, before) || time.Now().After(deadline) {
+		somethingElse := !lagging && !slices.Equal(off, before)
+		if err != nil || len(off) == 0 || somethingElse || time.Now().After(deadline) {
 			return off, err
 		}
 		if err := wait.Sleep(ctx, clockStep); err != nil {

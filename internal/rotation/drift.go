@@ -31,34 +31,23 @@ func (r *Run) drift(ctx context.Context, trust phases.Trust) ([]drift, error) {
 	pinned := slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.Pinned })
 	var off []drift
 	for _, spec := range r.edges.Cluster.Groups {
-		config, applied := r.configs[spec.Name]
-		if !applied || !r.reaches(spec.Role) {
+		if _, applied := r.configs[spec.Name]; !applied || !r.reaches(spec.Role) {
 			continue
 		}
-		note := func(mayLag bool, what, problem string) {
-			if problem != "" {
-				off = append(off, drift{fmt.Sprintf("the %s of %s %s", what, spec.Name, problem), spec.Role, pinned, mayLag})
-			}
-		}
-		problem := r.mismatch(r.profileOf(config), spec.Role, trust)
-		if hash := r.encryptionHash(trust); problem == "" && spec.Role.IsMaster() && hash != "" && config.EncryptionHash != hash {
-			problem = "names another encryption key"
-		}
-		if note(false, "nodeup config", problem); problem != "" {
+		if problem := r.configMismatch(spec, trust); problem != "" {
+			off = append(off, drift{text: fmt.Sprintf("the nodeup config of %s %s", spec.Name, problem), role: spec.Role, pinned: pinned})
 			continue
 		}
 		for _, group := range groups {
 			if group.InstanceGroup != spec.Name {
 				continue
 			}
-			boot, err := r.templateBoot(ctx, group.Template)
+			problem, err := r.templateMismatch(ctx, spec, group.Template, trust)
 			if err != nil {
 				return nil, err
 			}
-			if boot.ConfigHash != config.Hash {
-				note(true, "launch template", "names another nodeup config")
-			} else {
-				note(true, "launch template", r.mismatch(r.withRootCAs(r.profileOf(config), boot), spec.Role, trust))
+			if problem != "" {
+				off = append(off, drift{text: fmt.Sprintf("the launch template of %s %s", spec.Name, problem), role: spec.Role, pinned: pinned, mayLag: true})
 			}
 		}
 	}
@@ -70,6 +59,29 @@ func (r *Run) drift(ctx context.Context, trust phases.Trust) ([]drift, error) {
 		off = append(off, drift{text: "the published JWKS " + problem, pinned: pinned})
 	}
 	return off, err
+}
+
+func (r *Run) configMismatch(spec kops.InstanceGroup, trust phases.Trust) string {
+	config := r.configs[spec.Name]
+	if problem := r.mismatch(r.profileOf(config), spec.Role, trust); problem != "" {
+		return problem
+	}
+	if hash := r.encryptionHash(trust); spec.Role.IsMaster() && hash != "" && config.EncryptionHash != hash {
+		return "names another encryption key"
+	}
+	return ""
+}
+
+func (r *Run) templateMismatch(ctx context.Context, spec kops.InstanceGroup, template cloud.Template, trust phases.Trust) (string, error) {
+	boot, err := r.templateBoot(ctx, template)
+	if err != nil {
+		return "", err
+	}
+	config := r.configs[spec.Name]
+	if boot.ConfigHash != config.Hash {
+		return "names another nodeup config", nil
+	}
+	return r.mismatch(r.withRootCAs(r.profileOf(config), boot), spec.Role, trust), nil
 }
 
 // mismatch compares a configuration with exactly what a point of trust prescribes.

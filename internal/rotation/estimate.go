@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	assumedBoot   = 3 * time.Minute
 	assumedDrain  = 45 * time.Second
 	assumedUpdate = 30 * time.Second
 )
@@ -22,17 +23,21 @@ const (
 func (r *Run) rolls(plan phases.Plan) (masters, nodes int) {
 	for _, phase := range plan {
 		for _, step := range phase.Steps {
-			switch step.Action {
-			case phases.ReplaceMasters, phases.TerminateMasters:
+			switch {
+			case step.Action == phases.ReplaceMasters || step.Action == phases.TerminateMasters:
 				masters++
-			case phases.ReplaceNodes, phases.TerminateNodes:
-				if step.Trust != phases.Final || r.state.NodeRolls == 3 {
-					nodes++
-				}
+			case r.rollsNodes(step):
+				nodes++
 			}
 		}
 	}
 	return masters, nodes
+}
+
+// rollsNodes leaves out the last roll of two-roll plans, which normally finds no stale node.
+func (r *Run) rollsNodes(step phases.Step) bool {
+	replaces := step.Action == phases.ReplaceNodes || step.Action == phases.TerminateNodes
+	return replaces && (step.Trust != phases.Final || r.state.NodeRolls == 3)
 }
 
 // estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
@@ -45,7 +50,7 @@ func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
 			masters += group.Desired
 		}
 	}
-	pace, boot := r.pace(), cmp.Or(r.options.BootTime, 3*time.Minute)
+	pace, boot := r.pace(), cmp.Or(r.options.BootTime, assumedBoot)
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
 	batches := func(count, size int) int { return (count + size - 1) / size }
 	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)
@@ -54,18 +59,20 @@ func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
 	var total, extra time.Duration
 	for _, phase := range r.selected() {
 		for _, step := range phase.Steps {
-			switch _, nodeRolls := r.rolls(phases.Plan{{Steps: []phases.Step{step}}}); {
+			switch {
 			case step.Action == phases.WriteKeys:
 				total += assumedUpdate
 			case step.Action == phases.ReplaceMasters:
 				total += times(masters, max(cycle, pace.MasterInterval))
 			case step.Action == phases.TerminateMasters:
 				total += times(masters-1, pace.MasterInterval) + boot
-			case nodeRolls == 0 || nodes == 0:
+			case !r.rollsNodes(step) || nodes == 0:
 			case step.Action == phases.TerminateNodes:
 				total += times(batches(nodes, max(1, unavailable))-1, pace.NodeInterval) + boot
 			default:
-				took := max(boot+times(batches(nodes-1, max(1, surge+unavailable)), cycle), times(nodes-1, pace.NodeInterval)+cycle)
+				byBudget := boot + times(batches(nodes-1, max(1, surge+unavailable)), cycle) // the canary, then the rest
+				byInterval := times(nodes-1, pace.NodeInterval) + cycle
+				took := max(byBudget, byInterval)
 				total, extra = total+took, extra+times(min(surge, nodes), took)
 			}
 		}

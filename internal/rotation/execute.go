@@ -16,7 +16,11 @@ import (
 	"rotator/pkg/phases"
 )
 
-const stepAttempts = 5
+const (
+	stepAttempts = 5
+	// statusLimit bounds the reads for the closing report.
+	statusLimit = 10 * time.Second
+)
 
 // Execute runs the selected phases of Plan under the lease.
 func (r *Run) Execute(ctx context.Context) (report.Status, error) {
@@ -24,10 +28,11 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 	if ctx.Err() != nil && err != nil {
 		err = context.Cause(ctx)
 	}
-	if r.journal == nil && (r.stored.state == nil || r.kind == starting || r.kind == turning) {
+	neverBegan := r.journal == nil && (r.stored.state == nil || r.kind == starting || r.kind == turning)
+	if neverBegan {
 		return report.Status{}, err
 	}
-	limit := 10 * time.Second
+	limit := statusLimit
 	if ctx.Err() != nil {
 		limit = releaseLimit / 4
 	}
@@ -74,8 +79,9 @@ func (r *Run) execute(ctx context.Context) error {
 	}
 	r.edges = fence(r.journal.check).around(r.edges)
 	r.driftHeld = r.kind != starting
-	if err = r.runPhases(held); held.Err() != nil && err != nil {
-		err = context.Cause(held)
+	err = r.runPhases(held)
+	if err != nil && held.Err() != nil {
+		err = context.Cause(held) // a lost lease, rather than the call that it cut short
 	}
 	stopRenewing()
 	r.release(ctx, err)
@@ -206,7 +212,8 @@ func (r *Run) runPhase(ctx context.Context, phase phases.Phase) error {
 		}
 	}
 	err := r.record(ctx, func(state *checkpoint) {
-		if state.phase(phase.Name).FinishedAt = time.Now().UTC(); r.edges.Hook != nil {
+		state.phase(phase.Name).FinishedAt = time.Now().UTC()
+		if r.edges.Hook != nil {
 			state.UnannouncedPhase = phase.Name
 		}
 	})

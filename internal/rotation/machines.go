@@ -18,7 +18,9 @@ import (
 func (r *Run) pace() roll.Pace {
 	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: r.patience(), ForcePods: r.options.Overrides.ForcePods}
 	if r.state.Strategy == phases.Emergency {
-		pace.MasterInterval, pace.NodeInterval, pace.MaxUnavailable = 10*time.Second, 2*time.Minute, intstr.FromString("10%")
+		pace.MasterInterval = 10 * time.Second
+		pace.NodeInterval = 2 * time.Minute
+		pace.MaxUnavailable = intstr.FromString("10%")
 	}
 	pace.MasterInterval = *cmp.Or(r.options.MasterInterval, &pace.MasterInterval)
 	pace.NodeInterval = *cmp.Or(r.options.NodeInterval, &pace.NodeInterval)

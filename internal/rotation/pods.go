@@ -2,16 +2,13 @@ package rotation
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"rotator/internal/kube"
 	"rotator/internal/report"
-	"rotator/internal/restart"
 	"rotator/internal/roll"
-	"rotator/internal/wait"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
@@ -103,119 +100,6 @@ func podSubject(pod kube.Pod, reason string) report.Subject {
 		subject.Group = pod.Workload.Kind + " " + pod.Workload.String()
 	}
 	return subject
-}
-
-// restartPods leaves unmanaged pods for the next gate to name.
-func (r *Run) restartPods(ctx context.Context, trust phases.Trust) error {
-	holders, err := r.stalePods(ctx, trust)
-	if err != nil {
-		return err
-	}
-	var pods []kube.Pod
-	for _, holder := range holders {
-		if unmanaged(holder.Pod) == "" || r.options.Overrides.ForcePods {
-			pods = append(pods, holder.Pod)
-		}
-	}
-	return r.restart(ctx, pods)
-}
-
-func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
-	if len(pods) == 0 {
-		return nil
-	}
-	stranded, cluster := map[string]bool{}, withoutNodes{r.edges.Kube, map[string]bool{}}
-	for _, node := range r.edges.Kube.Nodes() {
-		stranded[node.Name], cluster.gone[node.Name] = !node.Ready, r.ended[node.InstanceID]
-	}
-	var reachable []kube.Pod
-	for _, pod := range pods {
-		if !stranded[pod.Node] {
-			reachable = append(reachable, pod)
-		} else if err := r.edges.Kube.Evict(ctx, pod); err != nil { // its kubelet will not confirm it
-			r.edges.Progress.Warn(fmt.Sprintf("%s is on a node that is not ready, and was not evicted: %v", pod, err))
-		}
-	}
-	restarted := 0
-	defer func() { r.countPods(restarted) }()
-	return restart.Pods(ctx, cluster, reachable, restart.Options{
-		Patience: r.patience(),
-		Waiting:  r.edges.Progress.Waiting,
-		Count: func(done, total int) {
-			restarted = done
-			r.edges.Progress.Count("pods", done, total)
-		},
-	})
-}
-
-// withoutNodes hides the pods of machines that are gone, which would count as ready.
-type withoutNodes struct {
-	kube.Cluster
-	gone map[string]bool
-}
-
-func (c withoutNodes) PodsOf(workload kube.Workload) []kube.Pod {
-	return slices.DeleteFunc(c.Cluster.PodsOf(workload), func(pod kube.Pod) bool { return c.gone[pod.Node] })
-}
-
-func (r *Run) countPods(count int) {
-	if r.journal == nil {
-		return // `rotator consumers` holds no lease, so it writes no checkpoint
-	}
-	r.journal.edit(func(state *checkpoint) { state.Audit.Pods += count })
-}
-
-// deletePods is for an emergency, in which these pods are broken already and budgets protect nothing.
-func (r *Run) deletePods(ctx context.Context, trust phases.Trust) error {
-	holders, err := r.stalePods(ctx, trust)
-	if err != nil {
-		return err
-	}
-	var plugins, others []kube.Pod
-	var spared []report.Subject
-	for _, holder := range holders {
-		switch pod := holder.Pod; {
-		case pod.Terminating:
-		case pod.Workload.Kind == kube.Bare && !r.options.Overrides.ForcePods:
-			spared = append(spared, podSubject(pod, holder.reason))
-		case pod.Workload.Kind == kube.DaemonSet && pod.HostNetwork:
-			plugins = append(plugins, pod)
-		default:
-			others = append(others, pod)
-		}
-	}
-	r.warn(warning("", "pods with no controller were left, and can no longer reach the API").about(spared))
-	// No other pod can start or stop while its node's network plugin has a dead token.
-	for _, pods := range [][]kube.Pod{plugins, others} {
-		if err := wait.Each(ctx, pods, func(pod kube.Pod) error { return r.edges.Kube.DeletePod(ctx, pod) }); err != nil {
-			return err
-		}
-		r.countPods(len(pods))
-		if err := r.awaitGone(ctx, pods); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *Run) awaitGone(ctx context.Context, pods []kube.Pod) error {
-	deleted := map[string]bool{}
-	for _, pod := range pods {
-		deleted[pod.UID] = true
-	}
-	least := len(pods)
-	return r.until(ctx, func(context.Context) (wait.State, error) {
-		left := slices.DeleteFunc(r.running(), func(pod kube.Pod) bool { return !deleted[pod.UID] })
-		if len(pods) > 0 {
-			r.edges.Progress.Count("pods", len(pods)-len(left), len(pods))
-		}
-		if len(left) == 0 {
-			return wait.State{}, nil
-		}
-		state := wait.State{For: words.Some(words.Map(left, kube.Pod.String)) + " to stop", Hint: "check their finalizers", Advanced: len(left) < least}
-		least = min(least, len(left))
-		return state, nil
-	})
 }
 
 // barePodsOn finds pods that draining these machines would lose for good.

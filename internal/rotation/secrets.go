@@ -148,7 +148,8 @@ func (r *Run) wantedSecrets(trust phases.Trust) map[string][]byte {
 	}
 	if r.archive != nil && (trust == phases.Final || trust == phases.Regenerated) {
 		for name, token := range r.archive.Tokens {
-			if wanted[name] = token.New; r.state.Rollback != nil {
+			wanted[name] = token.New
+			if r.state.Rollback != nil {
 				wanted[name] = token.Old
 			}
 		}
@@ -199,7 +200,9 @@ func (e *archivedEncryption) made(config []byte) bool {
 
 // noteWrite follows the secrets that masters read at boot, whatever their template says.
 func (r *Run) noteWrite(name string, at time.Time) {
-	if (name == kops.EncryptionSecret || r.shape.TokenAuthFile) && !at.Before(r.state.Since) && at.After(r.secretsWrittenAt) {
+	readAtBoot := name == kops.EncryptionSecret || r.shape.TokenAuthFile
+	byThisRotation := !at.Before(r.state.Since)
+	if readAtBoot && byThisRotation && at.After(r.secretsWrittenAt) {
 		r.secretsWrittenAt, r.secretsSeenAt = at, time.Now()
 	}
 }

@@ -20,7 +20,8 @@ const (
 func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step) error {
 	graceful := r.state.Strategy == phases.Graceful
 	// An emergency does without the API until it has replaced the masters.
-	if graceful || r.state.done(phases.Regenerate) && step.Action != phases.TerminateMasters {
+	mastersReplaced := r.state.done(phases.Regenerate) && step.Action != phases.TerminateMasters
+	if graceful || mastersReplaced {
 		if err := r.awaitAPI(ctx); err != nil {
 			return err
 		}

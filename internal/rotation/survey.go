@@ -2,119 +2,15 @@ package rotation
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"rotator/internal/kops"
 	"rotator/internal/roll"
-	"rotator/internal/store"
-	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
 )
-
-// readConfigs reads each group's nodeup config. A group that was never applied has none.
-func (r *Run) readConfigs(ctx context.Context) error {
-	var mu sync.Mutex
-	read := maps.Clone(r.configs)
-	err := wait.Each(ctx, r.edges.Cluster.Groups, func(group kops.InstanceGroup) error {
-		if group.Role == kops.Bastion {
-			return nil
-		}
-		config, err := r.edges.Cluster.NodeupConfig(ctx, group, r.configs[group.Name])
-		if errors.Is(err, store.ErrNotFound) {
-			return nil
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if err == nil {
-			read[group.Name] = config
-		}
-		return err
-	})
-	r.configs = read
-	return err
-}
-
-// learnProfiles remembers what each nodeup config holds. kOps overwrites them in
-// place, and afterwards only their hashes remain, in the machines' user data.
-func (r *Run) learnProfiles(ctx context.Context) error {
-	if err := r.readConfigs(ctx); err != nil {
-		return err
-	}
-	learned := map[string]profile{}
-	for _, config := range r.configs {
-		if _, known := r.state.Profiles[config.Hash]; !known {
-			learned[config.Hash] = r.profileOf(config)
-		}
-	}
-	if len(learned) == 0 {
-		return nil
-	}
-	maps.Copy(learned, r.state.Profiles)
-	if r.journal == nil {
-		r.state.Profiles = learned
-		return nil
-	}
-	return r.journal.save(ctx, func(state *checkpoint) { state.Profiles = learned })
-}
-
-func (r *Run) profileOf(config kops.NodeupConfig) profile {
-	if known, found := r.state.Profiles[config.Hash]; found {
-		return known
-	}
-	held := profile{}
-	for name, signer := range config.Signers {
-		if keyset, readable := r.keysets[name]; readable {
-			held[name] = holding{signer, keyset.IDsIn([]byte(config.Bundles[name]))}
-		}
-	}
-	return held
-}
-
-// withRootCAs adds the bundle that a node has in its user data.
-func (r *Run) withRootCAs(held profile, boot kops.Boot) profile {
-	if len(boot.RootCAs) == 0 || held == nil {
-		return held
-	}
-	held = maps.Clone(held)
-	held[phases.KubernetesCA] = holding{held[phases.KubernetesCA].Signer, r.keysets[phases.KubernetesCA].IDsIn(boot.RootCAs)}
-	return held
-}
-
-// templateBoot is empty for a version that is gone or that kOps did not write.
-func (r *Run) templateBoot(ctx context.Context, template cloud.Template) (kops.Boot, error) {
-	if boot, known := r.templates[template]; known || template.ID == "" {
-		return boot, nil
-	}
-	userData, err := r.edges.Cloud.TemplateUserData(ctx, template)
-	if err != nil || userData == nil {
-		return kops.Boot{}, err
-	}
-	r.templates[template], _ = kops.ParseUserData(userData)
-	return r.templates[template], nil
-}
-
-func (r *Run) instanceBoot(ctx context.Context, instance cloud.Instance) (kops.Boot, error) {
-	if instance.Group != "" {
-		if boot, err := r.templateBoot(ctx, instance.Template); err != nil || boot.ConfigHash != "" {
-			return boot, err
-		}
-	}
-	if boot, known := r.userData[instance.ID]; known {
-		return boot, nil
-	}
-	userData, err := r.edges.Cloud.InstanceUserData(ctx, instance.ID)
-	if err != nil {
-		return kops.Boot{}, err
-	}
-	r.userData[instance.ID], _ = kops.ParseUserData(userData)
-	return r.userData[instance.ID], nil
-}
 
 // reaches reports whether machines of a role hold anything that is rotated.
 func (r *Run) reaches(role kops.Role) bool {
@@ -223,14 +119,24 @@ func (j judge) machine(ctx context.Context, machine *roll.Machine) error {
 		verdict = j.staleness(boot, machine.Role, key.trust)
 		j.verdicts[key] = verdict
 	}
-	if after := j.launchedAfter(machine.Role); verdict == "" && !after.IsZero() && machine.LaunchedAt.Before(after.Add(time.Second)) {
-		if verdict = "has the old tokens or encryption keys"; after.Equal(j.state.Since) {
-			verdict = "has certificates from before the rotation"
-		}
+	if verdict == "" {
+		verdict = j.tooOld(*machine)
 	}
 	config, applied := j.configs[machine.InstanceGroup]
-	machine.Stale, machine.Unbootable = verdict, applied && boot.ConfigHash != "" && boot.ConfigHash != config.Hash
+	machine.Stale = verdict
+	machine.Unbootable = applied && boot.ConfigHash != "" && boot.ConfigHash != config.Hash
 	return nil
+}
+
+// tooOld says why a machine's launch time makes it stale, or "". AWS gives that time in whole seconds.
+func (r *Run) tooOld(machine roll.Machine) string {
+	switch after := r.launchedAfter(machine.Role); {
+	case after.IsZero() || !machine.LaunchedAt.Before(after.Add(time.Second)):
+		return ""
+	case after.Equal(r.state.Since):
+		return "has certificates from before the rotation"
+	}
+	return "has the old tokens or encryption keys"
 }
 
 // staleness says why a machine that booted like this will not do at a point of trust, or "".

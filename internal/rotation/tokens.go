@@ -110,7 +110,8 @@ func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {
 	}
 	names := words.Map(stale, func(secret kube.TokenSecret) string { return secret.String() })
 	err := r.journal.save(ctx, func(state *checkpoint) {
-		if state.Audit.Tokens = union(state.Audit.Tokens, names); r.edges.Hook != nil {
+		state.Audit.Tokens = union(state.Audit.Tokens, names)
+		if r.edges.Hook != nil {
 			state.UnannouncedTokens = union(state.UnannouncedTokens, names)
 		}
 	})

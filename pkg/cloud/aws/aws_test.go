@@ -28,7 +28,8 @@ func scripted(t *testing.T, replies map[string]string) (cloud.Cloud, *[]url.Valu
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if throttle = !throttle; throttle {
+		throttle = !throttle
+		if throttle {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
@@ -37,7 +38,8 @@ func scripted(t *testing.T, replies map[string]string) (cloud.Cloud, *[]url.Valu
 		if !known {
 			t.Errorf("unexpected call %s", action)
 		}
-		if answered = append(answered, request.Form); request.FormValue("Version") != "2016-11-15" { // all but EC2 wrap it
+		answered = append(answered, request.Form)
+		if request.FormValue("Version") != "2016-11-15" { // all but EC2 wrap it
 			body = fmt.Sprintf("<%[1]sResult>%s</%[1]sResult>", action, body)
 		}
 		fmt.Fprintf(w, "<%[1]sResponse>%s</%[1]sResponse>", action, body)
