@@ -78,6 +78,10 @@ func reinstatingKeepsTheOperatorsCordon(t *testing.T, l *labtest.Lab) {
 		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
 		expect(client.MarkNode(t.Context(), name, kube.Avoided), kube.Retiring, true)
 		expect(client.ReinstateNode(t.Context(), name), kube.Avoided, operators)
+
+		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
+		l.MustRun("kubectl", "uncordon", name)
+		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
 		l.MustRun("kubectl", "delete", "node", name)
 	}
 }

@@ -97,6 +97,13 @@ func (a account) Inventory(ctx context.Context) (inventory cloud.Inventory, err 
 	return unless(err, inventory)
 }
 
+func (a account) InventoryOf(ctx context.Context, names []string) (cloud.Inventory, error) {
+	inventory, err := a.Inventory(ctx)
+	inventory.Groups = slices.DeleteFunc(inventory.Groups, func(g cloud.Group) bool { return !slices.Contains(names, g.InstanceGroup) })
+	inventory.Instances = slices.DeleteFunc(inventory.Instances, func(i cloud.Instance) bool { return !slices.Contains(names, i.InstanceGroup) })
+	return inventory, err
+}
+
 func (w *world) describe(m *machine, seen time.Time) cloud.Instance {
 	g := w.groups[m.group]
 	instance := cloud.Instance{

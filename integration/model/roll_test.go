@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -241,6 +242,52 @@ func TestBalancerKeepsHealthyTargets(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplacementsThatABalancerRefusesStopTheRoll(t *testing.T) {
+	s := fleet(groupShape{name: "ingress", size: 4, balanced: true})
+	simulate(t, s, oneRoll("1", "0"), func(c *cluster) {
+		firstNew := len(c.machines)
+		stopped := c.rotate(func(i *invocation) { i.edges.Cloud = refusingNewTargets{i.edges.Cloud, c.world, firstNew} })
+		c.wantStop(stopped, exit.Failed, "load balancer")
+		if launched := c.groupNamed("ingress").launched - 4; launched != 1 {
+			t.Errorf("%d of 4 targets were given up", launched)
+		}
+	})
+}
+
+// refusingNewTargets is a cloud in which no node from a certain machine on passes a health check.
+type refusingNewTargets struct {
+	cloud.Cloud
+	world    *world
+	firstNew int
+}
+
+func (c refusingNewTargets) Targets(ctx context.Context, balancer string) (map[string]cloud.TargetState, error) {
+	targets, err := c.Cloud.Targets(ctx, balancer)
+	c.world.with(func() {
+		for id := range targets {
+			if m := c.world.machineNamed(id); m.role == kops.Node && m.id >= c.firstNew {
+				targets[id] = cloud.Unhealthy
+			}
+		}
+	})
+	return targets, err
+}
+
+func TestNodeUncordonedInMidDrainIsCordonedAgain(t *testing.T) {
+	simulate(t, fleet(groupShape{name: "nodes", size: 4}), oneRoll("1", "0"), func(c *cluster) {
+		var uncordoned *machine
+		c.onWrite("kubernetes Evict", 1, func() {
+			uncordoned = c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.node.Mark == kube.Retiring })[0]
+			uncordoned.node.Mark = kube.Unmarked
+			c.nodeChanged(uncordoned)
+		})
+		c.finish()
+		if cordons := c.writes(fmt.Sprint("kubernetes MarkNode ", "node-", uncordoned.id, " ", kube.Retiring)); len(cordons) != 2 {
+			t.Errorf("it was cordoned %d times", len(cordons))
+		}
+	})
 }
 
 // The goal lets no stale warm instance into service, since it would have to be replaced once more.

@@ -31,9 +31,13 @@ var (
 
 func markOf(node *corev1.Node) NodeMark {
 	for mark, name := range markNames {
-		if node.Annotations[markAnnotation] == name {
-			return mark
+		if node.Annotations[markAnnotation] != name {
+			continue
 		}
+		if mark == Retiring && !node.Spec.Unschedulable {
+			return Unmarked // someone has uncordoned it
+		}
+		return mark
 	}
 	return Unmarked
 }
@@ -55,14 +59,6 @@ func (c *Client) ReinstateNode(ctx context.Context, name string) error {
 		if markOf(node) != Retiring {
 			return false
 		}
-		added := strings.Fields(node.Annotations[addedAnnotation])
-		if slices.Contains(added, addedCordon) {
-			node.Spec.Unschedulable = false
-		}
-		if slices.Contains(added, addedLabel) {
-			delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-		}
-		delete(node.Annotations, addedAnnotation)
 		applyMark(node, Avoided)
 		return true
 	})
@@ -81,9 +77,7 @@ func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.No
 }
 
 func applyMark(node *corev1.Node, mark NodeMark) {
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.MatchTaint(&avoidTaint) || taint.MatchTaint(&fenceTaint)
-	})
+	clearMark(node)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, markAnnotation, markNames[mark])
 	switch mark {
 	case Unmarked:
@@ -95,6 +89,20 @@ func applyMark(node *corev1.Node, mark NodeMark) {
 	case Retiring:
 		retire(node)
 	}
+}
+
+func clearMark(node *corev1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.MatchTaint(&avoidTaint) || taint.MatchTaint(&fenceTaint)
+	})
+	added := strings.Fields(node.Annotations[addedAnnotation])
+	if slices.Contains(added, addedCordon) {
+		node.Spec.Unschedulable = false
+	}
+	if slices.Contains(added, addedLabel) {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	delete(node.Annotations, addedAnnotation)
 }
 
 func retire(node *corev1.Node) {

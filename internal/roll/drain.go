@@ -18,15 +18,16 @@ const drainHint = "loosen that PodDisruptionBudget or move the pod (--force-pods
 type drain struct {
 	machine Machine
 
-	cordoned     bool
-	deregistered map[string]bool // by balancer
-	first        map[string]bool // the pods that it had when evictions began, by UID
-	evictions    map[string]*eviction
-	refusedSince time.Time // a budget has refused, and no pod has gone, since then
-	setAside     bool      // it is on its way back into service
+	cordoned       bool
+	deregistered   map[string]bool // by balancer
+	outOfBalancers bool
+	readyAt        time.Time       // when its Node was last seen ready
+	first          map[string]bool // the pods that it had when evictions began, by UID
+	evictions      map[string]*eviction
+	refusedSince   time.Time // a budget has refused, and no pod has gone, since then
+	setAside       bool      // it is on its way back into service
 
 	// The rest is what the last look found.
-	inBalancer bool
 	due        []*eviction
 	empty      bool
 	waitingFor string
@@ -39,33 +40,33 @@ func newDrain(machine Machine) *drain {
 // advance does what can be done for these drains now, the earliest first, without waiting.
 // One machine's failure does not keep the others back.
 func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bool) error {
+	var uncordoned, evicting []*drain
 	for _, d := range drains {
 		d.empty, d.due = false, nil
+		// Someone may have uncordoned it since.
+		if node, joined := r.Kube.NodeOf(d.machine.ID); joined && !d.setAside && (!d.cordoned || node.Mark != kube.Retiring) {
+			uncordoned = append(uncordoned, d)
+		}
 	}
-	uncordoned := slices.DeleteFunc(slices.Clone(drains), r.takesNoPods)
-	failure := wait.Each(ctx, uncordoned, func(d *drain) error { return r.cordon(ctx, d) })
-	var evicting []*drain
+	cordonErr := wait.Each(ctx, uncordoned, func(d *drain) error { return r.cordon(ctx, d) })
+	var balancerErr error
 	for _, d := range drains {
-		if d.setAside || !r.takesNoPods(d) {
+		if d.setAside || !d.cordoned && r.joined(d.machine) {
 			continue
 		}
-		if leaveBalancers {
-			failure = cmp.Or(failure, r.leaveBalancers(ctx, d))
+		if leaveBalancers && !d.outOfBalancers && balancerErr == nil {
+			balancerErr = r.leaveBalancers(ctx, d)
 		}
-		if !d.inBalancer {
+		if d.outOfBalancers || !leaveBalancers {
 			evicting = append(evicting, d)
 		}
 	}
 	return cmp.Or(
 		wait.Each(ctx, evicting, func(d *drain) error { return r.findPods(ctx, d) }),
 		r.evict(ctx, evicting),
-		failure,
+		cordonErr,
+		balancerErr,
 	)
-}
-
-func (r *Roller) takesNoPods(d *drain) bool {
-	_, joined := r.Kube.NodeOf(d.machine.ID)
-	return d.cordoned || !joined
 }
 
 func (r *Roller) cordon(ctx context.Context, d *drain) error {
@@ -79,7 +80,6 @@ func (r *Roller) cordon(ctx context.Context, d *drain) error {
 }
 
 func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
-	d.inBalancer = true
 	registered := false
 	for _, balancer := range r.balancersOf(d.machine) {
 		targets, err := r.targetsOf(ctx, balancer)
@@ -100,7 +100,7 @@ func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
 	if registered {
 		d.waitingFor = d.machine.ID + " to leave its load balancers"
 	}
-	d.inBalancer = registered
+	d.outOfBalancers = !registered
 	return nil
 }
 
@@ -110,6 +110,9 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 	if !joined || !d.cordoned { // it may have joined this very moment
 		d.empty = !joined
 		return nil
+	}
+	if node.Ready {
+		d.readyAt = time.Now()
 	}
 	pods := d.mustLeave(node, r.Kube.PodsOn(node.Name))
 	if len(pods) == 0 {
@@ -146,8 +149,9 @@ func (d *drain) mustLeave(node kube.Node, pods []kube.Pod) []kube.Pod {
 			d.first[pod.UID] = true
 		}
 	}
+	dead := !node.Ready && time.Since(d.readyAt) > brokenAfter
 	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-		stranded := !node.Ready && (pod.Terminating || !pod.Ready)
+		stranded := dead && (pod.Terminating || !pod.Ready)
 		cameBack := pod.IgnoresCordon && !d.first[pod.UID]
 		return GoesWithMachine(pod) || stranded || cameBack
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"rotator/internal/kube"
@@ -53,18 +54,12 @@ func (d *drain) waitFor(refused *eviction) {
 // under one disruption budget collide, and the API server makes the loser sleep half a second.
 func (r *Roller) evict(ctx context.Context, drains []*drain) error {
 	var workloads []kube.Workload
-	queues, queued := map[kube.Workload][]*eviction{}, 0
-	for _, d := range drains {
-		if queued >= evictionsPerLook {
-			break
+	queues := map[kube.Workload][]*eviction{}
+	for _, e := range nextEvictions(drains) {
+		if queues[e.pod.Workload] == nil {
+			workloads = append(workloads, e.pod.Workload)
 		}
-		for _, e := range d.due {
-			if queues[e.pod.Workload] == nil {
-				workloads = append(workloads, e.pod.Workload)
-			}
-			queues[e.pod.Workload] = append(queues[e.pod.Workload], e)
-			queued++
-		}
+		queues[e.pod.Workload] = append(queues[e.pod.Workload], e)
 	}
 	deadline := time.Now().Add(evictingPerLook)
 	err := wait.Each(ctx, workloads, func(workload kube.Workload) error {
@@ -83,6 +78,23 @@ func (r *Roller) evict(ctx context.Context, drains []*drain) error {
 		r.noteEvictions(d)
 	}
 	return err
+}
+
+// nextEvictions puts first the pods that were never tried, so that no number of refusals can crowd them out.
+func nextEvictions(drains []*drain) []*eviction {
+	var untried, refused []*eviction
+	for _, d := range drains {
+		for _, e := range d.due {
+			if e.refusal == nil {
+				untried = append(untried, e)
+			} else {
+				refused = append(refused, e)
+			}
+		}
+	}
+	slices.SortStableFunc(refused, func(a, b *eviction) int { return a.retryAt.Compare(b.retryAt) })
+	due := slices.Concat(untried, refused)
+	return due[:min(len(due), evictionsPerLook)]
 }
 
 func (e *eviction) answered(refusal error) {

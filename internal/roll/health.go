@@ -16,7 +16,7 @@ const masterHint = "read that master's console output and `journalctl -u kops-co
 
 // MasterProblems says what is wrong with the masters of a fleet, by instance or group.
 func (r *Roller) MasterProblems(ctx context.Context, fleet Fleet) (map[string]string, error) {
-	r.view = newView(fleet)
+	r.see(fleet, 0)
 	return r.masterProblems(ctx, nil)
 }
 

@@ -35,9 +35,9 @@ func (d *drain) stuck() bool {
 
 // setAsideHeld puts a stuck node back in service while its group has others that
 // are free to go. Its capacity then lets one of them drain, within the same budget.
-func (n *nodeRoll) setAsideHeld(ctx context.Context, pools []*pool) error {
+func (n *nodeRoll) setAsideHeld(ctx context.Context, pools []*pool, spare spareTargets) error {
 	for _, d := range n.drains {
-		if !d.setAside && !n.holdsUpOthers(d, pools) {
+		if !d.setAside && !n.holdsUpOthers(d, pools, spare) {
 			continue
 		}
 		if !d.setAside {
@@ -56,7 +56,7 @@ func (n *nodeRoll) setAsideHeld(ctx context.Context, pools []*pool) error {
 	return nil
 }
 
-func (n *nodeRoll) holdsUpOthers(d *drain, pools []*pool) bool {
+func (n *nodeRoll) holdsUpOthers(d *drain, pools []*pool, spare spareTargets) bool {
 	if !d.stuck() {
 		return false
 	}
@@ -64,6 +64,6 @@ func (n *nodeRoll) holdsUpOthers(d *drain, pools []*pool) bool {
 	// A node that was deregistered where it stood would not get its traffic back.
 	lostTraffic := !d.machine.Detached && len(n.balancersOf(d.machine)) > 0
 	return n.held[node.Name] && node.Ready && !lostTraffic && slices.ContainsFunc(pools, func(p *pool) bool {
-		return p.Name == d.machine.Group && slices.ContainsFunc(p.due, func(c candidate) bool { return !c.held })
+		return p.Name == d.machine.Group && len(p.due) > 0 && !p.due[0].held && spare.allows(p, p.due[0].ID)
 	})
 }

@@ -18,7 +18,7 @@ func (r *Roller) NodeClaims(ctx context.Context) error {
 	var asked []string
 	readyBefore := map[kube.Workload]int{}
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		if reaped, err := r.reap(ctx); reaped {
+		if reaped, err := r.reap(ctx); reaped || err != nil {
 			return lookAgain, err
 		}
 		due := r.machines(func(machine Machine) bool { return machine.Group == "" && r.mustGo(machine) })

@@ -6,7 +6,6 @@ import (
 
 	"rotator/internal/kops"
 	"rotator/internal/wait"
-	"rotator/pkg/cloud"
 )
 
 // Masters replaces stale masters one by one, each only while all others are
@@ -15,7 +14,7 @@ func (r *Roller) Masters(ctx context.Context) error {
 	var current *drain
 	total := 0
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		if reaped, err := r.reap(ctx); reaped {
+		if reaped, err := r.reap(ctx); reaped || err != nil {
 			return lookAgain, err
 		}
 		due := r.machines(func(machine Machine) bool { return machine.Role.IsMaster() && r.mustGo(machine) })
@@ -60,8 +59,7 @@ func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error)
 		return wait.State{}, err
 	}
 	// The last look at the others comes after everything that takes time.
-	r.forgetCloud()
-	if err := r.survey(ctx); err != nil {
+	if err := r.refreshMasters(ctx); err != nil {
 		return wait.State{}, err
 	}
 	problems, err := r.masterProblems(ctx, d)
@@ -70,27 +68,6 @@ func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error)
 		return unhealthy(problems), err
 	}
 	return lookAgain, r.terminate(ctx, []Machine{d.machine})
-}
-
-// ReapOnlyMaster is for when the API has long been away. It ends the only master if that can no
-// longer boot and no balancer vouches for it. Among several, one might be needed for the quorum.
-func (r *Roller) ReapOnlyMaster(ctx context.Context) error {
-	if err := r.survey(ctx); err != nil {
-		return err
-	}
-	members := r.machines(func(machine Machine) bool { return machine.Role == kops.ControlPlane && machine.Alive() })
-	if len(members) != 1 || !members[0].Unbootable || slices.ContainsFunc(r.fleet.Groups, func(group Group) bool {
-		return group.Role == kops.ControlPlane && (group.Name != members[0].Group || group.Desired > 1)
-	}) {
-		return nil
-	}
-	for _, balancer := range r.balancersOf(members[0]) {
-		if targets, err := r.targetsOf(ctx, balancer); err != nil || targets[members[0].ID] == cloud.Healthy {
-			return err
-		}
-	}
-	members[0].Stale = "it can no longer boot"
-	return r.guardAndTerminate(ctx, members)
 }
 
 // nextMaster prefers one that is out of service already, then the control plane.

@@ -27,10 +27,9 @@ type nodeRoll struct {
 	marks        map[string]kube.NodeMark // as last sent, by Node name
 	held         map[string]bool          // by Node name
 	heldReadAt   time.Time
-	unreadySince map[string]time.Time // by instance
-	shortSince   map[string]time.Time // by group
-	launchFailed map[string]string    // by group
-	mostHealthy  map[string]int       // by balancer
+	unreadySince map[string]time.Time  // by instance
+	launches     map[string]launchWait // by group
+	baselines    map[string]baseline   // by balancer
 	total        int
 	mostReady    int
 	// balancersForbidSurge says that the last look could detach nothing, for want of healthy targets.
@@ -40,17 +39,18 @@ type nodeRoll struct {
 // budget is how many nodes may be extra, and how many missing, across all groups.
 type budget struct{ surge, unavailable int }
 
-// Nodes replaces stale nodes: a canary first, then as many at once as the budget allows.
-func (r *Roller) Nodes(ctx context.Context) error {
+// Nodes replaces stale nodes, beginning from a fresh survey: a canary first, then as many at once as the budget allows.
+func (r *Roller) Nodes(ctx context.Context, fleet Fleet) error {
+	r.see(fleet, 0)
 	n := &nodeRoll{
-		Roller: r, draining: map[string]bool{}, marks: map[string]kube.NodeMark{}, mostHealthy: map[string]int{},
-		unreadySince: map[string]time.Time{}, shortSince: map[string]time.Time{}, launchFailed: map[string]string{},
+		Roller: r, draining: map[string]bool{}, marks: map[string]kube.NodeMark{},
+		unreadySince: map[string]time.Time{}, launches: map[string]launchWait{}, baselines: map[string]baseline{},
 	}
 	return r.until(ctx, n.look)
 }
 
 func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
-	if reaped, err := n.reap(ctx); reaped {
+	if reaped, err := n.reap(ctx); reaped || err != nil {
 		return lookAgain, err
 	}
 	due := n.machines(func(machine Machine) bool {
@@ -78,13 +78,20 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	}
 	allowed := n.budget(pools)
 	n.startDrains(pools, allowed.unavailable, spare)
+	// Marking every Node takes a while, which a lone canary can spend booting.
 	// A group that refuses a detach must not leave other nodes half drained.
-	surgeErr := n.surge(ctx, pools, allowed.surge, spare)
+	var surgeErr error
+	if allowed.surge == 1 {
+		surgeErr = n.surge(ctx, pools, allowed.surge, spare)
+	}
 	if err := n.steerPods(ctx); err != nil {
 		return wait.State{}, err
 	}
+	if allowed.surge > 1 {
+		surgeErr = n.surge(ctx, pools, allowed.surge, spare)
+	}
 	terminated, drainErr := n.advanceDrains(ctx)
-	if err := cmp.Or(surgeErr, drainErr, n.setAsideHeld(ctx, pools)); err != nil || terminated {
+	if err := cmp.Or(surgeErr, drainErr, n.setAsideHeld(ctx, pools, spare)); err != nil || terminated {
 		return lookAgain, err
 	}
 	return n.waitingFor(pools)
@@ -158,19 +165,32 @@ func (n *nodeRoll) startDrains(pools []*pool, unavailable int, spare spareTarget
 			if len(p.due) == 0 || p.ByHand() || oneIsEnough {
 				continue
 			}
-			next := p.due[0]
-			if !p.canSpare(next, unavailable, spare) && !n.servesNothing(next) {
+			i := n.nextToDrain(p, unavailable, spare)
+			if i < 0 {
 				continue
 			}
+			next := p.due[i]
 			if next.ready {
 				unavailable -= p.shortfall(1) - p.shortfall(0)
 				p.ready--
 			}
 			spare.take(p, next.ID)
-			p.due, started = p.due[1:], true
+			p.due, started = slices.Delete(p.due, i, i+1), true
 			n.drains, n.draining[next.ID] = append(n.drains, newDrain(next.Machine)), true
 		}
 	}
+}
+
+// nextToDrain is the position of the node that a group can do without now, or -1.
+func (n *nodeRoll) nextToDrain(p *pool, unavailable int, spare spareTargets) int {
+	if first := p.due[0]; p.canSpare(first, unavailable, spare) || n.servesNothing(first) {
+		return 0
+	}
+	if p.shortfall(1) > 0 || len(p.absent) > 0 {
+		return -1
+	}
+	// Only a balancer keeps the first, so a held node that is out of it already has another try.
+	return slices.IndexFunc(p.due, func(c candidate) bool { return c.Detached })
 }
 
 func (n *nodeRoll) servesNothing(c candidate) bool {
@@ -206,7 +226,7 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 			byHand = append(byHand, words.Map(p.due, func(c candidate) string { return c.ID })...)
 			continue
 		case p.starved:
-			reasons = append(reasons, fmt.Sprintf("EC2 to launch a node for %s (%s)", p.InstanceGroup, n.launchFailed[p.Name]))
+			reasons = append(reasons, fmt.Sprintf("EC2 to launch a node for %s (%s)", p.InstanceGroup, n.launches[p.Name].failure))
 			state.Hint = "free some capacity, or pass --max-unavailable 1 to replace nodes in place"
 		case len(p.absent) > 0 && (len(p.due) > 0 || p.shortfall(0) > 0):
 			reasons = append(reasons, words.Some(p.absent)+" to join and be ready")

@@ -15,13 +15,14 @@ import (
 // pool is one node group's standing at one look.
 type pool struct {
 	Group
-	ready    int         // nodes that take pods, detached ones too
-	attached int         // running instances that the group counts
-	detached int         // running instances that it has replaced
-	proven   bool        // a ready node came from the present template
-	due      []candidate // those that must go and are not draining, first to go first
-	absent   []string    // new instances that are not ready
-	starved  bool        // EC2 cannot launch for it
+	ready      int         // nodes that take pods, detached ones too
+	attached   int         // running instances that the group counts
+	detached   int         // running instances that it has replaced
+	proven     bool        // a ready node came from the present template
+	due        []candidate // those that must go and are not draining, first to go first
+	absent     []string    // new instances that are not ready
+	lastLaunch time.Time
+	starved    bool // EC2 cannot launch for it
 }
 
 type candidate struct {
@@ -105,6 +106,9 @@ func (n *nodeRoll) tally() []*pool {
 			p.detached++
 		} else {
 			p.attached++
+		}
+		if machine.LaunchedAt.After(p.lastLaunch) {
+			p.lastLaunch = machine.LaunchedAt
 		}
 		if ready {
 			p.ready++

@@ -4,6 +4,7 @@ package roll
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -22,7 +23,6 @@ const (
 	guardEvery = 30 * time.Second
 	// guardServes lets a termination's guard vouch for the detach that refills its slot.
 	guardServes = time.Second
-	slowestBoot = 5 * time.Minute
 )
 
 // Fleet is the machines that a rotation may replace.
@@ -49,6 +49,7 @@ type Machine struct {
 // Rotation is what a roll needs of the rotation that it serves.
 type Rotation interface {
 	Survey(ctx context.Context) (Fleet, error)
+	SurveyMasters(ctx context.Context) (Fleet, error)
 	// Guard makes sure that whatever is launched next is right.
 	Guard(ctx context.Context) error
 	// Unready says, by name, which of these masters' API servers are not ready.
@@ -163,34 +164,24 @@ func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
 }
 
 func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) error {
+	unjoined := map[string]bool{}
+	for _, machine := range machines {
+		unjoined[machine.ID] = !r.joined(machine)
+	}
 	if err := r.guard(ctx); err != nil {
 		return err
+	}
+	// The guard may have run an update of minutes, and one that joined meanwhile needs a drain.
+	machines = slices.DeleteFunc(machines, func(machine Machine) bool { return unjoined[machine.ID] && r.joined(machine) })
+	if len(machines) == 0 {
+		return nil
 	}
 	return r.terminate(ctx, machines)
 }
 
-// reap ends instances that can no longer boot, and which their groups would keep for ever.
-// It reports true whenever there were some, so also with every error.
-func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
-	unjoined := r.machines(func(machine Machine) bool {
-		if !machine.Alive() || !machine.Unbootable {
-			return false
-		}
-		_, joined := r.Kube.NodeOf(machine.ID)
-		return !joined
-	})
-	var doomed []Machine
-	for _, machine := range unjoined {
-		// A master without a Node may yet be an etcd member that the quorum needs.
-		if !machine.Role.IsMaster() || time.Since(machine.LaunchedAt) > slowestBoot || r.otherMastersReady(machine) {
-			machine.Stale = "it can no longer boot"
-			doomed = append(doomed, machine)
-		}
-	}
-	if len(doomed) == 0 {
-		return false, nil
-	}
-	return true, r.guardAndTerminate(ctx, doomed)
+func (r *Roller) joined(machine Machine) bool {
+	_, joined := r.Kube.NodeOf(machine.ID)
+	return joined
 }
 
 // masterPause and nodePause are the waits that the operator's intervals still demand, if any.

@@ -84,25 +84,32 @@ func (n *nodeRoll) nextToDetach(pools []*pool, spare spareTargets) (best *pool, 
 	return best, position
 }
 
-// findStarved notes the groups for which EC2 has no capacity.
+// launchWait is a group that is short of instances.
+type launchWait struct {
+	lastLaunch time.Time // by the cloud's clock
+	askAt      time.Time
+	failure    string
+}
+
+// findStarved notes the groups for which EC2 has no capacity. One that is short but still launching is not asked about.
 func (n *nodeRoll) findStarved(ctx context.Context, pools []*pool) {
 	for _, p := range pools {
-		since, short := n.shortSince[p.Name]
+		if p.attached >= p.Desired {
+			delete(n.launches, p.Name)
+			continue
+		}
+		short, known := n.launches[p.Name]
 		switch {
-		case p.attached >= p.Desired:
-			delete(n.shortSince, p.Name)
-			delete(n.launchFailed, p.Name)
-		case !short:
-			n.shortSince[p.Name] = time.Now()
-		case time.Since(since) > launchDelay:
-			n.shortSince[p.Name] = time.Now()
+		case !known || p.lastLaunch.After(short.lastLaunch):
+			short.lastLaunch, short.askAt = p.lastLaunch, time.Now().Add(launchDelay)
+		case time.Now().After(short.askAt):
 			// Without an answer the roll just keeps waiting for the group.
 			failure, _ := n.Cloud.LaunchFailure(ctx, p.Name)
-			if failure != "" && n.launchFailed[p.Name] == "" {
+			if failure != "" && short.failure == "" {
 				n.Progress.Warn(fmt.Sprintf("narrowing the surge: EC2 cannot launch for %s: %s", p.InstanceGroup, failure))
 			}
-			n.launchFailed[p.Name] = failure
+			short.failure, short.askAt = failure, time.Now().Add(launchDelay)
 		}
-		p.starved = n.launchFailed[p.Name] != ""
+		n.launches[p.Name], p.starved = short, short.failure != ""
 	}
 }

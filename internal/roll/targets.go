@@ -28,37 +28,47 @@ func (s spareTargets) take(p *pool, id string) {
 	}
 }
 
+// baseline is a balancer as the roll found it: its healthy targets, and the size of its groups.
+type baseline struct{ healthy, desired int }
+
 // spareTargets lets a balancer lose a quarter of the healthy targets that it had: at least one, and never the last.
 func (n *nodeRoll) spareTargets(ctx context.Context, pools []*pool) (spareTargets, error) {
-	detached := map[string]int{}
+	spare := spareTargets{}
 	for _, p := range pools {
 		for _, balancer := range p.Balancers {
-			detached[balancer] += p.detached
-		}
-	}
-	spare := spareTargets{}
-	for balancer, out := range detached {
-		targets, err := n.targetsOf(ctx, balancer)
-		if err != nil {
-			return nil, err
-		}
-		healthy := map[string]bool{}
-		for id, state := range targets {
-			if state == cloud.Healthy && !n.detached[id] && !n.ended[id] && !n.draining[id] {
-				healthy[id] = true
+			if len(p.due) == 0 || spare[balancer] != nil {
+				continue
 			}
+			targets, err := n.targetsOf(ctx, balancer)
+			if err != nil {
+				return nil, err
+			}
+			healthy := map[string]bool{}
+			for id, state := range targets {
+				if state == cloud.Healthy && !n.detached[id] && !n.ended[id] && !n.draining[id] {
+					healthy[id] = true
+				}
+			}
+			had := n.usuallyHealthy(balancer, len(healthy), pools)
+			spare[balancer] = &balancerStanding{healthy, max(1, had-max(1, had/4))}
 		}
-		// An autoscaler may have changed the size, which shows whenever the roll has nothing out.
-		atRest := out == 0 && len(n.drains) == 0 && !anyAbsent(pools)
-		if _, known := n.mostHealthy[balancer]; !known || atRest {
-			n.mostHealthy[balancer] = len(healthy) + out
-		}
-		had := max(n.mostHealthy[balancer], len(healthy))
-		spare[balancer] = &balancerStanding{healthy, max(1, had-max(1, had/4))}
 	}
 	return spare, nil
 }
 
-func anyAbsent(pools []*pool) bool {
-	return slices.ContainsFunc(pools, func(p *pool) bool { return len(p.absent) > 0 || p.attached < p.Desired })
+// usuallyHealthy falls only with the groups' size, so replacements that never become healthy stop the roll.
+func (n *nodeRoll) usuallyHealthy(balancer string, healthy int, pools []*pool) int {
+	desired, detached := 0, 0
+	for _, p := range pools {
+		if slices.Contains(p.Balancers, balancer) {
+			desired, detached = desired+p.Desired, detached+p.detached
+		}
+	}
+	found, known := n.baselines[balancer]
+	if !known {
+		// An earlier run may have detached nodes whose replacements are still on their way.
+		found = baseline{min(healthy+detached, max(healthy, desired)), desired}
+		n.baselines[balancer] = found
+	}
+	return max(healthy, found.healthy-max(0, found.desired-desired))
 }

@@ -2,6 +2,7 @@ package roll
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"rotator/pkg/cloud"
@@ -10,13 +11,15 @@ import (
 // AWS has no watches, so the roller polls it. Nodes and pods are watched, and
 // they are what a roll mostly waits for, so the inventory can be seconds old.
 const (
-	quickestSurvey = 2 * time.Second
-	slowestSurvey  = 12 * time.Second
+	quickestSurvey   = 2 * time.Second
+	slowestSurvey    = 12 * time.Second
+	busyDelaysSurvey = 8 * time.Second
 	// restPerSurvey is how many times a survey's own duration passes before the next.
 	restPerSurvey = 10
 
 	quickestTargetRead = 200 * time.Millisecond
 	slowestTargetRead  = 2 * time.Second
+	newWaitAfter       = 15 * time.Second
 )
 
 // view is what the roller knows of the cloud.
@@ -28,10 +31,6 @@ type view struct {
 	ended, detached map[string]bool
 }
 
-func newView(fleet Fleet) view {
-	return view{fleet: fleet, balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}}
-}
-
 // targetReading is a balancer's targets, and how long that answer serves.
 type targetReading struct {
 	states map[string]cloud.TargetState
@@ -40,21 +39,42 @@ type targetReading struct {
 }
 
 // survey asks the cloud for its machines, unless the last answer still serves.
+// Work that is ready goes first, for a while.
 func (r *Roller) survey(ctx context.Context) error {
-	if time.Now().Before(r.surveyDue) {
+	overdue := time.Since(r.surveyDue)
+	if overdue < 0 || r.busy && overdue < busyDelaysSurvey {
 		return nil
 	}
 	began := time.Now()
 	fleet, err := r.Rotation.Survey(ctx)
+	if err == nil {
+		r.see(fleet, time.Since(began))
+	}
+	return err
+}
+
+// see takes in a survey that has just been made.
+func (r *Roller) see(fleet Fleet, took time.Duration) {
+	if r.ended == nil {
+		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}}
+		r.allowance = terminationsAllowed(len(fleet.Machines))
+	}
+	r.fleet = fleet
+	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
+	r.applyOwnWrites()
+}
+
+// refreshMasters asks the cloud about the masters now. The nodes would take so long that the answer would be old.
+func (r *Roller) refreshMasters(ctx context.Context) error {
+	masters, err := r.Rotation.SurveyMasters(ctx)
 	if err != nil {
 		return err
 	}
-	if r.ended == nil {
-		r.view, r.allowance = newView(fleet), terminationsAllowed(len(fleet.Machines))
-	}
-	r.fleet = fleet
-	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*time.Since(began)), slowestSurvey))
+	nodeGroups := slices.DeleteFunc(r.fleet.Groups, func(group Group) bool { return group.Role.IsMaster() })
+	nodes := slices.DeleteFunc(r.fleet.Machines, func(machine Machine) bool { return machine.Role.IsMaster() })
+	r.fleet = Fleet{slices.Concat(masters.Groups, nodeGroups), slices.Concat(masters.Machines, nodes)}
 	r.applyOwnWrites()
+	clear(r.balancers)
 	return nil
 }
 
@@ -93,11 +113,11 @@ func (r *Roller) targetsOf(ctx context.Context, balancer string) (map[string]clo
 	if err != nil {
 		return nil, err
 	}
-	serves := min(2*last.serves, slowestTargetRead)
-	if waitIsNew := age > 2*slowestTargetRead; waitIsNew {
+	serves := 2 * last.serves
+	if waitIsNew := age > newWaitAfter; waitIsNew {
 		serves = quickestTargetRead
 	}
-	r.balancers[balancer] = targetReading{states, time.Now(), serves}
+	r.balancers[balancer] = targetReading{states, time.Now(), min(serves, slowestTargetRead)}
 	return states, nil
 }
 

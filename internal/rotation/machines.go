@@ -44,6 +44,10 @@ type rollTo struct {
 func (t rollTo) Survey(ctx context.Context) (roll.Fleet, error) { return t.survey(ctx, t.trust) }
 func (t rollTo) Guard(ctx context.Context) error                { return t.converge(ctx) }
 
+func (t rollTo) SurveyMasters(ctx context.Context) (roll.Fleet, error) {
+	return t.surveyMasters(ctx, t.trust)
+}
+
 func (t rollTo) Unready(ctx context.Context, masters []cloud.Instance) map[string]string {
 	return t.prober.Unready(ctx, masters)
 }
@@ -122,7 +126,7 @@ func (r *Run) replaceNodes(ctx context.Context, trust phases.Trust) error {
 	if err := refusal("replace nodes", r.barePodsOn(fleet, due)); err != nil {
 		return err
 	}
-	if err := r.roller(trust).Nodes(ctx); err != nil {
+	if err := r.roller(trust).Nodes(ctx, fleet); err != nil {
 		return err
 	}
 	// Even a NodePool with no node must be right for its next.

@@ -32,9 +32,9 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	if len(pods) == 0 {
 		return nil
 	}
-	stranded, cluster := map[string]bool{}, withoutNodes{r.edges.Kube, map[string]bool{}}
+	stranded := map[string]bool{}
 	for _, node := range r.edges.Kube.Nodes() {
-		stranded[node.Name], cluster.gone[node.Name] = !node.Ready, r.ended[node.InstanceID]
+		stranded[node.Name] = !node.Ready
 	}
 	var reachable []kube.Pod
 	for _, pod := range pods {
@@ -46,7 +46,7 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	}
 	restarted := 0
 	defer func() { r.countPods(restarted) }()
-	return restart.Pods(ctx, cluster, reachable, restart.Options{
+	return restart.Pods(ctx, r.withoutGhosts(), reachable, restart.Options{
 		Patience: r.patience(),
 		Waiting:  r.edges.Progress.Waiting,
 		Count: func(done, total int) {
@@ -56,14 +56,31 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	})
 }
 
-// withoutNodes hides the pods of machines that are gone, which would count as ready.
-type withoutNodes struct {
+// hidingPods is a cluster without some of its pods.
+type hidingPods struct {
 	kube.Cluster
-	gone map[string]bool
+	hidden map[string]bool // by UID
 }
 
-func (c withoutNodes) PodsOf(workload kube.Workload) []kube.Pod {
-	return slices.DeleteFunc(c.Cluster.PodsOf(workload), func(pod kube.Pod) bool { return c.gone[pod.Node] })
+func (c hidingPods) PodsOf(workload kube.Workload) []kube.Pod {
+	return slices.DeleteFunc(c.Cluster.PodsOf(workload), func(pod kube.Pod) bool { return c.hidden[pod.UID] })
+}
+
+// withoutGhosts hides the pods of machines that are gone. They count as ready
+// until Kubernetes collects them, which may be a minute after their Node.
+func (r *Run) withoutGhosts() kube.Cluster {
+	pods := r.edges.Kube.Pods() // before the Nodes, so that each one's Node is known
+	exists := map[string]bool{}
+	for _, node := range r.edges.Kube.Nodes() {
+		exists[node.Name] = !r.ended[node.InstanceID]
+	}
+	ghosts := map[string]bool{}
+	for _, pod := range pods {
+		if pod.Node != "" && !exists[pod.Node] {
+			ghosts[pod.UID] = true
+		}
+	}
+	return hidingPods{r.edges.Kube, ghosts}
 }
 
 func (r *Run) countPods(count int) {

@@ -40,6 +40,24 @@ func (r *Run) survey(ctx context.Context, trust phases.Trust) (roll.Fleet, error
 	if err != nil {
 		return roll.Fleet{}, err
 	}
+	return r.fleetOf(ctx, inventory, trust)
+}
+
+func (r *Run) surveyMasters(ctx context.Context, trust phases.Trust) (roll.Fleet, error) {
+	var names []string
+	for _, group := range r.edges.Cluster.Groups {
+		if group.Role.IsMaster() {
+			names = append(names, group.Name)
+		}
+	}
+	inventory, err := r.edges.Cloud.InventoryOf(ctx, names)
+	if err != nil {
+		return roll.Fleet{}, err
+	}
+	return r.fleetOf(ctx, inventory, trust)
+}
+
+func (r *Run) fleetOf(ctx context.Context, inventory cloud.Inventory, trust phases.Trust) (roll.Fleet, error) {
 	var fleet roll.Fleet
 	groups := map[string]roll.Group{}
 	for _, group := range inventory.Groups {

@@ -15,6 +15,9 @@ import (
 // proportional to time rather than to the number of events.
 const Settle = 100 * time.Millisecond
 
+// slowestRetry is how far looks that keep failing back off.
+const slowestRetry = 5 * time.Second
+
 // Sleep waits for d, or returns the reason why ctx ended.
 func Sleep(ctx context.Context, d time.Duration) error {
 	return sleep(ctx, d, nil)
@@ -54,6 +57,7 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		defer l.Report("")
 	}
 	deadline := time.Now().Add(l.Patience)
+	var backOff time.Duration
 	for {
 		var changed <-chan struct{}
 		if l.Changed != nil {
@@ -68,6 +72,9 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		}
 		if err != nil {
 			state.For = "an error to clear: " + err.Error()
+			backOff = min(max(Settle, 2*backOff), slowestRetry)
+		} else {
+			backOff = 0
 		}
 		switch {
 		case state.For == "":
@@ -80,7 +87,7 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		if l.Report != nil {
 			l.Report(state.For)
 		}
-		if err := Sleep(ctx, Settle); err != nil {
+		if err := Sleep(ctx, max(Settle, backOff)); err != nil {
 			return err
 		}
 		if err := sleep(ctx, min(l.Every, cmp.Or(state.Within, l.Every))-Settle, changed); err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -69,9 +70,13 @@ func (c *client) LaunchFailure(ctx context.Context, group string) (string, error
 	if err != nil {
 		return "", err
 	}
-	for _, activity := range reply.Activities {
-		if activity.StatusCode == scalingtypes.ScalingActivityStatusCodeFailed {
+	for _, activity := range reply.Activities { // the newest first
+		launch := strings.HasPrefix(aws.ToString(activity.Description), "Launching")
+		switch {
+		case activity.StatusCode == scalingtypes.ScalingActivityStatusCodeFailed:
 			return aws.ToString(activity.StatusMessage), nil
+		case launch && activity.StatusCode != scalingtypes.ScalingActivityStatusCodeCancelled:
+			return "", nil
 		}
 	}
 	return "", nil

@@ -135,3 +135,34 @@ func TestDetachTagsFirstAndTakesTwentyAtATime(t *testing.T) {
 		t.Errorf("got %q, want %q", calls, want)
 	}
 }
+
+func TestInventoryOfAsksEC2AboutThoseGroupsAlone(t *testing.T) {
+	c, answered := scripted(t, map[string]string{
+		"DescribeAutoScalingGroups":  "<NextToken>2</NextToken>" + group("masters", "", member("i-master", "InService")),
+		"DescribeAutoScalingGroups2": group("nodes", "", member("i-node", "InService")),
+		"DescribeInstances":          "<reservationSet>" + instance("i-master", "shutting-down") + "</reservationSet>",
+	})
+	got, err := c.InventoryOf(t.Context(), []string{"masters"})
+	if err != nil || len(got.Groups) != 1 || len(got.Instances) != 1 || got.Instances[0].State != cloud.Terminating {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	asked := (*answered)[len(*answered)-1]
+	filters := fmt.Sprintf("%s=%s %s=%s", asked.Get("Filter.1.Name"), asked.Get("Filter.1.Value.1"), asked.Get("Filter.2.Name"), asked.Get("Filter.2.Value.1"))
+	if want := "tag:kops.k8s.io/instancegroup=masters tag:KubernetesCluster=c"; filters != want {
+		t.Errorf("the filters were %q, want %q", filters, want)
+	}
+}
+
+func TestLaunchFailureIsOverOnceALaunchFollows(t *testing.T) {
+	const (
+		failed   = "<member><Description>Launching a new EC2 instance.</Description><StatusCode>Failed</StatusCode><StatusMessage>no capacity</StatusMessage></member>"
+		launched = "<member><Description>Launching a new EC2 instance: i-1</Description><StatusCode>PreInService</StatusCode></member>"
+		detached = "<member><Description>Detaching EC2 instance: i-2</Description><StatusCode>Successful</StatusCode></member>"
+	)
+	for newestFirst, want := range map[string]string{detached + failed + launched: "no capacity", detached + launched + failed: ""} {
+		c, _ := scripted(t, map[string]string{"DescribeScalingActivities": "<Activities>" + newestFirst + "</Activities>"})
+		if got, err := c.LaunchFailure(t.Context(), "nodes.c"); err != nil || got != want {
+			t.Errorf("got %q and %v, want %q", got, err, want)
+		}
+	}
+}

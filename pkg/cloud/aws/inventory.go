@@ -22,12 +22,27 @@ type member struct {
 	group scalingtypes.AutoScalingGroup
 }
 
-// Inventory joins two views that both lag: EC2 knows an instance's state, and its group whether it counts.
 func (c *client) Inventory(ctx context.Context) (cloud.Inventory, error) {
 	described, err := c.describeGroups(ctx)
 	if err != nil {
 		return cloud.Inventory{}, err
 	}
+	return c.inventory(ctx, described)
+}
+
+func (c *client) InventoryOf(ctx context.Context, instanceGroups []string) (cloud.Inventory, error) {
+	described, err := c.describeGroups(ctx)
+	if err != nil || len(instanceGroups) == 0 {
+		return cloud.Inventory{}, err
+	}
+	described = slices.DeleteFunc(described, func(group scalingtypes.AutoScalingGroup) bool {
+		return !slices.Contains(instanceGroups, groupTag(group, instanceGroupTag))
+	})
+	return c.inventory(ctx, described, ec2types.Filter{Name: new("tag:" + instanceGroupTag), Values: instanceGroups})
+}
+
+// inventory joins two views that both lag: EC2 knows an instance's state, and its group whether it counts.
+func (c *client) inventory(ctx context.Context, described []scalingtypes.AutoScalingGroup, filters ...ec2types.Filter) (cloud.Inventory, error) {
 	groups, err := c.resolve(ctx, described)
 	if err != nil {
 		return cloud.Inventory{}, err
@@ -39,7 +54,8 @@ func (c *client) Inventory(ctx context.Context) (cloud.Inventory, error) {
 
 	inventory := cloud.Inventory{Groups: groups}
 	// By filter, because one ID that EC2 does not know yet would fail the whole call.
-	input := &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: new("tag:" + clusterTag), Values: []string{c.cluster}}}, MaxResults: aws.Int32(1000)}
+	filters = append(filters, ec2types.Filter{Name: new("tag:" + clusterTag), Values: []string{c.cluster}})
+	input := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000)}
 	for pages := ec2.NewDescribeInstancesPaginator(c.ec2, input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
