@@ -1,0 +1,49 @@
+package rotation
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// What an earlier release stored must open whole, so these samples never change.
+// The checkpoint is one from the lab, shortened, with the optional fields filled in.
+
+func TestCheckpointOfVersion1OpensWhole(t *testing.T) {
+	stored, err := os.ReadFile("testdata/checkpoint-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	state, err := parseCheckpoint(stored, "lab.k8s.local")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantNothingLost(t, stored, state)
+}
+
+func TestArchiveOfVersion1OpensWhole(t *testing.T) {
+	stored := []byte(`{"version":1,"rotation":"first","tokens":{"kube":{"old":"AQ==","new":"Ag=="}},
+		"encryption":{"oldConfig":"Aw==","newKeyName":"rotator-first","newKey":"BA=="}}`)
+	var read archive
+	if err := json.Unmarshal(stored, &read); err != nil || read.Version > archiveVersion {
+		t.Fatalf("version %d: %v", read.Version, err)
+	}
+	wantNothingLost(t, stored, &read)
+}
+
+func wantNothingLost[T checkpoint | archive](t *testing.T, stored []byte, read *T) {
+	t.Helper()
+	written, err := json.Marshal(read)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want, got map[string]any // whatever the types of today leave out must show
+	if json.Unmarshal(stored, &want) != nil || json.Unmarshal(written, &got) != nil {
+		t.Fatal("it is not JSON")
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("written back, it differs:\n%s", diff)
+	}
+}
