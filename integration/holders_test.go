@@ -39,7 +39,7 @@ func TestRestartingTheHoldersOfACredential(t *testing.T) {
 	rotation.await("reissue", "reissued")
 	awaitHolders(t, l, "service-account", stale)
 	expectHolders(t, l, restartTokenHolders, planned+"4")
-	if refusal := expectExit(t, l, 4, "consumers "+restartTokenHolders, "rotator status"); strings.Contains(refusal.Stderr, "--take-over") {
+	if refusal := expectExit(t, l, exitLocked, "consumers "+restartTokenHolders, "rotator status"); strings.Contains(refusal.Stderr, "--take-over") {
 		t.Errorf("the hint names a flag that the command lacks:\n%s", refusal.Stderr)
 	}
 	rotation.signal(syscall.SIGINT)
@@ -70,7 +70,7 @@ func TestRestartingTheHoldersOfACredential(t *testing.T) {
 
 	l.MustRun("kubectl", "-n", "samples", "delete", "pod/bare")
 	expectHolders(t, l, restartTokenHolders, "exit 0")
-	expectExit(t, l, 0, "rotate --yes --until reissue")
+	expectExit(t, l, exitDone, "rotate --yes --until reissue")
 	if !slices.Equal(restarted, podUIDs(t, l, "projected-token")) {
 		t.Error("the rotation restarted the pods again")
 	}

@@ -41,9 +41,10 @@ func BenchmarkPreview(b *testing.B) {
 	theirs, theirMemory := measure(b, l.Command("kubectl", "get", "pods", "-A", "-o", "json"))
 
 	b.ReportMetric(ours.Seconds(), "rotator-s")
-	b.ReportMetric(ourMemory, "rotator-MiB")
+	atMost(b, ourMemory, 200, "rotator-MiB")
 	b.ReportMetric(theirs.Seconds(), "kubectl-s")
 	b.ReportMetric(theirMemory, "kubectl-MiB")
+	atLeast(b, theirs.Seconds()/ours.Seconds(), 1, "times-faster")
 }
 
 func measure(b *testing.B, command *exec.Cmd) (took time.Duration, peakMiB float64) {

@@ -23,6 +23,7 @@ const (
 var largeRotation time.Duration
 
 func BenchmarkLargeRotation(b *testing.B) {
+	labtest.Binary(b, "rotator") // built before the clock starts
 	l := labtest.Start(b, labtest.Options{Masters: masters, Nodes: largeNodes, BootTime: bootTime})
 	kops := timeKops(b, l)
 	pods := drainablePods(b, l)
@@ -31,7 +32,6 @@ func BenchmarkLargeRotation(b *testing.B) {
 	began := time.Now()
 	run := l.Run("rotator", "rotate", "--yes", "--kops", kops.path)
 	largeRotation = time.Since(began)
-	b.Log(run.Stderr[max(0, len(run.Stderr)-200):])
 
 	got := l.Report()
 	if run.ExitCode != 0 || got.AuthFailures != 0 || got.Replaced != (report.Replaced{Masters: 3 * masters, Nodes: 2 * largeNodes}) {
@@ -48,10 +48,11 @@ func BenchmarkLargeRotation(b *testing.B) {
 	}
 	b.ReportMetric(largeRotation.Seconds(), "s")
 	b.ReportMetric(limit.Seconds(), "limit-s")
-	b.ReportMetric(largeRotation.Seconds()/limit.Seconds(), "times-limit")
+	b.Logf("%v against a limit of %v", largeRotation, limit)
+	atMost(b, largeRotation.Seconds()/limit.Seconds(), 1.2, "times-limit")
 	b.ReportMetric(masterBoot.Seconds(), "master-boot-s")
 	b.ReportMetric(nodeBoot.Seconds(), "node-boot-s")
-	b.ReportMetric(float64(evictions)/float64(2*pods), "evictions/pod/roll")
+	atMost(b, float64(evictions)/float64(2*pods), 1.1, "evictions/pod/roll")
 	b.ReportMetric(float64(got.Unavailable), "unavailable")
 }
 

@@ -14,6 +14,7 @@ const smallNodes = 3
 // BenchmarkVersusKops rotates one small lab twice: by kOps' documented procedure, then with
 // rotator. Both surge by one node, which is kOps' default and 20% of three, rounded up.
 func BenchmarkVersusKops(b *testing.B) {
+	labtest.Binary(b, "rotator") // built before the clock starts
 	l := labtest.Start(b, labtest.Options{Masters: masters, Nodes: smallNodes, BootTime: bootTime, Kops: labtest.RealKops(b), NoEncryption: true, NoTokenFile: true})
 	// kOps' procedure has the operator export a kubeconfig between the steps. This one always works.
 	admin, err := os.ReadFile(l.Dir.AdminKubeconfig())
@@ -53,9 +54,10 @@ func BenchmarkVersusKops(b *testing.B) {
 	computed := keys + masterRolls + nodeRolls/smallNodes*largeNodes
 	b.ReportMetric(theirs.Seconds(), "kops-s")
 	b.ReportMetric(ours.Seconds(), "rotator-s")
-	b.ReportMetric(theirs.Seconds()/ours.Seconds(), "times-faster")
+	b.Logf("rotator: %v", ours)
+	atLeast(b, theirs.Seconds()/ours.Seconds(), 1.5, "times-faster")
 	b.ReportMetric(computed.Seconds(), "kops-100-nodes-computed-s")
 	if largeRotation > 0 {
-		b.ReportMetric(computed.Seconds()/largeRotation.Seconds(), "times-faster-100-nodes-computed")
+		atLeast(b, computed.Seconds()/largeRotation.Seconds(), 10, "times-faster-100-nodes-computed")
 	}
 }

@@ -116,11 +116,13 @@ func (l *lab) bootMaster(ctx context.Context, m *machine, config state.NodeupCon
 		control.Kill()
 	}()
 	api := network.To(seat.APIAddress())
-	defer l.routes.Add(network.Join(m.PrivateIP, 443), api)()
+	unroute := l.routes.Add(network.Join(m.PrivateIP, 443), api)
+	defer unroute()
 	if err := control.Start(ctx, func(why string) { l.waiting(m, why) }); err != nil {
 		return err
 	}
-	defer l.masters.add(control)()
+	remove := l.masters.add(control)
+	defer remove()
 	l.offerAPI(m, seat.APIAddress())
 	defer l.offerAPI(m, "")
 

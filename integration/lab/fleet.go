@@ -21,6 +21,9 @@ import (
 // errTerminated is why a machine shuts down in good order. For any other cause it is killed.
 var errTerminated = errors.New("the instance was terminated")
 
+// firstMasterHost leaves the lower addresses of a lab's block to its own services.
+const firstMasterHost = 10
+
 // fleet is the machines of the instances that are running.
 type fleet struct {
 	mu       sync.Mutex
@@ -47,7 +50,7 @@ type machine struct {
 func (l *lab) seats() []master.Seat {
 	var seats []master.Seat
 	for i, group := range l.groups()[:l.Masters] {
-		seats = append(seats, master.Seat{Name: group.Name, IP: l.block.IP(10 + i), Volume: l.dir.path(workDir, "etcd", group.Name)})
+		seats = append(seats, master.Seat{Name: group.Name, IP: l.block.IP(firstMasterHost + i), Volume: l.dir.path(workDir, "etcd", group.Name)})
 	}
 	return seats
 }
