@@ -93,7 +93,7 @@ func TestKubernetesEdgeOnUnusualObjects(t *testing.T) {
 	if count := must(client.Rewrite(ctx, []string{"*.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"}))(t); count != 3 {
 		t.Errorf("rewrote %d objects, want 3", count)
 	}
-	deleteANodesClaim(t, l, client)
+	driftAndDeleteANodesClaim(t, l, client)
 	rewriteASecretWithNoNamespace(t, l, client)
 	if now := must(client.Now(ctx))(t); time.Since(now).Abs() > time.Minute {
 		t.Errorf("the API server's time is %v", now)
@@ -114,7 +114,11 @@ func defineKarpenterKinds(t *testing.T, l *labtest.Lab) {
 		plural, group, _ := strings.Cut(name, ".")
 		apply(t, l, fmt.Sprintf(bareCRD, name, group, kind, plural))
 	}
-	// kubectl wait fails at once on a CRD whose conditions are still null.
+	awaitCRDs(l)
+}
+
+// awaitCRDs tries again, because kubectl wait fails at once on a CRD whose conditions are still null.
+func awaitCRDs(l *labtest.Lab) {
 	l.Eventually(time.Minute, func() error {
 		if result := l.Run("kubectl", "wait", "--for=condition=Established", "crd", "--all"); result.ExitCode != 0 {
 			return fmt.Errorf("the CRDs are not established: %s", result.Stderr)
@@ -161,10 +165,14 @@ func readUnusualObjects(t *testing.T, client *kube.Client) {
 	}
 }
 
-func deleteANodesClaim(t *testing.T, l *labtest.Lab, client *kube.Client) {
+func driftAndDeleteANodesClaim(t *testing.T, l *labtest.Lab, client *kube.Client) {
 	uid := l.MustRun("kubectl", "get", "nodeclaim/claim", "-o", "jsonpath={.metadata.uid}")
 	apply(t, l, fmt.Sprintf(claimedNode, uid))
-	err := client.DeleteNodeClaim(t.Context(), "claimed")
+	err := client.DriftNodeClaim(t.Context(), "claimed")
+	if annotations := l.MustRun("kubectl", "get", "nodeclaim/claim", "-o", "jsonpath={.metadata.annotations}"); err != nil || !strings.Contains(annotations, `"karpenter.sh/nodepool-hash":"rotated"`) {
+		t.Errorf("the NodeClaim has the annotations %s: %v", annotations, err)
+	}
+	err = client.DeleteNodeClaim(t.Context(), "claimed")
 	if err != nil || l.MustRun("kubectl", "get", "nodeclaims", "-o", "name") != "" {
 		t.Errorf("the NodeClaim is still there: %v", err)
 	}

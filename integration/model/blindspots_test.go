@@ -77,6 +77,22 @@ func TestVerifyFailsWhenItCannotLook(t *testing.T) {
 	})
 }
 
+func TestStatusDoesNotGuessAtAKeysetThatItCannotRead(t *testing.T) {
+	simulate(t, smallCluster(), only("apiserver-aggregator-ca"), func(c *cluster) {
+		c.finish()
+		status, err := look(c, func(ctx context.Context, edges rotation.Edges) (report.Status, error) {
+			edges.Cluster = edges.Cluster.Using(withoutFile{edges.Store, "/apiserver-aggregator-ca/"})
+			return rotation.Status(ctx, edges)
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if keys := status.Credentials[0].Keys; len(keys) != 2 || keys[0].State != report.KeyUnknown || keys[1].State != report.KeyUnknown {
+			t.Errorf("the keys are %+v", keys)
+		}
+	})
+}
+
 func TestOneUnreadMachineStopsARotationBegunByHand(t *testing.T) {
 	s := smallCluster()
 	s.groups = []groupShape{{name: "nodes", size: 1}}

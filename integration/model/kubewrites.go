@@ -129,6 +129,15 @@ func (c client) HoldDrift(ctx context.Context, hold bool) error {
 	})
 }
 
+func (c client) DriftNodeClaim(ctx context.Context, node string) error {
+	return c.change(ctx, "DriftNodeClaim", node, func(w *world) {
+		if m := w.machineNamed(node); m.node.NodePool != "" {
+			m.markedDrifted = true
+			w.after(w.shape.launch, (*world).resize, m.group)
+		}
+	})
+}
+
 func (c client) DeleteNodeClaim(ctx context.Context, node string) error {
 	return c.change(ctx, "DeleteNodeClaim", node, func(w *world) {
 		if m := w.machineNamed(node); m.node.NodePool != "" {

@@ -44,7 +44,10 @@ type machine struct {
 	version    int
 	userData   *userData
 	dud        bool // it never joins
-	retiring   bool // its NodeClaim is being deleted
+
+	markedDrifted bool // its NodeClaim's hash is not its NodePool's
+	retiring      bool // Karpenter is replacing it
+	draining      bool // its NodeClaim is being deleted
 
 	createdAt, launchedAt, bootedAt, detachedAt, deregisteredAt, terminatedAt time.Time
 

@@ -31,7 +31,7 @@ func (c *cluster) meter(names ...string) *standing {
 		inZone := map[string]int{}
 		for _, name := range names {
 			for _, m := range c.membersOf(c.groupNamed(name), (*machine).alive) {
-				serves := one(m.node.Ready && m.node.Mark < kube.Retiring && !m.retiring)
+				serves := one(m.node.Ready && m.node.Mark < kube.Retiring && !m.draining)
 				detached, cordoned, ready = detached+one(m.detached()), cordoned+one(m.node.Mark >= kube.Retiring), ready+serves
 				targets += one(c.targetState(m, time.Now()) == cloud.Healthy)
 				inZone[m.zone] += serves
@@ -127,7 +127,8 @@ func TestZonesStayBalanced(t *testing.T) {
 		simulate(t, s, test.options, func(c *cluster) {
 			nodes := c.meter("nodes")
 			// An even share of the budget, and one more for rounding.
-			if c.finish(); nodes.fewestInAZone < test.fewest {
+			c.finish()
+			if nodes.fewestInAZone < test.fewest {
 				t.Errorf("a zone of 6 fell to %d nodes", nodes.fewestInAZone)
 			}
 		})
@@ -148,7 +149,8 @@ func TestPodsMoveOnce(t *testing.T) {
 	s := fleet(groupShape{name: "a", size: 20}, groupShape{name: "b", size: 10})
 	s.podsOnNode = 6
 	simulate(t, s, only("leaf-certs"), func(c *cluster) {
-		if c.finish(); c.meanEvictions() < 1 || c.meanEvictions() > 1.1 {
+		c.finish()
+		if c.meanEvictions() < 1 || c.meanEvictions() > 1.1 {
 			t.Errorf("a pod was evicted %.2f times", c.meanEvictions())
 		}
 	})
@@ -205,7 +207,8 @@ func TestEC2HasNoCapacity(t *testing.T) {
 		simulate(t, s, oneRoll("5", "0"), func(c *cluster) {
 			c.with(func() { c.groupNamed("nodes").capacity = 11 })
 			nodes := c.meter("nodes")
-			if c.wantSaid(c.finish(), "InsufficientInstanceCapacity"); nodes.fewestReady < 10 {
+			c.wantSaid(c.finish(), "InsufficientInstanceCapacity")
+			if nodes.fewestReady < 10 {
 				t.Errorf("it came to %+v", *nodes)
 			}
 		})
@@ -215,11 +218,13 @@ func TestEC2HasNoCapacity(t *testing.T) {
 			c.with(func() { c.groupNamed("nodes").capacity = 10 })
 			nodes := c.meter("nodes")
 			stopped := c.rotate()
-			if c.wantStop(stopped, exit.Failed, "InsufficientInstanceCapacity", "--max-unavailable"); len(stopped.status.Detached) != 1 || nodes.fewestReady < 10 {
+			c.wantStop(stopped, exit.Failed, "InsufficientInstanceCapacity", "--max-unavailable")
+			if len(stopped.status.Detached) != 1 || nodes.fewestReady < 10 {
 				t.Errorf("it came to %+v, and names %v as detached", *nodes, stopped.status.Detached)
 			}
 			c.options.MaxUnavailable = new(intstr.FromInt(1))
-			if c.finish(); nodes.fewestReady < 9 {
+			c.finish()
+			if nodes.fewestReady < 9 {
 				t.Errorf("it came to %+v", *nodes)
 			}
 		})
@@ -237,7 +242,8 @@ func TestBalancerKeepsHealthyTargets(t *testing.T) {
 					c.violate("%v was ended before its connections had drained", m)
 				}
 			})
-			if c.finish(); ingress.fewestTargets < fewest {
+			c.finish()
+			if ingress.fewestTargets < fewest {
 				t.Errorf("%d targets fell to %d", size, ingress.fewestTargets)
 			}
 		})
@@ -273,6 +279,20 @@ func (c refusingNewTargets) Targets(ctx context.Context, balancer string) (map[s
 		}
 	})
 	return targets, err
+}
+
+// Every old master is unbootable after the update, so only its Node tells it from one that never booted.
+func TestMasterThatLostItsNodeIsSparedWhileAnotherIsDown(t *testing.T) {
+	simulate(t, smallCluster(), only("apiserver-aggregator-ca"), func(c *cluster) {
+		time.Sleep(time.Hour)
+		c.onWrite("ec2 Terminate", 1, func() {
+			c.after(time.Second, func(w *world, id int) {
+				m := w.machines[id]
+				w.tell(func(cache *kube.Index) { cache.RemoveNode(m.node) })
+			}, c.masters[0])
+		})
+		c.finish()
+	})
 }
 
 func TestNodeUncordonedInMidDrainIsCordonedAgain(t *testing.T) {
@@ -319,7 +339,8 @@ func TestAutoscalerWorksDuringTheRoll(t *testing.T) {
 			}
 		})
 		nodes := c.meter("nodes")
-		if c.finish(); nodes.mostDetached > 3 || len(g.members) != 10 {
+		c.finish()
+		if nodes.mostDetached > 3 || len(g.members) != 10 {
 			t.Errorf("it came to %+v, and ends with %d nodes", *nodes, len(g.members))
 		}
 	})
@@ -331,19 +352,25 @@ func TestKarpenter(t *testing.T) {
 	s.groups = append(s.groups, groupShape{name: "spot", size: 3, karpenter: true})
 	simulate(t, s, graceful, func(c *cluster) {
 		c.goal = c.goal.anyRolls()
-		if c.finish(); len(c.writes("kubernetes HoldDrift true")) == 0 {
+		c.finish()
+		if len(c.writes("kubernetes HoldDrift true")) == 0 {
 			t.Error("drift was never held")
 		}
 	})
-	simulate(t, s, only("leaf-certs"), func(c *cluster) {
-		if c.finish(); len(c.writes("kubernetes DeleteNodeClaim")) != 3 {
-			t.Errorf("%d of 3 NodeClaims were deleted", len(c.writes("kubernetes DeleteNodeClaim")))
-		}
-	})
+	for unavailable, request := range []string{"DriftNodeClaim", "DeleteNodeClaim"} {
+		simulate(t, s, oneRoll("1", fmt.Sprint(unavailable)), func(c *cluster) {
+			spot := c.meter("spot")
+			c.finish()
+			if asked := len(c.writes("kubernetes " + request)); asked != 3 || spot.fewestReady != 3-unavailable {
+				t.Errorf("%d of 3 got a %s, and they came to %+v", asked, request, *spot)
+			}
+		})
+	}
 	simulate(t, s, graceful, func(c *cluster) {
 		c.goal = c.goal.anyRolls()
 		c.with(func() { c.groups[0].duds = 1 })
-		if c.wantStop(c.rotate(), exit.Failed, "master"); c.driftHeld {
+		c.wantStop(c.rotate(), exit.Failed, "master")
+		if c.driftHeld {
 			t.Error("the stop left drift held")
 		}
 		c.replaceByHand(func(m *machine) bool { return m.dud })

@@ -82,6 +82,8 @@ type Writer interface {
 	Rewrite(ctx context.Context, resources []string) (int, error)
 	// HoldDrift stops or resumes Karpenter's replacing of drifted nodes. Without Karpenter it does nothing.
 	HoldDrift(ctx context.Context, hold bool) error
-	// DeleteNodeClaim makes Karpenter drain and end a Node.
+	// DriftNodeClaim makes Karpenter launch a replacement for a Node, and then drain and end it.
+	DriftNodeClaim(ctx context.Context, node string) error
+	// DeleteNodeClaim makes Karpenter drain and end a Node at once.
 	DeleteNodeClaim(ctx context.Context, node string) error
 }

@@ -118,16 +118,34 @@ func (c *Client) HoldDrift(ctx context.Context, hold bool) error {
 	})
 }
 
+// DriftNodeClaim implements Writer. Karpenter takes a claim as drifted whose hash is not its NodePool's.
+func (c *Client) DriftNodeClaim(ctx context.Context, node string) error {
+	claim, err := c.claimOf(ctx, node)
+	if err == nil {
+		patch := []byte(`{"metadata":{"annotations":{"karpenter.sh/nodepool-hash":"rotated"}}}`)
+		_, err = c.dynamic.Resource(nodeClaims).Patch(ctx, claim, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return ignoreGone(err)
+}
+
 // DeleteNodeClaim implements Writer.
-func (c *Client) DeleteNodeClaim(ctx context.Context, name string) error {
+func (c *Client) DeleteNodeClaim(ctx context.Context, node string) error {
+	claim, err := c.claimOf(ctx, node)
+	if err == nil {
+		err = c.dynamic.Resource(nodeClaims).Delete(ctx, claim, metav1.DeleteOptions{})
+	}
+	return ignoreGone(err)
+}
+
+func (c *Client) claimOf(ctx context.Context, name string) (string, error) {
 	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return ignoreGone(err)
+		return "", err
 	}
 	for _, owner := range node.OwnerReferences {
 		if owner.Kind == "NodeClaim" {
-			return ignoreGone(c.dynamic.Resource(nodeClaims).Delete(ctx, owner.Name, metav1.DeleteOptions{}))
+			return owner.Name, nil
 		}
 	}
-	return fmt.Errorf("no NodeClaim owns the Node %s", name)
+	return "", fmt.Errorf("no NodeClaim owns the Node %s", name)
 }

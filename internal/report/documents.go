@@ -105,6 +105,7 @@ const (
 	KeyTrusted    = "trusted"
 	KeyDistrusted = "distrusted"
 	KeyPlanned    = "planned"
+	KeyUnknown    = "unknown" // its keyset could not be read
 )
 
 // The states of a phase.

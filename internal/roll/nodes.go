@@ -3,16 +3,11 @@ package roll
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
-	"rotator/internal/words"
-	"rotator/pkg/cloud"
 )
 
 // brokenAfter tells a dead node from one that flapped while the masters changed.
@@ -78,9 +73,8 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	}
 	allowed := n.budget(pools)
 	n.startDrains(pools, allowed.unavailable, spare)
+	var surgeErr error // kept for later, so that it leaves no node half drained
 	// Marking every Node takes a while, which a lone canary can spend booting.
-	// A group that refuses a detach must not leave other nodes half drained.
-	var surgeErr error
 	if allowed.surge == 1 {
 		surgeErr = n.surge(ctx, pools, allowed.surge, spare)
 	}
@@ -107,29 +101,6 @@ func (n *nodeRoll) keepDrainsOf(due []Machine) {
 	}
 	n.draining = still
 	n.drains = slices.DeleteFunc(n.drains, func(d *drain) bool { return !still[d.machine.ID] })
-}
-
-// steerPods makes evicted pods prefer new nodes, and undoes that where a rollback spared a node.
-func (n *nodeRoll) steerPods(ctx context.Context) error {
-	wanted := map[string]kube.NodeMark{}
-	for _, machine := range n.fleet.Machines {
-		node, joined := n.Kube.NodeOf(machine.ID)
-		if !joined || machine.Role.IsMaster() || machine.State != cloud.Running || node.Mark == kube.Retiring || n.draining[machine.ID] {
-			continue
-		}
-		mark := kube.Unmarked
-		if n.mustGo(machine) {
-			mark = kube.Avoided
-		}
-		if sent, known := n.marks[node.Name]; node.Mark != mark && (!known || sent != mark) {
-			wanted[node.Name] = mark
-		}
-	}
-	err := wait.Each(ctx, slices.Sorted(maps.Keys(wanted)), func(name string) error { return n.Kube.MarkNode(ctx, name, wanted[name]) })
-	if err == nil {
-		maps.Copy(n.marks, wanted)
-	}
-	return err
 }
 
 // budget allows one node until a canary has shown that the present template boots.
@@ -210,43 +181,4 @@ func (n *nodeRoll) advanceDrains(ctx context.Context) (terminated bool, err erro
 		return false, failure
 	}
 	return true, n.guardAndTerminate(ctx, empty)
-}
-
-func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
-	var reasons, byHand []string
-	state := wait.State{Hint: "read the instance's console output, or terminate it so that its group tries again"}
-	for _, d := range n.drains {
-		reasons, state.Hint = append(reasons, d.waitingFor), drainHint
-	}
-	ready, left := 0, 0
-	for _, p := range pools {
-		ready += p.ready
-		switch {
-		case p.ByHand():
-			byHand = append(byHand, words.Map(p.due, func(c candidate) string { return c.ID })...)
-			continue
-		case p.starved:
-			reasons = append(reasons, fmt.Sprintf("EC2 to launch a node for %s (%s)", p.InstanceGroup, n.launches[p.Name].failure))
-			state.Hint = "free some capacity, or pass --max-unavailable 1 to replace nodes in place"
-		case len(p.absent) > 0 && (len(p.due) > 0 || p.shortfall(0) > 0):
-			reasons = append(reasons, words.Some(p.absent)+" to join and be ready")
-		case p.attached < p.Desired && (len(p.due) > 0 || p.shortfall(0) > 0):
-			reasons = append(reasons, p.InstanceGroup+" to launch a node")
-		}
-		left += len(p.due)
-	}
-	state.Advanced, n.mostReady = ready > n.mostReady, max(n.mostReady, ready)
-	state.For = words.Some(reasons)
-	if paused, pausing := n.nodePause(); pausing && left > 0 {
-		return paused, nil
-	}
-	switch {
-	case state.For == "" && left > 0:
-		state.For = fmt.Sprintf("room to replace %s within the budget, the groups' own limits and their load balancers", words.Count(left, "node"))
-		state.Hint = "raise --max-surge or --max-unavailable, or add a node behind that load balancer"
-	case state.For == "" && len(byHand) > 0:
-		return state, exit.Paused.Errorf("%s must be replaced, and their groups set drainAndTerminate to false", words.Some(byHand)).
-			WithHint("replace them yourself, then run the same command again")
-	}
-	return state, nil
 }

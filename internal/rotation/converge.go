@@ -127,10 +127,11 @@ func (r *Run) toItsEnd(ctx context.Context, update func(context.Context) error) 
 
 func (r *Run) runApply(ctx context.Context) error {
 	r.edges.Progress.Info("running the apply command")
-	if err := r.edges.Apply(context.WithoutCancel(ctx)); err != nil {
+	err := r.edges.Apply(context.WithoutCancel(ctx))
+	if err != nil && exit.HintOf(err) == "" {
 		return exit.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
 	}
-	return nil
+	return err
 }
 
 // narrowNodes gives node templates the new CA alone, by distrusting the old for one filtered update.

@@ -121,6 +121,10 @@ func (k fencedKube) HoldDrift(ctx context.Context, hold bool) error {
 	return k.do(func() error { return k.Cluster.HoldDrift(ctx, hold) })
 }
 
+func (k fencedKube) DriftNodeClaim(ctx context.Context, node string) error {
+	return k.do(func() error { return k.Cluster.DriftNodeClaim(ctx, node) })
+}
+
 func (k fencedKube) DeleteNodeClaim(ctx context.Context, node string) error {
 	return k.do(func() error { return k.Cluster.DeleteNodeClaim(ctx, node) })
 }

@@ -17,8 +17,8 @@ const subjectsInAnError = 10
 // finding is something that preflight or a gate noticed.
 type finding struct {
 	report.Finding
-	repairable bool // the previous phase's steps would mend it
-	passing    bool // it may clear by itself within seconds
+	isMendable  bool // the previous phase's steps would mend it
+	isTransient bool // it may clear by itself within seconds
 }
 
 func blocker(hint, format string, args ...any) finding {
@@ -55,13 +55,13 @@ func (f finding) about(subjects []report.Subject) []finding {
 
 // mendable has a gate repeat the previous phase once before it closes on the finding.
 func (f finding) mendable() finding {
-	f.repairable = true
+	f.isMendable = true
 	return f
 }
 
 // transient gives the finding a while to clear before a gate closes on it.
 func (f finding) transient() finding {
-	f.passing = true
+	f.isTransient = true
 	return f
 }
 

@@ -31,12 +31,12 @@ func (r *Run) insist(ctx context.Context, phase phases.Phase, check func(context
 			return err
 		}
 		blockers := blocking(findings)
-		lasting := slices.ContainsFunc(blockers, func(f finding) bool { return !f.passing && !f.repairable })
+		lasting := slices.ContainsFunc(blockers, func(f finding) bool { return !f.isTransient && !f.isMendable })
 		switch {
 		case len(blockers) == 0:
 			r.warn(findings)
 			return nil
-		case !repaired && slices.ContainsFunc(blockers, func(f finding) bool { return f.repairable }):
+		case !repaired && slices.ContainsFunc(blockers, func(f finding) bool { return f.isMendable }):
 			r.edges.Progress.Info("going over the previous phase again: " + blockers[0].Message)
 			if err := r.repeatPhaseBefore(ctx, phase); err != nil {
 				return err
@@ -157,16 +157,16 @@ func (r *Run) outsiders(fleet roll.Fleet, trust phases.Trust) []finding {
 }
 
 func (r *Run) podEvidence(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]finding, error) {
-	holders, err := r.stalePods(ctx, trust)
+	stale, err := r.stalePods(ctx, trust)
 	if err != nil {
 		return nil, err
 	}
 	var restartable, stuck, places []report.Subject
-	for _, holder := range holders {
-		if why := unmanaged(holder.Pod); why != "" && !r.options.Overrides.ForcePods {
-			stuck = append(stuck, podSubject(holder.Pod, why))
+	for _, pod := range stale {
+		if why := unmanaged(pod.Pod); why != "" && !r.options.Overrides.ForcePods {
+			stuck = append(stuck, podSubject(pod.Pod, why))
 		} else {
-			restartable = append(restartable, podSubject(holder.Pod, holder.reason))
+			restartable = append(restartable, podSubject(pod.Pod, pod.reason))
 		}
 	}
 	held := "started before the new CA reached them"

@@ -13,8 +13,8 @@ import (
 	"rotator/pkg/phases"
 )
 
-// holder is a pod with something stale in its memory.
-type holder struct {
+// stalePod is a pod with something stale in its memory.
+type stalePod struct {
 	kube.Pod
 	reason string
 }
@@ -53,7 +53,7 @@ func (r *Run) running() []kube.Pod {
 }
 
 // stalePods lists the pods that will not do at a point of trust.
-func (r *Run) stalePods(ctx context.Context, trust phases.Trust) ([]holder, error) {
+func (r *Run) stalePods(ctx context.Context, trust phases.Trust) ([]stalePod, error) {
 	emergency := r.state.Strategy == phases.Emergency
 	ca := r.state.rotates(phases.KubernetesCA) && (trust == phases.Staged || emergency)
 	tokens := r.state.rotates(phases.ServiceAccount) && (trust == phases.NodesNarrowed || emergency)
@@ -64,16 +64,16 @@ func (r *Run) stalePods(ctx context.Context, trust phases.Trust) ([]holder, erro
 	if err != nil {
 		return nil, err
 	}
-	var holders []holder
+	var stale []stalePod
 	for _, pod := range r.running() {
 		switch uses := usesOf(pod, tokenSecrets); {
 		case ca && uses.rootCA && notAfter(pod.ScheduledAt, r.state.Marks.RootCA):
-			holders = append(holders, holder{pod, "started before the CA reached it"})
+			stale = append(stale, stalePod{pod, "started before the CA reached it"})
 		case tokens && (uses.token || uses.tokenSecret && emergency) && notAfter(pod.ScheduledAt, r.state.Marks.Tokens):
-			holders = append(holders, holder{pod, "holds a token from the outgoing key"})
+			stale = append(stale, stalePod{pod, "holds a token from the outgoing key"})
 		}
 	}
-	return holders, nil
+	return stale, nil
 }
 
 // notAfter counts the mark's whole second, and everything while there is no mark yet.

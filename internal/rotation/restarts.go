@@ -15,14 +15,14 @@ import (
 
 // restartPods leaves unmanaged pods for the next gate to name.
 func (r *Run) restartPods(ctx context.Context, trust phases.Trust) error {
-	holders, err := r.stalePods(ctx, trust)
+	stale, err := r.stalePods(ctx, trust)
 	if err != nil {
 		return err
 	}
 	var pods []kube.Pod
-	for _, holder := range holders {
-		if unmanaged(holder.Pod) == "" || r.options.Overrides.ForcePods {
-			pods = append(pods, holder.Pod)
+	for _, pod := range stale {
+		if unmanaged(pod.Pod) == "" || r.options.Overrides.ForcePods {
+			pods = append(pods, pod.Pod)
 		}
 	}
 	return r.restart(ctx, pods)
@@ -92,21 +92,21 @@ func (r *Run) countPods(count int) {
 
 // deletePods is for an emergency, in which these pods are broken already and budgets protect nothing.
 func (r *Run) deletePods(ctx context.Context, trust phases.Trust) error {
-	holders, err := r.stalePods(ctx, trust)
+	stale, err := r.stalePods(ctx, trust)
 	if err != nil {
 		return err
 	}
 	var plugins, others []kube.Pod
 	var spared []report.Subject
-	for _, holder := range holders {
-		switch pod := holder.Pod; {
+	for _, pod := range stale {
+		switch {
 		case pod.Terminating:
 		case pod.Workload.Kind == kube.Bare && !r.options.Overrides.ForcePods:
-			spared = append(spared, podSubject(pod, holder.reason))
+			spared = append(spared, podSubject(pod.Pod, pod.reason))
 		case pod.Workload.Kind == kube.DaemonSet && pod.HostNetwork:
-			plugins = append(plugins, pod)
+			plugins = append(plugins, pod.Pod)
 		default:
-			others = append(others, pod)
+			others = append(others, pod.Pod)
 		}
 	}
 	r.warn(warning("", "pods with no controller were left, and can no longer reach the API").about(spared))

@@ -148,10 +148,7 @@ func (r *Run) wantedSecrets(trust phases.Trust) map[string][]byte {
 	}
 	if r.archive != nil && (trust == phases.Final || trust == phases.Regenerated) {
 		for name, token := range r.archive.Tokens {
-			wanted[name] = token.New
-			if r.state.Rollback != nil {
-				wanted[name] = token.Old
-			}
+			_, wanted[name] = r.staticTokens(token)
 		}
 	}
 	return wanted

@@ -108,10 +108,12 @@ func (r *Run) credentials() []report.Credential {
 }
 
 func (r *Run) keyReport(name, id, role string) report.Key {
-	keyset := r.keysets[name]
+	keyset, read := r.keysets[name]
 	key, exists := keyset.Key(id)
 	described := report.Key{ID: id, Role: role, State: report.KeyDistrusted}
 	switch {
+	case !read:
+		described.State = report.KeyUnknown
 	case !exists:
 		described.State, key = report.KeyPlanned, r.options.OwnKeys[name]
 		if !r.namesAreFixed() {
