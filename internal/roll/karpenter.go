@@ -128,7 +128,7 @@ func (c *claimRoll) askFor(ctx context.Context, machine Machine) error {
 		return err
 	}
 	c.Rotation.Ended([]Machine{machine})
-	c.allowance--
+	c.replaced++
 	c.Progress.Info(fmt.Sprintf("%s the NodeClaim of %s", done, describe(machine)))
 	return nil
 }

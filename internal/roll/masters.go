@@ -11,6 +11,10 @@ import (
 // Masters replaces stale masters one by one, each only while all others are
 // healthy, and returns when all are. It waits on nothing but masters.
 func (r *Roller) Masters(ctx context.Context) error {
+	// The nodes matter only for reaping, which can wait for the next survey, as can a failure.
+	if masters, err := r.Rotation.SurveyMasters(ctx); err == nil {
+		r.see(masters, 0)
+	}
 	var current *drain
 	total := 0
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {

@@ -21,8 +21,9 @@ import (
 const (
 	lookEvery  = time.Second
 	guardEvery = 30 * time.Second
-	// guardServes lets a termination's guard vouch for the detach that refills its slot.
-	guardServes = time.Second
+	// guardServes spares a surge from reading everything back several times a second.
+	// A group takes longer than this to launch, so no guard could be much fresher.
+	guardServes = 2 * time.Second
 )
 
 // Fleet is the machines that a rotation may replace.
@@ -80,13 +81,11 @@ type Roller struct {
 
 	view
 	guardedAt time.Time
-	allowance int // terminations left before the roll is taken to be going in circles
+	// A roll that has replaced many times the most machines that it ever saw is going in circles.
+	replaced, mostAlive int
 	// What the present look did, and whether it left something that can be done at once.
 	advanced, busy bool
 }
-
-// terminationsAllowed leaves room for an autoscaler, and for replacements that fail to boot.
-func terminationsAllowed(machines int) int { return 3*machines + 10 }
 
 // until runs look on a recent view of the fleet until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
@@ -118,7 +117,7 @@ func (r *Roller) guard(ctx context.Context) error {
 }
 
 func (r *Roller) guardUnlessWithin(ctx context.Context, recent time.Duration) error {
-	if time.Since(r.guardedAt) <= recent {
+	if time.Since(r.guardedAt) < recent {
 		return nil
 	}
 	return r.guard(ctx)
@@ -138,7 +137,8 @@ func (r *Roller) mustGo(machine Machine) bool {
 
 // ending records machines that are about to go, unless the roll is going in circles.
 func (r *Roller) ending(ctx context.Context, machines []Machine) error {
-	if r.allowance < len(machines) {
+	allowed := 3*r.mostAlive + 10 // with room for an autoscaler, and for replacements that fail to boot
+	if r.replaced+len(machines) > allowed {
 		return exit.Failed.Errorf("replacements keep having to be replaced, the latest being %s", describe(machines[0])).
 			WithHint("find what launches machines from an outdated configuration, then run the same command again")
 	}
@@ -157,7 +157,7 @@ func (r *Roller) terminate(ctx context.Context, machines []Machine) error {
 	}
 	r.Rotation.Ended(machines)
 	r.remember(r.ended, ids)
-	r.allowance -= len(machines)
+	r.replaced += len(machines)
 	r.advanced, r.busy = true, true
 	r.Progress.Info("terminated " + words.Some(words.Map(machines, describe)))
 	return nil
@@ -168,7 +168,11 @@ func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) erro
 	for _, machine := range machines {
 		unjoined[machine.ID] = !r.joined(machine)
 	}
-	if err := r.guard(ctx); err != nil {
+	recent := guardServes
+	if launchesAnother := slices.ContainsFunc(machines, func(machine Machine) bool { return !machine.Detached }); launchesAnother {
+		recent = 0
+	}
+	if err := r.guardUnlessWithin(ctx, recent); err != nil {
 		return err
 	}
 	// The guard may have run an update of minutes, and one that joined meanwhile needs a drain.

@@ -57,11 +57,17 @@ func (r *Roller) survey(ctx context.Context) error {
 func (r *Roller) see(fleet Fleet, took time.Duration) {
 	if r.ended == nil {
 		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}}
-		r.allowance = terminationsAllowed(len(fleet.Machines))
 	}
 	r.fleet = fleet
 	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
 	r.applyOwnWrites()
+	alive := 0
+	for _, machine := range fleet.Machines {
+		if machine.Alive() {
+			alive++
+		}
+	}
+	r.mostAlive = max(r.mostAlive, alive)
 }
 
 // refreshMasters asks the cloud about the masters now. The nodes would take so long that the answer would be old.

@@ -14,6 +14,8 @@ import (
 const (
 	pollEvery   = 2 * time.Second
 	reviveEvery = 2 * time.Minute
+	// serverSkew is how far API servers' clocks may differ before a new pod is taken for an old one, and restarted again.
+	serverSkew = 250 * time.Millisecond
 )
 
 // perform runs one step. Each first asks whether its result holds, so any may be repeated.
@@ -119,7 +121,7 @@ func (r *Run) mark(ctx context.Context, mark **time.Time) error {
 	if err := r.journal.save(ctx, func(*checkpoint) { *mark = &now }); err != nil {
 		return err
 	}
-	return wait.Sleep(ctx, clockStep)
+	return wait.Sleep(ctx, time.Second+serverSkew)
 }
 
 func (r *Run) awaitRootCA(ctx context.Context) error {
