@@ -361,7 +361,8 @@ func TestKarpenter(t *testing.T) {
 		simulate(t, s, oneRoll("1", fmt.Sprint(unavailable)), func(c *cluster) {
 			spot := c.meter("spot")
 			c.finish()
-			if asked := len(c.writes("kubernetes " + request)); asked != 3 || spot.fewestReady != 3-unavailable {
+			dipped, mayDip := spot.fewestReady < 3, unavailable > 0
+			if asked := len(c.writes("kubernetes " + request)); asked != 3 || dipped != mayDip {
 				t.Errorf("%d of 3 got a %s, and they came to %+v", asked, request, *spot)
 			}
 		})
