@@ -81,6 +81,9 @@ func reinstatingKeepsTheOperatorsCordon(t *testing.T, l *labtest.Lab) {
 
 		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
 		l.MustRun("kubectl", "uncordon", name)
+		if got := kube.TrimNode(must(nodes.Get(t.Context(), name, metav1.GetOptions{}))(t)); got.Mark != kube.Retiring || !got.Uncordoned {
+			t.Errorf("uncordoned, it reads as %+v", got)
+		}
 		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
 		l.MustRun("kubectl", "delete", "node", name)
 	}

@@ -17,6 +17,7 @@ import (
 	"rotator/integration/lab/follow"
 	"rotator/integration/lab/labtest"
 	"rotator/integration/lab/node"
+	"rotator/internal/kube"
 )
 
 // karpenterVariable names a folder with Karpenter's kwok build, as `karpenter`, and its CRDs in crds/.
@@ -98,6 +99,9 @@ func TestRealKarpenterDoesWhatTheModelAssumes(t *testing.T) {
 	time.Sleep(karpenterRounds)
 	if serving := awaitWebOnAnother(t, l, ""); serving != first {
 		t.Fatalf("the pod left for %s", serving)
+	}
+	if got := kube.TrimNode(must(l.Kube.CoreV1().Nodes().Get(ctx, first, metav1.GetOptions{}))(t)); !got.Disrupted {
+		t.Errorf("while it is being replaced, it reads as %+v", got)
 	}
 	booting.Store(false)
 	second := awaitWebOnAnother(t, l, first)

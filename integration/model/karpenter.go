@@ -11,8 +11,9 @@ func (w *world) replaceDrifted(g *group) {
 	if len(drifted) == 0 || w.driftHeld {
 		return
 	}
+	drifted = slices.DeleteFunc(drifted, func(m *machine) bool { return m.doNotDisrupt })
 	underWay := w.membersOf(g, func(m *machine) bool { return m.retiring || !m.booted() })
-	if w.leader != nobody && len(underWay) == 0 {
+	if w.leader != nobody && len(underWay) == 0 && len(drifted) > 0 {
 		w.retire(drifted[0])
 		w.whenAPIAnswers(time.Second, (*world).awaitReplacement, drifted[0].id)
 	}
@@ -27,7 +28,8 @@ func (w *world) drifted(g *group) []*machine {
 
 // retire keeps new pods off a node, and launches its replacement.
 func (w *world) retire(m *machine) {
-	m.retiring = true
+	m.retiring, m.node.Disrupted = true, true
+	w.nodeChanged(m)
 	w.after(w.shape.launch, (*world).resize, m.group)
 }
 

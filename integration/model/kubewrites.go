@@ -11,8 +11,8 @@ import (
 
 func (c client) MarkNode(ctx context.Context, name string, mark kube.NodeMark) error {
 	return c.change(ctx, "MarkNode", name+" "+strconv.Itoa(int(mark)), func(w *world) {
-		if m := w.machineNamed(name); m.node.Name != "" && m.node.Mark != kube.Retiring {
-			m.node.Mark = mark
+		if m := w.machineNamed(name); m.node.Name != "" && (m.node.Mark != kube.Retiring || mark == kube.Retiring) {
+			m.node.Mark, m.node.Uncordoned = mark, false
 			w.nodeChanged(m)
 		}
 	})

@@ -45,6 +45,7 @@ type machine struct {
 	userData   *userData
 	dud        bool // it never joins
 
+	doNotDisrupt  bool // a pod on it forbids Karpenter to drift it
 	markedDrifted bool // its NodeClaim's hash is not its NodePool's
 	retiring      bool // Karpenter is replacing it
 	draining      bool // its NodeClaim is being deleted

@@ -13,6 +13,7 @@ import (
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/pkg/cloud"
 )
@@ -300,7 +301,7 @@ func TestNodeUncordonedInMidDrainIsCordonedAgain(t *testing.T) {
 		var uncordoned *machine
 		c.onWrite("kubernetes Evict", 1, func() {
 			uncordoned = c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.node.Mark == kube.Retiring })[0]
-			uncordoned.node.Mark = kube.Unmarked
+			uncordoned.node.Uncordoned = true
 			c.nodeChanged(uncordoned)
 		})
 		c.finish()
@@ -376,6 +377,54 @@ func TestKarpenter(t *testing.T) {
 		}
 		c.replaceByHand(func(m *machine) bool { return m.dud })
 		c.finish()
+	})
+}
+
+func TestKarpenterNodesThatAreHeldOrBrokenDoNotHoldUpOthers(t *testing.T) {
+	const held, size = 4, 8
+	s := smallCluster()
+	s.groups = append(s.groups, groupShape{name: "spot", size: size, karpenter: true})
+	simulate(t, s, only("leaf-certs"), func(c *cluster) {
+		c.goal = c.goal.anyRolls()
+		old := c.membersOf(c.groupNamed("spot"), (*machine).alive)
+		forbid := func(forbidden bool) {
+			c.with(func() {
+				for _, m := range old[:held+1] {
+					m.doNotDisrupt = forbidden
+				}
+			})
+		}
+		forbid(true)
+		c.onWrite("kubernetes DriftNodeClaim", 1, func() {
+			old[held].hung = true
+			c.silence(old[held])
+		})
+		stopped := c.rotate()
+		c.wantStop(stopped, exit.Failed, "Karpenter to replace 4 nodes")
+		if listed := slices.DeleteFunc(stopped.status.Replaced, func(r report.Replacement) bool { return r.Group != "spot" }); len(listed) != size-held {
+			t.Errorf("it lists %v as replaced", listed)
+		}
+		forbid(false)
+		c.finish()
+	})
+}
+
+func TestNodeThatFlapsIsStillDrained(t *testing.T) {
+	simulate(t, fleet(groupShape{name: "nodes", size: 4}), oneRoll("1", "0"), func(c *cluster) {
+		var flapping *machine
+		c.onWrite("ec2 Detach", 1, func() {
+			flapping = c.membersOf(c.groupNamed("nodes"), (*machine).detached)[0]
+			flapping.hung = true
+			c.silence(flapping)
+			c.after(time.Minute+c.shape.nodeBoot, func(w *world, id int) {
+				w.machines[id].hung = false
+				w.connect(w.machines[id])
+			}, flapping.id)
+		})
+		c.finish()
+		if lived := flapping.terminatedAt.Sub(flapping.detachedAt); lived < time.Minute+c.shape.nodeBoot {
+			t.Errorf("it was given up after %v", lived)
+		}
 	})
 }
 

@@ -62,7 +62,7 @@ type Reader interface {
 
 // Writer changes the cluster.
 type Writer interface {
-	// MarkNode leaves a Retiring Node as it is.
+	// MarkNode never takes a Node back from Retiring.
 	MarkNode(ctx context.Context, name string, mark NodeMark) error
 	// ReinstateNode takes a Retiring Node back to Avoided. A cordon of the operator's stays.
 	ReinstateNode(ctx context.Context, name string) error

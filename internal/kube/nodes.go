@@ -31,13 +31,9 @@ var (
 
 func markOf(node *corev1.Node) NodeMark {
 	for mark, name := range markNames {
-		if node.Annotations[markAnnotation] != name {
-			continue
+		if node.Annotations[markAnnotation] == name {
+			return mark
 		}
-		if mark == Retiring && !node.Spec.Unschedulable {
-			return Unmarked // someone has uncordoned it
-		}
-		return mark
 	}
 	return Unmarked
 }
@@ -45,7 +41,8 @@ func markOf(node *corev1.Node) NodeMark {
 // MarkNode implements Writer.
 func (c *Client) MarkNode(ctx context.Context, name string, mark NodeMark) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) bool {
-		if markOf(node) == Retiring {
+		cordonsAgain := mark == Retiring && !node.Spec.Unschedulable
+		if markOf(node) == Retiring && !cordonsAgain {
 			return false
 		}
 		applyMark(node, mark)

@@ -19,6 +19,8 @@ func TrimNode(node *corev1.Node) Node {
 	if strings.HasPrefix(node.Spec.ProviderID, "aws://") {
 		trimmed.InstanceID = path.Base(node.Spec.ProviderID)
 	}
+	trimmed.Uncordoned = trimmed.Mark == Retiring && !node.Spec.Unschedulable
+	trimmed.Disrupted = slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" })
 	trimmed.Ready = slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
 	})

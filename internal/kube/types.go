@@ -17,7 +17,9 @@ type Node struct {
 	CreatedAt  time.Time
 	Ready      bool
 	Mark       NodeMark
+	Uncordoned bool   // it is Retiring, yet someone has let it take pods again
 	NodePool   string // Karpenter's, if it made the node
+	Disrupted  bool   // Karpenter is replacing it
 }
 
 // NodeMark is how far rotator has taken a Node out of service.

@@ -21,7 +21,7 @@ type drain struct {
 	cordoned       bool
 	deregistered   map[string]bool // by balancer
 	outOfBalancers bool
-	readyAt        time.Time       // when its Node was last seen ready
+	readyAt        time.Time       // its Node has not been seen ready since
 	first          map[string]bool // the pods that it had when evictions began, by UID
 	evictions      map[string]*eviction
 	refusedSince   time.Time // a budget has refused, and no pod has gone, since then
@@ -34,7 +34,10 @@ type drain struct {
 }
 
 func newDrain(machine Machine) *drain {
-	return &drain{machine: machine, deregistered: map[string]bool{}, evictions: map[string]*eviction{}, waitingFor: "the drain of " + machine.ID}
+	return &drain{
+		machine: machine, readyAt: time.Now(), waitingFor: "the drain of " + machine.ID,
+		deregistered: map[string]bool{}, evictions: map[string]*eviction{},
+	}
 }
 
 // advance does what can be done for these drains now, the earliest first, without waiting.
@@ -43,8 +46,11 @@ func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bo
 	var uncordoned, evicting []*drain
 	for _, d := range drains {
 		d.empty, d.due = false, nil
-		// Someone may have uncordoned it since.
-		if node, joined := r.Kube.NodeOf(d.machine.ID); joined && !d.setAside && (!d.cordoned || node.Mark != kube.Retiring) {
+		node, joined := r.Kube.NodeOf(d.machine.ID)
+		if node.Ready {
+			d.readyAt = time.Now()
+		}
+		if joined && !d.setAside && (!d.cordoned || node.Uncordoned) {
 			uncordoned = append(uncordoned, d)
 		}
 	}
@@ -110,9 +116,6 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 	if !joined || !d.cordoned { // it may have joined this very moment
 		d.empty = !joined
 		return nil
-	}
-	if node.Ready {
-		d.readyAt = time.Now()
 	}
 	pods := d.mustLeave(node, r.Kube.PodsOn(node.Name))
 	if len(pods) == 0 {

@@ -55,7 +55,7 @@ func (r *Roller) leftToAsk(problems map[string]string) []Machine {
 	for _, machine := range r.runningMasters() {
 		if problems[machine.ID] == "" {
 			well = append(well, machine)
-		} else if r.mustGo(machine) {
+		} else if r.mustGo(machine) || r.neverJoins(machine) {
 			tolerated = 1
 		}
 	}
@@ -100,13 +100,6 @@ func (r *Roller) nodeProblem(machine Machine) string {
 
 func (r *Roller) runningMasters() []Machine {
 	return r.machines(func(machine Machine) bool { return machine.Role.IsMaster() && machine.State == cloud.Running })
-}
-
-func (r *Roller) otherMastersReady(than Machine) bool {
-	return len(r.missingMasters()) == 0 && !slices.ContainsFunc(r.runningMasters(), func(other Machine) bool {
-		node, _ := r.Kube.NodeOf(other.ID)
-		return other.ID != than.ID && !node.Ready
-	})
 }
 
 // settling also waits for old masters to be gone: one that is shutting down may still lead or sign.

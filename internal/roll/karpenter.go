@@ -12,22 +12,35 @@ import (
 	"rotator/internal/words"
 )
 
-const karpenterHint = "read the events of their NodeClaims, or pass --max-unavailable 1 to delete them whatever their NodePool's budgets say"
+// takenUpWithin is several of the rounds in which Karpenter looks for drifted nodes.
+const takenUpWithin = time.Minute
 
 // claimRoll has Karpenter replace its stale nodes.
 type claimRoll struct {
 	*Roller
-	askedAt map[string]time.Time // by instance, until it is gone
+	total, left  int
+	held         []string             // the Nodes that a disruption budget held at the start
+	asked        map[string]request   // by instance, until it is gone
+	unreadySince map[string]time.Time // by instance
 	// servingBefore is how many pods the workloads of deleted NodeClaims had ready.
 	servingBefore map[kube.Workload]int
-	total         int
-	left          int
+}
+
+// request is what Karpenter was asked to do with a node.
+type request struct {
+	machine Machine
+	at      time.Time
+	deleted bool // and not just marked as drifted
 }
 
 // NodeClaims marks stale NodeClaims as drifted, so that Karpenter launches their replacements
-// before it drains them. Where nodes may be unavailable it deletes them, which no budget delays.
+// before it drains them. Where nodes may be unavailable it deletes them, which no NodePool's budget delays.
 func (r *Roller) NodeClaims(ctx context.Context) error {
-	c := &claimRoll{Roller: r, askedAt: map[string]time.Time{}, servingBefore: map[kube.Workload]int{}}
+	held, err := r.Kube.HeldNodes(ctx)
+	if err != nil {
+		return err
+	}
+	c := &claimRoll{Roller: r, held: held, asked: map[string]request{}, unreadySince: map[string]time.Time{}, servingBefore: map[kube.Workload]int{}}
 	return r.until(ctx, c.look)
 }
 
@@ -42,101 +55,156 @@ func (c *claimRoll) look(ctx context.Context) (wait.State, error) {
 		return wait.State{}, nil
 	}
 	c.Progress.Count("Karpenter nodes", c.total-len(due), c.total)
-	dueIDs := idsOf(due)
-	maps.DeleteFunc(c.askedAt, func(id string, _ time.Time) bool { return !slices.Contains(dueIDs, id) })
-	unasked := slices.DeleteFunc(due, func(machine Machine) bool { return !c.askedAt[machine.ID].IsZero() })
-
-	if workload, recovering := c.recovering(); recovering && len(c.askedAt) == 0 {
-		return wait.State{For: fmt.Sprintf("%s %s to be ready again", workload.Kind, workload.Ref), Hint: "read Karpenter's log"}, nil
+	if err := c.recordGone(ctx, due); err != nil {
+		return wait.State{}, err
 	}
-	if batch := unasked[:min(len(unasked), c.room())]; len(batch) > 0 {
-		if state, pausing := c.nodePause(); pausing {
-			return state, nil
-		}
-		if err := c.ask(ctx, batch); err != nil {
-			return wait.State{}, err
-		}
+	// Karpenter counts a broken node against its NodePool's budget, and may then drift none.
+	if broken := c.broken(due); len(broken) > 0 {
+		return lookAgain, c.deleteClaims(ctx, broken)
 	}
-	if len(c.askedAt) == 0 {
-		return wait.State{}, nil
+	if Unavailable(c.Pace.MaxUnavailable, c.total) > 0 {
+		return c.deleteNext(ctx, due)
 	}
-	return wait.State{For: "Karpenter to replace " + words.Some(slices.Sorted(maps.Keys(c.askedAt))), Hint: karpenterHint}, nil
+	return c.driftNext(ctx, due)
 }
 
-func (c *claimRoll) deletes() bool { return Unavailable(c.Pace.MaxUnavailable, c.total) > 0 }
-
-// room is how many more nodes Karpenter may be asked for now.
-func (c *claimRoll) room() int {
-	if c.deletes() {
-		// Karpenter launches only for pods that are pending, so each batch waits for the last.
-		if len(c.askedAt) > 0 {
-			return 0
-		}
-		return Unavailable(c.Pace.MaxUnavailable, c.total)
+// recordGone counts a node as replaced once it is, which Karpenter may never get to.
+func (c *claimRoll) recordGone(ctx context.Context, due []Machine) error {
+	gone := maps.Clone(c.asked)
+	for _, machine := range due {
+		delete(gone, machine.ID)
 	}
-	slots := max(1, Surge(c.Pace.MaxSurge, c.total))
-	if canary := c.left == c.total; canary || c.Pace.NodeInterval > 0 {
-		slots = 1
-	}
-	for _, at := range c.askedAt {
-		// Karpenter launches nothing for a node that a budget holds, so such a one gives up its slot.
-		if time.Since(at) < slowestBoot {
-			slots--
-		}
-	}
-	return max(slots, 0)
-}
-
-// recovering finds a workload that has yet to get back what the last deletions took.
-func (c *claimRoll) recovering() (kube.Workload, bool) {
-	for workload, before := range c.servingBefore {
-		if pods := c.Kube.PodsOf(workload); kube.CountServing(pods) < min(before, len(pods)) {
-			return workload, true
-		}
-	}
-	return kube.Workload{}, false
-}
-
-func (c *claimRoll) ask(ctx context.Context, batch []Machine) error {
-	if err := c.guard(ctx); err != nil {
-		return err
-	}
-	if err := c.ending(ctx, batch); err != nil {
-		return err
-	}
-	clear(c.servingBefore)
-	for _, machine := range batch {
-		if err := c.askFor(ctx, machine); err != nil {
+	for id, done := range gone {
+		if err := c.ending(ctx, []Machine{done.machine}); err != nil {
 			return err
 		}
-		c.askedAt[machine.ID] = time.Now()
+		delete(c.asked, id)
+		c.replaced++
 	}
 	return nil
 }
 
-func (c *claimRoll) askFor(ctx context.Context, machine Machine) error {
-	node, joined := c.Kube.NodeOf(machine.ID)
-	if !joined {
-		return c.terminate(ctx, []Machine{machine})
-	}
-	request, done := c.Kube.DriftNodeClaim, "marked as drifted"
-	if c.deletes() {
-		request, done = c.Kube.DeleteNodeClaim, "deleted"
-		c.noteServing(node)
-	}
-	if err := request(ctx, node.Name); err != nil {
-		return err
-	}
-	c.Rotation.Ended([]Machine{machine})
-	c.replaced++
-	c.Progress.Info(fmt.Sprintf("%s the NodeClaim of %s", done, describe(machine)))
-	return nil
-}
-
-func (c *claimRoll) noteServing(node kube.Node) {
-	for _, pod := range c.Kube.PodsOn(node.Name) {
-		if _, known := c.servingBefore[pod.Workload]; !known && !GoesWithMachine(pod) && pod.Workload.Kind != kube.Bare {
-			c.servingBefore[pod.Workload] = kube.CountServing(c.Kube.PodsOf(pod.Workload))
+func (c *claimRoll) broken(due []Machine) []Machine {
+	var broken []Machine
+	for _, machine := range due {
+		node, _ := c.Kube.NodeOf(machine.ID)
+		since, wasUnready := c.unreadySince[machine.ID]
+		switch {
+		case node.Ready:
+			delete(c.unreadySince, machine.ID)
+		case !wasUnready:
+			c.unreadySince[machine.ID] = time.Now()
+		case time.Since(since) > brokenAfter && !c.asked[machine.ID].deleted:
+			broken = append(broken, machine)
 		}
 	}
+	return broken
+}
+
+// next picks up to so many of the nodes not yet asked for: one until a canary has gone, and the held ones last.
+func (c *claimRoll) next(due []Machine, slots, taken int) []Machine {
+	if canary := len(due) == c.total; canary || c.Pace.NodeInterval > 0 {
+		slots = 1
+	}
+	var free, held []Machine
+	for _, machine := range due {
+		if _, asked := c.asked[machine.ID]; asked {
+			continue
+		}
+		if node, _ := c.Kube.NodeOf(machine.ID); slices.Contains(c.held, node.Name) {
+			held = append(held, machine)
+		} else {
+			free = append(free, machine)
+		}
+	}
+	unasked := slices.Concat(free, held)
+	return unasked[:min(len(unasked), max(0, slots-taken))]
+}
+
+func (c *claimRoll) driftNext(ctx context.Context, due []Machine) (wait.State, error) {
+	if len(due) == 0 {
+		return wait.State{}, nil
+	}
+	if state, pausing := c.nodePause(); pausing {
+		return state, nil
+	}
+	// A marked node that Karpenter does not take up is held by something, and costs nothing.
+	taken := 0
+	for _, machine := range due {
+		if node, _ := c.Kube.NodeOf(machine.ID); node.Disrupted || time.Since(c.asked[machine.ID].at) < takenUpWithin {
+			taken++
+		}
+	}
+	batch := c.next(due, max(1, Surge(c.Pace.MaxSurge, c.total)), taken)
+	return wait.State{
+		For:  fmt.Sprintf("Karpenter to replace %s", words.Count(len(due), "node")),
+		Hint: "read the events of their NodeClaims, or pass --max-unavailable 1 to delete them whatever their NodePool's budgets say",
+	}, c.driftClaims(ctx, batch)
+}
+
+// deleteNext lets each batch's pods recover first, because Karpenter launches only for those that are pending.
+func (c *claimRoll) deleteNext(ctx context.Context, due []Machine) (wait.State, error) {
+	if len(c.asked) > 0 {
+		return wait.State{For: "Karpenter to end " + words.Some(slices.Sorted(maps.Keys(c.asked))), Hint: "read Karpenter's log and the Node's events"}, nil
+	}
+	for workload, before := range c.servingBefore {
+		pods := slices.DeleteFunc(c.Kube.PodsOf(workload), func(pod kube.Pod) bool { return pod.Finished })
+		if kube.CountServing(pods) < min(before, len(pods)) {
+			return wait.State{For: fmt.Sprintf("%s %s to be ready again", workload.Kind, workload.Ref), Hint: "read Karpenter's log"}, nil
+		}
+	}
+	clear(c.servingBefore)
+	if len(due) == 0 {
+		return wait.State{}, nil
+	}
+	if state, pausing := c.nodePause(); pausing {
+		return state, nil
+	}
+	return lookAgain, c.deleteClaims(ctx, c.next(due, Unavailable(c.Pace.MaxUnavailable, c.total), 0))
+}
+
+func (c *claimRoll) driftClaims(ctx context.Context, batch []Machine) error {
+	return c.eachNode(ctx, batch, func(machine Machine, node kube.Node) error {
+		if err := c.Kube.DriftNodeClaim(ctx, node.Name); err != nil {
+			return err
+		}
+		c.asked[machine.ID] = request{machine: machine, at: time.Now()}
+		c.Progress.Info("marked as drifted the NodeClaim of " + describe(machine))
+		return nil
+	})
+}
+
+func (c *claimRoll) deleteClaims(ctx context.Context, batch []Machine) error {
+	return c.eachNode(ctx, batch, func(machine Machine, node kube.Node) error {
+		for _, pod := range c.Kube.PodsOn(node.Name) {
+			if _, known := c.servingBefore[pod.Workload]; !known && !GoesWithMachine(pod) && pod.Workload.Kind != kube.Bare {
+				c.servingBefore[pod.Workload] = kube.CountServing(c.Kube.PodsOf(pod.Workload))
+			}
+		}
+		if err := c.Kube.DeleteNodeClaim(ctx, node.Name); err != nil {
+			return err
+		}
+		c.asked[machine.ID] = request{machine: machine, at: time.Now(), deleted: true}
+		c.Progress.Info("deleted the NodeClaim of " + describe(machine))
+		return nil
+	})
+}
+
+// eachNode runs the guard, then asks for each machine. One with no Node names no NodeClaim, and is terminated.
+func (c *claimRoll) eachNode(ctx context.Context, batch []Machine, ask func(Machine, kube.Node) error) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	err := c.guard(ctx)
+	for _, machine := range batch {
+		if err != nil {
+			break
+		}
+		if node, joined := c.Kube.NodeOf(machine.ID); joined {
+			err = ask(machine, node)
+		} else {
+			err = c.terminate(ctx, []Machine{machine})
+		}
+	}
+	return err
 }

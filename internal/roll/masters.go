@@ -11,7 +11,7 @@ import (
 // Masters replaces stale masters one by one, each only while all others are
 // healthy, and returns when all are. It waits on nothing but masters.
 func (r *Roller) Masters(ctx context.Context) error {
-	// The nodes matter only for reaping, which can wait for the next survey, as can a failure.
+	// A head start: the nodes matter only for reaping. If it fails, the first look surveys everything.
 	if masters, err := r.Rotation.SurveyMasters(ctx); err == nil {
 		r.see(masters, 0)
 	}
@@ -61,6 +61,9 @@ func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error)
 	}
 	if err := r.guard(ctx); err != nil {
 		return wait.State{}, err
+	}
+	if joinedMeanwhile := r.joined(d.machine) && !d.cordoned; joinedMeanwhile {
+		return lookAgain, nil
 	}
 	// The last look at the others comes after everything that takes time.
 	if err := r.refreshMasters(ctx); err != nil {

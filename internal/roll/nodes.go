@@ -73,16 +73,18 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	}
 	allowed := n.budget(pools)
 	n.startDrains(pools, allowed.unavailable, spare)
-	var surgeErr error // kept for later, so that it leaves no node half drained
-	// Marking every Node takes a while, which a lone canary can spend booting.
-	if allowed.surge == 1 {
-		surgeErr = n.surge(ctx, pools, allowed.surge, spare)
-	}
-	if err := n.steerPods(ctx); err != nil {
-		return wait.State{}, err
-	}
+	// Marking every Node takes a while, which one replacement can spend booting.
+	// More are not launched until it is known that Nodes can be marked at all.
 	if allowed.surge > 1 {
-		surgeErr = n.surge(ctx, pools, allowed.surge, spare)
+		if err := n.steerPods(ctx); err != nil {
+			return wait.State{}, err
+		}
+	}
+	surgeErr := n.surge(ctx, pools, allowed.surge, spare) // kept for later, so that it leaves no node half drained
+	if allowed.surge <= 1 {
+		if err := n.steerPods(ctx); err != nil {
+			return wait.State{}, err
+		}
 	}
 	terminated, drainErr := n.advanceDrains(ctx)
 	if err := cmp.Or(surgeErr, drainErr, n.setAsideHeld(ctx, pools, spare)); err != nil || terminated {
@@ -147,9 +149,17 @@ func (n *nodeRoll) startDrains(pools []*pool, unavailable int, spare spareTarget
 			}
 			spare.take(p, next.ID)
 			p.due, started = slices.Delete(p.due, i, i+1), true
-			n.drains, n.draining[next.ID] = append(n.drains, newDrain(next.Machine)), true
+			n.addDrain(next)
 		}
 	}
+}
+
+func (n *nodeRoll) addDrain(c candidate) {
+	d := newDrain(c.Machine)
+	if !c.ready {
+		d.readyAt = n.unreadySince[c.ID]
+	}
+	n.drains, n.draining[c.ID] = append(n.drains, d), true
 }
 
 // nextToDrain is the position of the node that a group can do without now, or -1.

@@ -16,34 +16,57 @@ const (
 
 // reap ends instances that can no longer boot, and which their groups would keep for ever.
 func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
-	var doomed []Machine
-	for _, machine := range r.machines(func(machine Machine) bool { return machine.Unbootable && machine.Alive() && !r.joined(machine) }) {
-		needed, err := r.mayBeNeeded(ctx, machine)
-		if err != nil {
-			return false, err
-		}
-		if !needed {
-			machine.Stale = cannotBoot
-			doomed = append(doomed, machine)
+	var nodes []Machine
+	for _, machine := range r.machines(r.neverJoins) {
+		machine.Stale = cannotBoot
+		if !machine.Role.IsMaster() {
+			nodes = append(nodes, machine)
+		} else if reaped, err := r.reapMaster(ctx, machine); reaped || err != nil {
+			return reaped, err
 		}
 	}
-	if len(doomed) == 0 {
+	if len(nodes) == 0 {
 		return false, nil
 	}
-	return true, r.guardAndTerminate(ctx, doomed)
+	return true, r.guardAndTerminate(ctx, nodes)
 }
 
-// mayBeNeeded reports whether a machine without a Node may yet be an etcd member that the quorum needs.
-func (r *Roller) mayBeNeeded(ctx context.Context, machine Machine) (bool, error) {
-	switch {
-	case !machine.Role.IsMaster() || r.otherMastersReady(machine):
-		return false, nil
-	case time.Since(machine.LaunchedAt) <= slowestBoot:
-		return true, nil
-	case len(r.balancersOf(machine)) > 0:
-		return r.healthyInABalancer(ctx, machine)
+func (r *Roller) neverJoins(machine Machine) bool {
+	return machine.Unbootable && machine.Alive() && !r.joined(machine)
+}
+
+// reapMaster asks twice, because the last look at the others comes after everything that takes time.
+func (r *Roller) reapMaster(ctx context.Context, master Machine) (reaped bool, err error) {
+	if needed, err := r.mayBeNeeded(ctx, master); needed || err != nil {
+		return false, err
 	}
-	return len(r.Rotation.Unready(ctx, []cloud.Instance{machine.Instance})) == 0, nil
+	if err := r.guard(ctx); err != nil {
+		return false, err
+	}
+	if err := r.refreshMasters(ctx); err != nil {
+		return false, err
+	}
+	if needed, err := r.mayBeNeeded(ctx, master); needed || err != nil || r.joined(master) {
+		return false, err
+	}
+	return true, r.terminate(ctx, []Machine{master})
+}
+
+// mayBeNeeded reports whether a master without a Node may yet be an etcd member that the quorum needs.
+// After an update every old master is unbootable, so it may be a sound one whose Node someone deleted.
+func (r *Roller) mayBeNeeded(ctx context.Context, master Machine) (bool, error) {
+	problems, err := r.masterProblems(ctx, nil)
+	delete(problems, master.ID)
+	if err != nil || len(problems) == 0 {
+		return false, err
+	}
+	if time.Since(master.LaunchedAt) <= slowestBoot {
+		return true, nil
+	}
+	if healthy, err := r.healthyInABalancer(ctx, master); healthy || err != nil {
+		return healthy, err
+	}
+	return len(r.Rotation.Unready(ctx, []cloud.Instance{master.Instance})) == 0, nil
 }
 
 func (r *Roller) healthyInABalancer(ctx context.Context, machine Machine) (bool, error) {

@@ -168,12 +168,12 @@ func (r *Roller) guardAndTerminate(ctx context.Context, machines []Machine) erro
 	for _, machine := range machines {
 		unjoined[machine.ID] = !r.joined(machine)
 	}
-	recent := guardServes
-	if launchesAnother := slices.ContainsFunc(machines, func(machine Machine) bool { return !machine.Detached }); launchesAnother {
-		recent = 0
-	}
-	if err := r.guardUnlessWithin(ctx, recent); err != nil {
-		return err
+	// No group launches anything for a machine that is detached.
+	allDetached := !slices.ContainsFunc(machines, func(machine Machine) bool { return !machine.Detached })
+	if !allDetached || time.Since(r.guardedAt) >= guardServes {
+		if err := r.guard(ctx); err != nil {
+			return err
+		}
 	}
 	// The guard may have run an update of minutes, and one that joined meanwhile needs a drain.
 	machines = slices.DeleteFunc(machines, func(machine Machine) bool { return unjoined[machine.ID] && r.joined(machine) })

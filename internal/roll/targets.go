@@ -28,7 +28,7 @@ func (s spareTargets) take(p *pool, id string) {
 	}
 }
 
-// baseline is a balancer as the roll found it: its healthy targets, and the size of its groups.
+// baseline is how many healthy targets a balancer usually has, at a size of its groups.
 type baseline struct{ healthy, desired int }
 
 // spareTargets lets a balancer lose a quarter of the healthy targets that it had: at least one, and never the last.
@@ -64,11 +64,14 @@ func (n *nodeRoll) usuallyHealthy(balancer string, healthy int, pools []*pool) i
 			desired, detached = desired+p.Desired, detached+p.detached
 		}
 	}
-	found, known := n.baselines[balancer]
+	last, known := n.baselines[balancer]
 	if !known {
 		// An earlier run may have detached nodes whose replacements are still on their way.
-		found = baseline{min(healthy+detached, max(healthy, desired)), desired}
-		n.baselines[balancer] = found
+		onTheirWay := min(detached, max(0, desired-healthy))
+		last = baseline{healthy + onTheirWay, desired}
 	}
-	return max(healthy, found.healthy-max(0, found.desired-desired))
+	scaledDown := max(0, last.desired-desired)
+	usual := max(healthy, last.healthy-scaledDown)
+	n.baselines[balancer] = baseline{usual, desired}
+	return usual
 }

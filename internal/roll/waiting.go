@@ -41,7 +41,7 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 	switch {
 	case state.For == "" && left > 0:
 		state.For = fmt.Sprintf("room to replace %s within the budget, the groups' own limits and their load balancers", words.Count(left, "node"))
-		state.Hint = "raise --max-surge or --max-unavailable, or add a node behind that load balancer"
+		state.Hint = "check that new nodes pass their load balancers' health checks; if they do, raise --max-surge or --max-unavailable"
 	case state.For == "" && len(byHand) > 0:
 		return state, exit.Paused.Errorf("%s must be replaced, and their groups set drainAndTerminate to false", words.Some(byHand)).
 			WithHint("replace them yourself, then run the same command again")

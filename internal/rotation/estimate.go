@@ -50,6 +50,11 @@ func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
 			masters += group.Desired
 		}
 	}
+	for _, machine := range fleet.Machines {
+		if machine.Group == "" && machine.Alive() { // Karpenter's
+			nodes++
+		}
+	}
 	pace, boot := r.pace(), cmp.Or(r.options.BootTime, assumedBoot)
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
 	batches := func(count, size int) int { return (count + size - 1) / size }

@@ -69,8 +69,7 @@ func promoting(trust phases.Trust) bool {
 
 func (t rollTo) Ended(machines []roll.Machine) {
 	for _, machine := range machines {
-		// Karpenter has yet to drain its own.
-		t.ended[machine.ID] = machine.Group != ""
+		t.ended[machine.ID] = true
 	}
 	t.journal.edit(func(state *checkpoint) { state.record(machines) })
 }

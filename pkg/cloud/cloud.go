@@ -13,7 +13,7 @@ type Cloud interface {
 	Groups(ctx context.Context) ([]Group, error)
 	// Inventory lists the cluster's groups and every instance with its tag.
 	Inventory(ctx context.Context) (Inventory, error)
-	// InventoryOf is Inventory for some of kOps' instance groups, and quick however large the others are.
+	// InventoryOf is Inventory for some of kOps' instance groups. It describes no instance of the others.
 	InventoryOf(ctx context.Context, instanceGroups []string) (Inventory, error)
 	// TemplateUserData returns the decoded user data of a template version,
 	// or nil when that version no longer exists.
