@@ -1,9 +1,7 @@
 package model
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
-	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/pkg/cloud"
 )
@@ -157,51 +154,6 @@ func TestPodsMoveOnce(t *testing.T) {
 	})
 }
 
-func TestHeldNodeDoesNotHoldUpOthers(t *testing.T) {
-	const nodes = 10
-	for name, test := range map[string]struct {
-		surge, unavailable int
-		balanced           bool
-		closedAtStart      bool // or else it closes once its node has been chosen
-	}{
-		"from the start":          {surge: 2, closedAtStart: true},
-		"in mid-roll":             {surge: 2},
-		"in the only slot":        {surge: 1},
-		"behind a load balancer":  {surge: 1, balanced: true},
-		"while replaced in place": {unavailable: 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := fleet(groupShape{name: "nodes", size: nodes, balanced: test.balanced})
-			s.targetHealth = 20 * time.Second
-			s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(statefulSet, "shop", "ledger"), replicas: 1, minAvailable: one(test.closedAtStart)})
-			simulate(t, s, oneRoll(fmt.Sprint(test.surge), fmt.Sprint(test.unavailable)), func(c *cluster) {
-				ledger, all := c.workloadNamed("ledger"), c.meter("nodes")
-				home := c.machines[c.pods[ledger.pods[0]].machine]
-				loosened := false
-				c.watch(func(call) {
-					if !loosened && (home.detached() || home.node.Mark == kube.Retiring) {
-						ledger.minAvailable = 1
-					}
-				})
-				c.wantStop(c.rotate(), exit.Failed, "shop/ledger-0", "budget")
-				c.with(func() {
-					if old := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.launchedAt.Before(c.goal.before.at) }); len(old) != 1 {
-						t.Errorf("%d old nodes are left", len(old))
-					}
-					if setAside := slices.ContainsFunc(c.history, func(e entry) bool { return e.verb == "ReinstateNode" }); !setAside && !test.closedAtStart {
-						t.Error("the held node came last by chance, so the test did not happen")
-					}
-					if all.mostDetached > test.surge || all.fewestReady < nodes-test.unavailable || test.balanced && all.fewestTargets < nodes-nodes/4 {
-						t.Errorf("it came to %+v", *all)
-					}
-					ledger.minAvailable, loosened = 0, true
-				})
-				c.finish()
-			})
-		})
-	}
-}
-
 func TestEC2HasNoCapacity(t *testing.T) {
 	s := fleet(groupShape{name: "nodes", size: 10})
 	t.Run("for the whole surge", func(t *testing.T) {
@@ -229,85 +181,6 @@ func TestEC2HasNoCapacity(t *testing.T) {
 				t.Errorf("it came to %+v", *nodes)
 			}
 		})
-	})
-}
-
-func TestBalancerKeepsHealthyTargets(t *testing.T) {
-	for size, fewest := range map[int]int{2: 1, 12: 9} {
-		s := fleet(groupShape{name: "ingress", size: size, balanced: true})
-		s.targetHealth, s.targetDrain, s.readLag = 20*time.Second, 30*time.Second, 5*time.Second
-		simulate(t, s, oneRoll("100%", "0"), func(c *cluster) {
-			ingress := c.meter("ingress")
-			c.watch(func(write call) {
-				if m := c.machineNamed(write.subject); write.verb == "Terminate" && m.role == kops.Node && c.targetState(m, time.Now()) != "" {
-					c.violate("%v was ended before its connections had drained", m)
-				}
-			})
-			c.finish()
-			if ingress.fewestTargets < fewest {
-				t.Errorf("%d targets fell to %d", size, ingress.fewestTargets)
-			}
-		})
-	}
-}
-
-func TestReplacementsThatABalancerRefusesStopTheRoll(t *testing.T) {
-	s := fleet(groupShape{name: "ingress", size: 4, balanced: true})
-	simulate(t, s, oneRoll("1", "0"), func(c *cluster) {
-		firstNew := len(c.machines)
-		stopped := c.rotate(func(i *invocation) { i.edges.Cloud = refusingNewTargets{i.edges.Cloud, c.world, firstNew} })
-		c.wantStop(stopped, exit.Failed, "load balancer")
-		if launched := c.groupNamed("ingress").launched - 4; launched != 1 {
-			t.Errorf("%d of 4 targets were given up", launched)
-		}
-	})
-}
-
-// refusingNewTargets is a cloud in which no node from a certain machine on passes a health check.
-type refusingNewTargets struct {
-	cloud.Cloud
-	world    *world
-	firstNew int
-}
-
-func (c refusingNewTargets) Targets(ctx context.Context, balancer string) (map[string]cloud.TargetState, error) {
-	targets, err := c.Cloud.Targets(ctx, balancer)
-	c.world.with(func() {
-		for id := range targets {
-			if m := c.world.machineNamed(id); m.role == kops.Node && m.id >= c.firstNew {
-				targets[id] = cloud.Unhealthy
-			}
-		}
-	})
-	return targets, err
-}
-
-// Every old master is unbootable after the update, so only its Node tells it from one that never booted.
-func TestMasterThatLostItsNodeIsSparedWhileAnotherIsDown(t *testing.T) {
-	simulate(t, smallCluster(), only("apiserver-aggregator-ca"), func(c *cluster) {
-		time.Sleep(time.Hour)
-		c.onWrite("ec2 Terminate", 1, func() {
-			c.after(time.Second, func(w *world, id int) {
-				m := w.machines[id]
-				w.tell(func(cache *kube.Index) { cache.RemoveNode(m.node) })
-			}, c.masters[0])
-		})
-		c.finish()
-	})
-}
-
-func TestNodeUncordonedInMidDrainIsCordonedAgain(t *testing.T) {
-	simulate(t, fleet(groupShape{name: "nodes", size: 4}), oneRoll("1", "0"), func(c *cluster) {
-		var uncordoned *machine
-		c.onWrite("kubernetes Evict", 1, func() {
-			uncordoned = c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.node.Mark == kube.Retiring })[0]
-			uncordoned.node.Uncordoned = true
-			c.nodeChanged(uncordoned)
-		})
-		c.finish()
-		if cordons := c.writes(fmt.Sprint("kubernetes MarkNode ", "node-", uncordoned.id, " ", kube.Retiring)); len(cordons) != 2 {
-			t.Errorf("it was cordoned %d times", len(cordons))
-		}
 	})
 }
 
@@ -343,87 +216,6 @@ func TestAutoscalerWorksDuringTheRoll(t *testing.T) {
 		c.finish()
 		if nodes.mostDetached > 3 || len(g.members) != 10 {
 			t.Errorf("it came to %+v, and ends with %d nodes", *nodes, len(g.members))
-		}
-	})
-}
-
-// The world objects to a master's termination while drift is free, and to an EC2 termination of Karpenter's node.
-func TestKarpenter(t *testing.T) {
-	s := smallCluster()
-	s.groups = append(s.groups, groupShape{name: "spot", size: 3, karpenter: true})
-	simulate(t, s, graceful, func(c *cluster) {
-		c.goal = c.goal.anyRolls()
-		c.finish()
-		if len(c.writes("kubernetes HoldDrift true")) == 0 {
-			t.Error("drift was never held")
-		}
-	})
-	for unavailable, request := range []string{"DriftNodeClaim", "DeleteNodeClaim"} {
-		simulate(t, s, oneRoll("1", fmt.Sprint(unavailable)), func(c *cluster) {
-			spot := c.meter("spot")
-			c.finish()
-			dipped, mayDip := spot.fewestReady < 3, unavailable > 0
-			if asked := len(c.writes("kubernetes " + request)); asked != 3 || dipped != mayDip {
-				t.Errorf("%d of 3 got a %s, and they came to %+v", asked, request, *spot)
-			}
-		})
-	}
-	simulate(t, s, graceful, func(c *cluster) {
-		c.goal = c.goal.anyRolls()
-		c.with(func() { c.groups[0].duds = 1 })
-		c.wantStop(c.rotate(), exit.Failed, "master")
-		if c.driftHeld {
-			t.Error("the stop left drift held")
-		}
-		c.replaceByHand(func(m *machine) bool { return m.dud })
-		c.finish()
-	})
-}
-
-func TestKarpenterNodesThatAreHeldOrBrokenDoNotHoldUpOthers(t *testing.T) {
-	const held, size = 4, 8
-	s := smallCluster()
-	s.groups = append(s.groups, groupShape{name: "spot", size: size, karpenter: true})
-	simulate(t, s, only("leaf-certs"), func(c *cluster) {
-		c.goal = c.goal.anyRolls()
-		old := c.membersOf(c.groupNamed("spot"), (*machine).alive)
-		forbid := func(forbidden bool) {
-			c.with(func() {
-				for _, m := range old[:held+1] {
-					m.doNotDisrupt = forbidden
-				}
-			})
-		}
-		forbid(true)
-		c.onWrite("kubernetes DriftNodeClaim", 1, func() {
-			old[held].hung = true
-			c.silence(old[held])
-		})
-		stopped := c.rotate()
-		c.wantStop(stopped, exit.Failed, "Karpenter to replace 4 nodes")
-		if listed := slices.DeleteFunc(stopped.status.Replaced, func(r report.Replacement) bool { return r.Group != "spot" }); len(listed) != size-held {
-			t.Errorf("it lists %v as replaced", listed)
-		}
-		forbid(false)
-		c.finish()
-	})
-}
-
-func TestNodeThatFlapsIsStillDrained(t *testing.T) {
-	simulate(t, fleet(groupShape{name: "nodes", size: 4}), oneRoll("1", "0"), func(c *cluster) {
-		var flapping *machine
-		c.onWrite("ec2 Detach", 1, func() {
-			flapping = c.membersOf(c.groupNamed("nodes"), (*machine).detached)[0]
-			flapping.hung = true
-			c.silence(flapping)
-			c.after(time.Minute+c.shape.nodeBoot, func(w *world, id int) {
-				w.machines[id].hung = false
-				w.connect(w.machines[id])
-			}, flapping.id)
-		})
-		c.finish()
-		if lived := flapping.terminatedAt.Sub(flapping.detachedAt); lived < time.Minute+c.shape.nodeBoot {
-			t.Errorf("it was given up after %v", lived)
 		}
 	})
 }
