@@ -65,7 +65,7 @@ demo: build $(LAB_TOOLS) ## rotate a lab under traffic
 	integration/demo.sh
 
 # The comparison with kOps needs a real binary at $ROTATOR_TEST_KOPS.
-bench: build tools ## the figures in docs/performance.md; takes an hour, on an otherwise idle machine
+bench: build tools ## the figures in docs/performance.md; takes over an hour, on an otherwise idle machine
 	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 3h -v ./integration/bench ./integration/model ./integration/workloads
 
 test: build tools ## every test
