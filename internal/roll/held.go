@@ -18,15 +18,21 @@ func (n *nodeRoll) findHeld(ctx context.Context) error {
 	if n.held != nil && (time.Since(n.heldReadAt) < heldAfter || !slices.ContainsFunc(n.drains, (*drain).stuck)) {
 		return nil
 	}
-	names, err := n.Kube.HeldNodes(ctx)
+	held, err := n.heldNodes(ctx)
 	if err != nil {
 		return err
 	}
-	n.held, n.heldReadAt = map[string]bool{}, time.Now()
-	for _, name := range names {
-		n.held[name] = true
-	}
+	n.held, n.heldReadAt = held, time.Now()
 	return nil
+}
+
+func (r *Roller) heldNodes(ctx context.Context) (map[string]bool, error) {
+	names, err := r.Kube.HeldNodes(ctx)
+	held := map[string]bool{}
+	for _, name := range names {
+		held[name] = true
+	}
+	return held, err
 }
 
 func (d *drain) stuck() bool {

@@ -19,7 +19,7 @@ const takenUpWithin = time.Minute
 type claimRoll struct {
 	*Roller
 	total, left  int
-	held         []string             // the Nodes that a disruption budget held at the start
+	held         map[string]bool      // by Node name, as at the start
 	asked        map[string]request   // by instance, until it is gone
 	unreadySince map[string]time.Time // by instance
 	// servingBefore is how many pods the workloads of deleted NodeClaims had ready.
@@ -36,7 +36,7 @@ type request struct {
 // NodeClaims marks stale NodeClaims as drifted, so that Karpenter launches their replacements
 // before it drains them. Where nodes may be unavailable it deletes them, which no NodePool's budget delays.
 func (r *Roller) NodeClaims(ctx context.Context) error {
-	held, err := r.Kube.HeldNodes(ctx)
+	held, err := r.heldNodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (c *claimRoll) next(due []Machine, slots, taken int) []Machine {
 		if _, asked := c.asked[machine.ID]; asked {
 			continue
 		}
-		if node, _ := c.Kube.NodeOf(machine.ID); slices.Contains(c.held, node.Name) {
+		if node, _ := c.Kube.NodeOf(machine.ID); c.held[node.Name] {
 			held = append(held, machine)
 		} else {
 			free = append(free, machine)
@@ -195,16 +195,19 @@ func (c *claimRoll) eachNode(ctx context.Context, batch []Machine, ask func(Mach
 	if len(batch) == 0 {
 		return nil
 	}
-	err := c.guard(ctx)
+	if err := c.guard(ctx); err != nil {
+		return err
+	}
 	for _, machine := range batch {
-		if err != nil {
-			break
-		}
+		var err error
 		if node, joined := c.Kube.NodeOf(machine.ID); joined {
 			err = ask(machine, node)
 		} else {
 			err = c.terminate(ctx, []Machine{machine})
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
