@@ -140,7 +140,9 @@ type Subject struct {
 
 // Finding is something that preflight or a gate noticed.
 type Finding struct {
-	Blocks   bool      `json:"blocks"` // otherwise it is a warning
+	Code     string    `json:"code,omitempty"`  // its kind, which never changes
+	Phase    string    `json:"phase,omitempty"` // the one that it will stop or hurt
+	Blocks   bool      `json:"blocks"`          // otherwise it is a warning
 	Message  string    `json:"message"`
 	Subjects []Subject `json:"subjects,omitempty"`
 	Hint     string    `json:"hint,omitempty"`

@@ -49,7 +49,7 @@ func (r *Run) copies(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]f
 			subjects = append(subjects, report.Subject{Name: name, Reason: value.Field + " " + reason})
 		}
 	})
-	return blocker(hint, "%s would stop working", words.Count(len(subjects), "copied credential")).
+	return blocker("copied-credential", hint, "%s would stop working", words.Count(len(subjects), "copied credential")).
 		unless(r.options.Overrides.AbandonCopies).about(subjects), err
 }
 

@@ -109,7 +109,7 @@ func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases
 		}
 	}
 	findings := slices.Concat(
-		blocker("terminate those masters, one at a time", "live evidence contradicts what the masters booted with").transient().about(wrong),
+		blocker("server-contradicts", "terminate those masters, one at a time", "live evidence contradicts what the masters booted with").transient().about(wrong),
 		r.unprovenServers(unproven),
 	)
 	return findings, context.Cause(ctx)
@@ -127,7 +127,7 @@ func (r *Run) unprovenServers(unanswered []report.Subject) []finding {
 	if r.journal != nil { // `verify` has no override
 		hint += ", or pass --allow-unproven-servers"
 	}
-	return blocker(hint, "%s could not be probed", words.Count(len(subjects), "API server")).
+	return blocker("server-unproven", hint, "%s could not be probed", words.Count(len(subjects), "API server")).
 		unless(r.options.Overrides.AllowUnprovenServers).transient().about(subjects)
 }
 
@@ -143,16 +143,16 @@ func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust ph
 	}
 	listed, _ := probe.KeyIDs(jwks) // a damaged one lists nothing
 	if published && r.state.Rollback == nil && !slices.Contains(listed, key.TokenKeyID()) {
-		return []finding{blocker("apply the cluster's update in full", "the published JWKS lacks key %s", key.ID).mendable()}, nil
+		return []finding{blocker("jwks-lacks-key", "apply the cluster's update in full", "the published JWKS lacks key %s", key.ID).mendable()}, nil
 	}
 	if r.options.STSRole == "" {
-		return []finding{warning("", "unproven: that STS accepts the new key; --sts-role names a role to try it on")}, nil
+		return []finding{warning("sts-unproven", "", "unproven: that STS accepts the new key; --sts-role names a role to try it on")}, nil
 	}
 	switch err := r.trySTS(ctx, r.witness(ctx, fleet), key); {
 	case errors.Is(err, probe.ErrTokenRefused):
-		return []finding{blocker("wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err).transient()}, nil
+		return []finding{blocker("sts-refuses-key", "wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err).transient()}, nil
 	case err != nil:
-		return []finding{warning("", "unproven: that STS accepts the new key: %v", err)}, nil
+		return []finding{warning("sts-unproven", "", "unproven: that STS accepts the new key: %v", err)}, nil
 	}
 	r.edges.Progress.Info("STS accepts the new key for " + r.options.STSRole)
 	return nil, nil

@@ -10,6 +10,7 @@ import (
 
 	"rotator/internal/exit"
 	"rotator/internal/report"
+	"rotator/pkg/phases"
 )
 
 const subjectsInAnError = 10
@@ -19,14 +20,18 @@ type finding struct {
 	report.Finding
 	isMendable  bool // the previous phase's steps would mend it
 	isTransient bool // it may clear by itself within seconds
+	isAccepted  bool // the operator passed the override for it
 }
 
-func blocker(hint, format string, args ...any) finding {
-	return finding{Finding: report.Finding{Blocks: true, Message: fmt.Sprintf(format, args...), Hint: hint}}
+// blocker makes a finding that stops the run. Scripts rely on its code, which docs/findings.md lists.
+func blocker(code, hint, format string, args ...any) finding {
+	return finding{Finding: report.Finding{Code: code, Blocks: true, Message: fmt.Sprintf(format, args...), Hint: hint}}
 }
 
-func warning(hint, format string, args ...any) finding {
-	return blocker(hint, format, args...).unless(true)
+func warning(code, hint, format string, args ...any) finding {
+	f := blocker(code, hint, format, args...)
+	f.Blocks = false
+	return f
 }
 
 // failure turns an error into a finding, so that the other checks still run.
@@ -35,12 +40,18 @@ func failure(what string, err error) finding {
 	if hint == "" {
 		hint = "mend that"
 	}
-	return blocker(hint, "%s: %v", what, err)
+	return blocker("unreadable", hint, "%s: %v", what, err)
 }
 
 // unless makes a finding a warning when an override is set.
 func (f finding) unless(overridden bool) finding {
-	f.Blocks = f.Blocks && !overridden
+	f.Blocks, f.isAccepted = f.Blocks && !overridden, f.isAccepted || overridden
+	return f
+}
+
+// in names the phase that a finding will stop or hurt. Without one it is the run's first.
+func (f finding) in(phase phases.Name) finding {
+	f.Phase = string(phase)
 	return f
 }
 

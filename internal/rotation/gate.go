@@ -108,7 +108,7 @@ func (r *Run) staleMachines(fleet roll.Fleet) []finding {
 			subjects = append(subjects, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: machine.Stale})
 		}
 	}
-	return blocker("find what launches them", "%s must still be replaced", words.Count(len(subjects), "machine")).mendable().about(subjects)
+	return blocker("stale-machines", "find what launches them", "%s must still be replaced", words.Count(len(subjects), "machine")).mendable().about(subjects)
 }
 
 func (r *Run) masterHealth(ctx context.Context, fleet roll.Fleet, _ phases.Trust) ([]finding, error) {
@@ -117,7 +117,7 @@ func (r *Run) masterHealth(ctx context.Context, fleet roll.Fleet, _ phases.Trust
 	for _, name := range slices.Sorted(maps.Keys(problems)) {
 		subjects = append(subjects, report.Subject{Name: name, Reason: problems[name]})
 	}
-	return blocker("mend them, or use --strategy emergency if the keys themselves are the cause", "the masters are not all healthy").mendable().about(subjects), err
+	return blocker("masters-unhealthy", "mend them, or use --strategy emergency if the keys themselves are the cause", "the masters are not all healthy").mendable().about(subjects), err
 }
 
 // outsiders finds Nodes that rotator cannot replace. All it knows of one is when it joined.
@@ -150,9 +150,9 @@ func (r *Run) outsiders(fleet roll.Fleet, trust phases.Trust) []finding {
 		}
 	}
 	return slices.Concat(
-		blocker("rejoin them with the present keys, or pass --abandon-nodes", "%s outside every group and NodePool would be locked out", words.Count(len(ready), "Node")).
+		blocker("outside-nodes", "rejoin them with the present keys, or pass --abandon-nodes", "%s outside every group and NodePool would be locked out", words.Count(len(ready), "Node")).
 			unless(r.options.Overrides.AbandonNodes).about(ready),
-		warning("", "Nodes that are in no group and not ready cannot come back with their credentials").about(unready),
+		warning("outside-nodes-unready", "", "Nodes that are in no group and not ready cannot come back with their credentials").about(unready),
 	)
 }
 
@@ -182,8 +182,8 @@ func (r *Run) podEvidence(ctx context.Context, _ roll.Fleet, trust phases.Trust)
 		err = listErr
 	}
 	return slices.Concat(
-		blocker("restart them or pass --force-pods", "%s %s", words.Count(len(stuck), "pod"), held).about(stuck),
-		blocker("restart them", "%s %s", words.Count(len(restartable), "pod"), held).mendable().about(restartable),
-		blocker("check kube-controller-manager", "Kubernetes still hands out what is outdated").mendable().about(places),
+		blocker("unmanaged-pods", "restart them or pass --force-pods", "%s %s", words.Count(len(stuck), "pod"), held).about(stuck),
+		blocker("stale-pods", "restart them", "%s %s", words.Count(len(restartable), "pod"), held).mendable().about(restartable),
+		blocker("stale-publication", "check kube-controller-manager", "Kubernetes still hands out what is outdated").mendable().about(places),
 	), err
 }

@@ -116,7 +116,7 @@ func (r *Run) barePodsOn(fleet roll.Fleet, due func(roll.Machine) bool) []findin
 			}
 		}
 	}
-	return blocker("move or delete them, or pass --force-pods", "%s would be lost with the machines that must go", words.Count(len(subjects), "pod")).
+	return blocker("bare-pods", "move or delete them, or pass --force-pods", "%s would be lost with the machines that must go", words.Count(len(subjects), "pod")).
 		unless(r.options.Overrides.ForcePods).about(subjects)
 }
 

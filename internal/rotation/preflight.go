@@ -20,7 +20,7 @@ const (
 	timeToBeReady = time.Minute      // from joining
 )
 
-var specsEdited = blocker("undo the edit, or pass --apply-pending-changes to apply it along with the keys",
+var specsEdited = blocker("specs-edited", "undo the edit, or pass --apply-pending-changes to apply it along with the keys",
 	"the cluster's specs were edited since the rotation began")
 
 // preflight runs every check, whatever the others found. It writes nothing.
@@ -31,7 +31,7 @@ func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
 	}
 	for _, group := range r.edges.Cluster.Groups {
 		if !slices.Contains([]kops.Role{kops.ControlPlane, kops.APIServer, kops.Node, kops.Bastion}, group.Role) {
-			findings = append(findings, blocker("follow kOps' own procedure", "instance group %s has the role %q, which rotator does not know", group.Name, group.Role))
+			findings = append(findings, blocker("unknown-role", "follow kOps' own procedure", "instance group %s has the role %q, which rotator does not know", group.Name, group.Role))
 		}
 	}
 	findings = append(findings, r.checkKeys()...)
@@ -72,11 +72,11 @@ func (r *Run) checkKeys() []finding {
 		}
 		from := r.key(name, r.state.Keys[name].From)
 		if !from.CanSign() {
-			findings = append(findings, blocker("restore it, or promote a complete key with `kops promote keypair`", "%s has no signing key with both a certificate and a private key", name))
+			findings = append(findings, blocker("no-signing-key", "restore it, or promote a complete key with `kops promote keypair`", "%s has no signing key with both a certificate and a private key", name))
 		}
 		if own, given := r.options.OwnKeys[name]; given {
 			if err := keyset.Admits(own, time.Now()); err != nil {
-				findings = append(findings, blocker("issue a keypair that meets these", "your keypair for %s cannot be used:\n%v", name, err))
+				findings = append(findings, blocker("own-key-unusable", "issue a keypair that meets these", "your keypair for %s cannot be used:\n%v", name, err))
 			}
 		}
 	}
@@ -106,9 +106,9 @@ func (r *Run) checkExpiry(fleet roll.Fleet) []finding {
 		}
 		switch expiry := key.Certificate.NotAfter; {
 		case expiry.Before(time.Now()):
-			findings = append(findings, blocker(hint, "key %s of %s expired on %s", key.ID, name, expiry.Format(time.DateOnly)))
+			findings = append(findings, blocker("key-expired", hint, "key %s of %s expired on %s", key.ID, name, expiry.Format(time.DateOnly)))
 		case expiry.Before(end):
-			findings = append(findings, warning("raise --max-surge, or use --strategy emergency", "key %s of %s expires at %s, before the rotation is likely to end", key.ID, name, expiry.Format(time.RFC3339)))
+			findings = append(findings, warning("key-expires-soon", "raise --max-surge, or use --strategy emergency", "key %s of %s expires at %s, before the rotation is likely to end", key.ID, name, expiry.Format(time.RFC3339)))
 		}
 	}
 	return findings
@@ -117,23 +117,23 @@ func (r *Run) checkExpiry(fleet roll.Fleet) []finding {
 func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 	var findings []finding
 	if !slices.ContainsFunc(fleet.Groups, func(group roll.Group) bool { return group.Role == kops.ControlPlane }) {
-		return []finding{blocker("check that the AWS credentials are those of the cluster's account", "AWS lists no control-plane group of %s", r.edges.Cluster.Name)}
+		return []finding{blocker("no-control-plane", "check that the AWS credentials are those of the cluster's account", "AWS lists no control-plane group of %s", r.edges.Cluster.Name)}
 	}
 	if slices.Contains(r.shape.Keysets, "etcd-peers-ca-cilium") && r.selected().Does(phases.ReplaceMasters) {
-		findings = append(findings, warning("--master-interval gives each member time to rejoin", "unproven: the health of Cilium's etcd between two masters, because no API server talks to it"))
+		findings = append(findings, warning("cilium-etcd-unproven", "--master-interval gives each member time to rejoin", "unproven: the health of Cilium's etcd between two masters, because no API server talks to it"))
 	}
 	for _, group := range fleet.Groups {
 		switch {
 		case group.Template.ID == "":
-			findings = append(findings, blocker("update the cluster with a current kOps", "%s has no launch template", group.Name))
+			findings = append(findings, blocker("no-launch-template", "update the cluster with a current kOps", "%s has no launch template", group.Name))
 		case len(group.Suspended) > 0 && group.Desired > 0 && r.reaches(group.Role):
-			findings = append(findings, blocker("resume them, and take them out of the group's suspendProcesses", "%s would not replace an instance, because it has suspended %s", group.Name, words.Some(group.Suspended)))
+			findings = append(findings, blocker("suspended-processes", "resume them, and take them out of the group's suspendProcesses", "%s would not replace an instance, because it has suspended %s", group.Name, words.Some(group.Suspended)))
 		case group.Role != kops.Node || group.Desired == 0 || !r.selected().Does(phases.ReplaceNodes):
 			// No node of it is rolled, so its limits do not matter.
 		case group.ByHand():
-			findings = append(findings, warning("", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup))
+			findings = append(findings, warning("replaced-by-hand", "", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup))
 		case group.Stuck(r.pace()):
-			findings = append(findings, blocker("pass --max-unavailable 1, or loosen the group's rollingUpdate", "no node of %s may be added and none may be missing", group.InstanceGroup))
+			findings = append(findings, blocker("no-room-to-roll", "pass --max-unavailable 1, or loosen the group's rollingUpdate", "no node of %s may be added and none may be missing", group.InstanceGroup))
 		}
 	}
 	return findings
@@ -141,7 +141,7 @@ func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 
 func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
 	if err := r.sync(ctx); err != nil {
-		return []finding{blocker("check the kubeconfig's address, or use --strategy emergency if the API is down for good", "cannot reach the Kubernetes API: %v", err)}
+		return []finding{blocker("api-unreachable", "check the kubeconfig's address, or use --strategy emergency if the API is down for good", "cannot reach the Kubernetes API: %v", err)}
 	}
 	findings, err := r.masterHealth(ctx, fleet, "")
 	if err != nil {
@@ -153,7 +153,7 @@ func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
 			unready = append(unready, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: "has no ready Node"})
 		}
 	}
-	return append(findings, blocker("mend or terminate them", "the nodes are not all healthy").about(unready)...)
+	return append(findings, blocker("nodes-unhealthy", "mend or terminate them", "the nodes are not all healthy").about(unready)...)
 }
 
 func (r *Run) overdueToBeReady(machine roll.Machine) bool {
@@ -187,7 +187,7 @@ func (r *Run) checkHandRotation(ctx context.Context, fleet roll.Fleet) []finding
 		}
 		behind = append(behind, subjects...)
 	}
-	return blocker("finish that step with `kops rolling-update cluster --yes`", "a rotation of %s was begun by hand, and its last step has not reached every machine", words.Some(begun)).about(behind)
+	return blocker("rotation-by-hand", "finish that step with `kops rolling-update cluster --yes`", "a rotation of %s was begun by hand, and its last step has not reached every machine", words.Some(begun)).about(behind)
 }
 
 // behindTemplate lists the machines of a group that did not boot as its next one would.

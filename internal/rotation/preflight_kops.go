@@ -35,10 +35,10 @@ func (r *Run) checkKops(ctx context.Context, fleet roll.Fleet) []finding {
 	hint := fmt.Sprintf("put kOps %s on PATH, or name it with --kops", applied)
 	installed, err := r.edges.Kops.Version(ctx)
 	if err != nil {
-		return append(findings, blocker(hint, "cannot run kops: %v", err).unless(updatedByOthers))
+		return append(findings, blocker("kops-missing", hint, "cannot run kops: %v", err).unless(updatedByOthers))
 	}
 	if installed != applied {
-		return append(findings, blocker(hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied))
+		return append(findings, blocker("kops-version", hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied))
 	}
 	if parsed, err := version.ParseGeneric(applied); err != nil || !parsed.AtLeast(firstWithRoleFilter) {
 		r.useThreeNodeRolls("kOps before 1.31 cannot update node groups alone")
@@ -61,10 +61,10 @@ func terraformed(fleet roll.Fleet) bool {
 func (r *Run) terraformWarnings() []finding {
 	var warnings []finding
 	if r.edges.Apply == nil {
-		warnings = append(warnings, warning("--apply-command does it for you", "Terraform owns the launch templates, so rotator will pause each time that they need applying"))
+		warnings = append(warnings, warning("terraform-pauses", "--apply-command does it for you", "Terraform owns the launch templates, so rotator will pause each time that they need applying"))
 	}
 	if r.kind == starting {
-		warnings = append(warnings, warning("check that `terraform plan` is empty", "rotator cannot see changes that are pending in Terraform"))
+		warnings = append(warnings, warning("terraform-unseen", "check that `terraform plan` is empty", "rotator cannot see changes that are pending in Terraform"))
 	}
 	return warnings
 }
@@ -82,7 +82,7 @@ func (r *Run) checkPending(ctx context.Context) []finding {
 	if emergency {
 		hint += ", or pass --apply-pending-changes"
 	}
-	return blocker(hint, "kOps has changes pending, which would be applied along with the keys").
+	return blocker("pending-changes", hint, "kOps has changes pending, which would be applied along with the keys").
 		unless(emergency && r.options.Overrides.ApplyPendingChanges).about(subjects)
 }
 

@@ -36,7 +36,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 		findings, fleet = r.preflight(ctx)
 	}
 	if _, onlyForYes := errors.AsType[errNeedsID](r.refusal); r.refusal != nil && !onlyForYes {
-		findings = append(findings, blocker(exit.HintOf(r.refusal), "%v", r.refusal))
+		findings = append(findings, blocker("refused", exit.HintOf(r.refusal), "%v", r.refusal))
 	}
 	plan := report.Plan{
 		Header: r.header("plan"), PlanID: r.state.PlanID, Strategy: string(r.state.Strategy), NodeRolls: r.state.NodeRolls,
@@ -155,7 +155,7 @@ func (r *Run) previewWorkloads(ctx context.Context, fleet roll.Fleet, plan *repo
 	}
 	ahead, err := r.findingsAhead(ctx, fleet, plan)
 	if err != nil {
-		ahead = append(ahead, warning("", "the workloads could not all be read: %v", err))
+		ahead = append(ahead, warning("unreadable", "", "the workloads could not all be read: %v", err))
 	}
 	for i, f := range ahead {
 		if f.Blocks && r.state.Strategy == phases.Graceful {
@@ -231,6 +231,6 @@ func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Pl
 	}
 	return slices.Concat(
 		r.barePodsOn(fleet, func(machine roll.Machine) bool { return machineGoes[machine.ID] }),
-		blocker("let them end, or pass --force-pods", "%s that must be restarted cannot be", words.Count(len(stuck), "pod")).unless(r.options.Overrides.ForcePods).about(stuck),
+		blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s that must be restarted cannot be", words.Count(len(stuck), "pod")).unless(r.options.Overrides.ForcePods).about(stuck),
 	), nil
 }

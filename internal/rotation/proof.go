@@ -76,12 +76,12 @@ func (r *Run) judgeProof(checks []report.Check) []finding {
 		hint = "finish the rotation"
 	}
 	findings := slices.Concat(
-		blocker(hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().transient().about(alive),
-		blocker(hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().transient().about(lockedOut),
+		blocker("old-credential-works", hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().transient().about(alive),
+		blocker("new-credential-refused", hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().transient().about(lockedOut),
 		r.unprovenServers(servers),
 	)
 	if len(others) > 0 {
-		findings = append(findings, warning("", "%s could not be made live, and are marked unproven", words.Count(len(others), "check")))
+		findings = append(findings, warning("checks-unproven", "", "%s could not be made live, and are marked unproven", words.Count(len(others), "check")))
 	}
 	return findings
 }

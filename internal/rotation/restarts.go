@@ -109,7 +109,7 @@ func (r *Run) deletePods(ctx context.Context, trust phases.Trust) error {
 			others = append(others, pod.Pod)
 		}
 	}
-	r.warn(warning("", "pods with no controller were left, and can no longer reach the API").about(spared))
+	r.warn(warning("bare-pods", "", "pods with no controller were left, and can no longer reach the API").about(spared))
 	// No other pod can start or stop while its node's network plugin has a dead token.
 	for _, pods := range [][]kube.Pod{plugins, others} {
 		if err := wait.Each(ctx, pods, func(pod kube.Pod) error { return r.edges.Kube.DeletePod(ctx, pod) }); err != nil {

@@ -67,9 +67,9 @@ func (r *Run) tokenFindings(stale []kube.TokenSecret) []finding {
 	}
 	emergency, overrides := r.state.Strategy == phases.Emergency, r.options.Overrides
 	return slices.Concat(
-		blocker("get ready to hand out the new tokens (--hook can) and pass --revoke-external-tokens", "reissuing revokes %s that seem to be used from outside", words.Count(len(external), "token Secret")).
+		blocker("external-tokens", "get ready to hand out the new tokens (--hook can) and pass --revoke-external-tokens", "reissuing revokes %s that seem to be used from outside", words.Count(len(external), "token Secret")).
 			unless(emergency || overrides.RevokeExternalTokens).about(external),
-		blocker("let them end, or pass --force-pods", "%s would be left with a revoked token", words.Count(len(stuck), "pod")).
+		blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s would be left with a revoked token", words.Count(len(stuck), "pod")).
 			unless(emergency || overrides.ForcePods).about(stuck),
 	)
 }
