@@ -46,6 +46,7 @@ func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
 		findings = append(findings, failure("cannot list the cluster's machines", err))
 	} else {
 		findings = append(findings, r.checkGroups(fleet)...)
+		findings = append(findings, r.checkAccess(ctx, fleet)...)
 	}
 	plannedTwoRolls := r.plansTwoNodeRolls()
 	findings = append(findings, r.checkKops(ctx, fleet)...)
@@ -60,7 +61,7 @@ func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
 			findings = append(findings, failure("planning", err))
 		}
 	}
-	return append(findings, r.checkExpiry(fleet)...), fleet
+	return slices.Concat(findings, r.checkExpiry(fleet), r.checkWayOut(ctx)), fleet
 }
 
 func (r *Run) checkKeys() []finding {

@@ -3,10 +3,8 @@ package rotation
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"rotator/internal/kube"
 	"rotator/internal/wait"
 	"rotator/pkg/phases"
 )
@@ -140,27 +138,4 @@ func (r *Run) awaitRootCA(ctx context.Context) error {
 		return err
 	}
 	return r.mark(ctx, &r.state.Marks.RootCA)
-}
-
-// pruneAggregation edits a ConfigMap to which API servers only ever add CAs.
-func (r *Run) pruneAggregation(ctx context.Context) error {
-	aggregation, err := r.edges.Kube.Aggregation(ctx)
-	if err != nil {
-		return err
-	}
-	pruned := false
-	for name, bundle := range aggregationBundles(&aggregation) {
-		drop, keyset := r.state.swap(name).drop, r.keysets[name]
-		if r.state.rotates(name) && slices.ContainsFunc(keyset.IDsIn(*bundle), func(id string) bool { return slices.Contains(drop, id) }) {
-			*bundle, pruned = keyset.Without(*bundle, drop), true
-		}
-	}
-	if !pruned {
-		return nil
-	}
-	return r.edges.Kube.SetAggregation(ctx, aggregation)
-}
-
-func aggregationBundles(aggregation *kube.Aggregation) map[string]*[]byte {
-	return map[string]*[]byte{phases.KubernetesCA: &aggregation.ClientCAs, phases.AggregatorCA: &aggregation.RequestHeaderCAs}
 }
