@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -20,11 +21,12 @@ type journal struct {
 	leaseID string
 	lose    context.CancelCauseFunc // stops the run
 
-	// turn is a lock on state and version. It is held across a write, and a
+	// turn is a lock on state, version and writes. It is held across a write, and a
 	// goroutine that waited for a sync.Mutex would stop testing/synctest's clock.
 	turn    chan struct{}
 	state   *checkpoint
 	version string
+	writes  int
 
 	renewedAt atomic.Pointer[time.Time] // when the last write that succeeded began
 	lastError atomic.Pointer[error]
@@ -38,10 +40,8 @@ func (j *journal) renew(ctx context.Context) {
 		if j.age() < renewEvery { // a save has renewed it meanwhile
 			continue
 		}
-		attempt, cancel := context.WithTimeout(ctx, renewEvery/2)
-		err := j.save(attempt, func(*checkpoint) {})
-		cancel()
-		if exit.CodeOf(err) == exit.Locked {
+		if decided, is := errors.AsType[*exit.Error](j.rewrite(ctx)); is {
+			j.lose(decided)
 			return
 		}
 	}
@@ -76,33 +76,48 @@ func (j *journal) edit(change func(*checkpoint)) {
 	change(j.state)
 }
 
+// save stores a change, and makes it in memory only once that has succeeded.
+// The change gets a copy of the state, and must edit nothing else.
 func (j *journal) save(ctx context.Context, change func(*checkpoint)) error {
-	j.turn <- struct{}{}
-	defer func() { <-j.turn }()
-	if err := j.check(); err != nil {
+	select {
+	case j.turn <- struct{}{}:
+		defer func() { <-j.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	draft, err := j.state.clone()
+	if err != nil {
 		return err
 	}
-	change(j.state)
-	err := j.write(ctx)
-	if errors.Is(err, store.ErrConflict) {
-		err = j.resolveConflict(ctx)
+	change(draft)
+	if err := j.write(ctx, draft); err != nil {
+		return err
 	}
-	if err != nil {
-		j.lastError.Store(&err)
-	}
-	return err
+	j.state.adopt(draft)
+	return nil
 }
 
-// resolveConflict goes on if the other write was an earlier one of this run, whose reply was lost.
-func (j *journal) resolveConflict(ctx context.Context) error {
-	object, err := j.store.Get(ctx, j.url)
+// rewrite stores the state as it is, and leaves memory alone: others read it meanwhile.
+func (j *journal) rewrite(ctx context.Context) error {
+	j.turn <- struct{}{}
+	defer func() { <-j.turn }()
+	return j.write(ctx, j.state)
+}
+
+func (j *journal) write(ctx context.Context, state *checkpoint) error {
+	err := j.put(ctx, *state)
+	if !errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	object, err := timelyStore{j.store, j}.Get(ctx, j.url)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
+	// The other write may be an earlier one of this run, whose reply was lost.
 	var other struct{ Lease lease }
 	if json.Unmarshal(object.Data, &other) == nil && other.Lease.ID == j.leaseID {
 		j.version = object.Version
-		return j.write(ctx)
+		return j.put(ctx, *state)
 	}
 	lost := exit.Locked.Errorf("stopped, because another run took the lease or the checkpoint was changed").WithHint("see `rotator status`")
 	j.renewedAt.Store(&time.Time{}) // so that every later check fails
@@ -110,16 +125,17 @@ func (j *journal) resolveConflict(ctx context.Context) error {
 	return lost
 }
 
-func (j *journal) write(ctx context.Context) error {
-	if j.state.Lease != nil {
-		j.state.Lease.Writes++
+func (j *journal) put(ctx context.Context, state checkpoint) error {
+	if state.Lease != nil {
+		j.writes++
+		state.Lease = &lease{Holder: state.Lease.Holder, ID: state.Lease.ID, Writes: j.writes}
 	}
-	data, err := json.Marshal(j.state)
+	data, err := json.Marshal(state)
 	if err != nil {
 		return fmt.Errorf("encoding the checkpoint: %w", err)
 	}
 	began := time.Now()
-	version, err := store.Write(ctx, j.store, j.url, data, j.version)
+	version, err := store.Write(ctx, timelyStore{j.store, j}, j.url, data, j.version)
 	if err != nil {
 		return err
 	}
@@ -127,4 +143,67 @@ func (j *journal) write(ctx context.Context) error {
 	j.renewedAt.Store(&began)
 	j.lastError.Store(nil)
 	return nil
+}
+
+// clone copies all that the store would keep.
+func (c *checkpoint) clone() (*checkpoint, error) {
+	data, err := json.Marshal(c)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the checkpoint: %w", err)
+	}
+	cloned := &checkpoint{}
+	return cloned, json.Unmarshal(data, cloned)
+}
+
+// adopt assigns only the fields that differ, because other goroutines read the rest without a lock.
+func (c *checkpoint) adopt(draft *checkpoint) {
+	live, drafted := reflect.ValueOf(c).Elem(), reflect.ValueOf(draft).Elem()
+	for i := range live.NumField() {
+		if field := live.Field(i); field.CanSet() && !reflect.DeepEqual(field.Interface(), drafted.Field(i).Interface()) {
+			field.Set(drafted.Field(i))
+		}
+	}
+}
+
+// timelyStore gives up on a request that stalls, so that another try fits into the lease.
+type timelyStore struct {
+	store.Store
+	journal *journal
+}
+
+func (s timelyStore) Get(ctx context.Context, url string) (object store.Object, err error) {
+	err = s.journal.request(ctx, "a read", func(ctx context.Context) error {
+		object, err = s.Store.Get(ctx, url)
+		return err
+	})
+	return object, err
+}
+
+func (s timelyStore) Put(ctx context.Context, url string, data []byte, version string) (next string, err error) {
+	err = s.journal.request(ctx, "a write", func(ctx context.Context) error {
+		next, err = s.Store.Put(ctx, url, data, version)
+		return err
+	})
+	return next, err
+}
+
+// request makes one try, and keeps its failure for check to name.
+func (j *journal) request(ctx context.Context, what string, send func(context.Context) error) error {
+	if err := j.check(); err != nil {
+		return err
+	}
+	began := time.Now()
+	try, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	err := send(try)
+	if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the state store did not complete %s of the checkpoint within %v", what, requestLimit)
+	}
+	if frozen := time.Since(began.Round(0)) > 2*requestLimit; !frozen {
+		j.lastError.Store(&err)
+	}
+	return err
 }

@@ -17,6 +17,7 @@ const (
 	renewEvery   = 10 * time.Second
 	actingLife   = 25 * time.Second        // a holder stops acting this long after it last renewed
 	leaseWatch   = time.Second             // between two looks at a lease, or two tries to renew it
+	requestLimit = 5 * time.Second         // for one try, so that three fit between renewEvery and actingLife
 	releaseLimit = 1500 * time.Millisecond // for letting go after Ctrl-C, which is promised to take under 2 s
 
 	takeOverAttempts = 10 // each may lose a race with a write of the holder's
@@ -91,15 +92,16 @@ func (r *Run) replaceLease(ctx context.Context) (*lease, error) {
 func (r *Run) acquire(ctx context.Context) (held context.Context, stopRenewing func(), err error) {
 	j := &journal{store: r.edges.Store, url: checkpointURL(r.edges), state: r.state, turn: make(chan struct{}, 1), version: r.stored.Version, leaseID: rand.Text()}
 	r.state.Lease = &lease{Holder: r.options.Who, ID: j.leaseID}
-	err = j.write(ctx)
-	if errors.Is(err, store.ErrConflict) {
-		return nil, nil, heldBy("it began at the same moment")
-	}
-	if err != nil {
+	j.renewedAt.Store(new(time.Now()))
+	held, j.lose = context.WithCancelCause(ctx)
+	if err := j.put(ctx, *r.state); err != nil {
+		j.lose(err)
+		if errors.Is(err, store.ErrConflict) {
+			err = heldBy("it began at the same moment")
+		}
 		return nil, nil, err
 	}
 	r.journal = j
-	held, j.lose = context.WithCancelCause(ctx)
 	// Renewal outlasts Ctrl-C, because a running update does.
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})

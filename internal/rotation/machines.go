@@ -105,7 +105,7 @@ func (r *Run) replaceMasters(ctx context.Context, trust phases.Trust) error {
 		return err
 	}
 	if promoting(trust) && r.state.rotates(phases.ServiceAccount) {
-		if err := r.mark(ctx, &r.state.Marks.Tokens); err != nil {
+		if err := r.mark(ctx, tokensMark); err != nil {
 			return err
 		}
 	}

@@ -107,16 +107,19 @@ func (r *Run) sync(ctx context.Context) error {
 	return err
 }
 
+func rootCAMark(m *marks) **time.Time { return &m.RootCA }
+func tokensMark(m *marks) **time.Time { return &m.Tokens }
+
 // mark notes the API server's time, unless it is noted already, and lets that second pass.
-func (r *Run) mark(ctx context.Context, mark **time.Time) error {
-	if *mark != nil {
+func (r *Run) mark(ctx context.Context, mark func(*marks) **time.Time) error {
+	if *mark(&r.state.Marks) != nil {
 		return nil
 	}
 	now, err := r.edges.Kube.Now(ctx)
 	if err != nil {
 		return err
 	}
-	if err := r.journal.save(ctx, func(*checkpoint) { *mark = &now }); err != nil {
+	if err := r.journal.save(ctx, func(state *checkpoint) { *mark(&state.Marks) = &now }); err != nil {
 		return err
 	}
 	return wait.Sleep(ctx, time.Second+serverSkew)
@@ -137,5 +140,5 @@ func (r *Run) awaitRootCA(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.mark(ctx, &r.state.Marks.RootCA)
+	return r.mark(ctx, rootCAMark)
 }

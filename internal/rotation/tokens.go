@@ -96,7 +96,7 @@ func (r *Run) reissueTokens(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.mark(ctx, &r.state.Marks.Tokens)
+	return r.mark(ctx, tokensMark)
 }
 
 func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"rotator/internal/exit"
 	"rotator/internal/wait"
 )
 
@@ -46,14 +47,18 @@ const (
 )
 
 // Write is a Put that finds out what became of a write whose reply was lost,
-// and that retries one that merely collided with another.
+// and that retries one that merely collided with another. An error with an exit code,
+// such as a denial, is final.
 func Write(ctx context.Context, s Store, url string, data []byte, version string) (string, error) {
 	for attempt := 1; ; attempt++ {
 		next, err := s.Put(ctx, url, data, version)
-		if err == nil {
-			return next, nil
+		if _, decided := errors.AsType[*exit.Error](err); err == nil || decided {
+			return next, err
 		}
 		current, readErr := s.Get(ctx, url)
+		if _, decided := errors.AsType[*exit.Error](readErr); decided {
+			return "", readErr
+		}
 		known := readErr == nil || errors.Is(readErr, ErrNotFound)
 		switch {
 		case readErr == nil && bytes.Equal(current.Data, data):
