@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"net"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
-
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/kubeconfig"
 	"rotator/internal/words"
 )
 
@@ -22,7 +18,7 @@ func internalName(cluster *kops.Cluster) string { return "api.internal." + clust
 
 // findEndpoint never takes the current context, which may be another cluster's.
 func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
-	config, err := loadKubeconfig(target.Kubeconfig)
+	config, err := kubeconfig.Load(target.Kubeconfig)
 	if err != nil {
 		return kube.Endpoint{}, err
 	}
@@ -34,6 +30,9 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	case context != nil && config.Clusters[context.Cluster] != nil:
 		found := config.Clusters[context.Cluster]
 		endpoint = kube.Endpoint{Server: found.Server, TLSServerName: cmp.Or(found.TLSServerName, endpoint.TLSServerName), ProxyURL: found.ProxyURL}
+		if err := kubeconfig.CheckProxy(found.ProxyURL); err != nil && !target.StoreOnly {
+			return kube.Endpoint{}, exit.Usage.Errorf("cannot use the kubeconfig %s: %w", found.LocationOfOrigin, err).WithHint("correct the cluster %s there", context.Cluster)
+		}
 	case target.Context != "":
 		return endpoint, exit.Usage.Errorf("the kubeconfig has no context %q with a cluster", name).
 			WithHint("it has %s", cmp.Or(words.Some(slices.Sorted(maps.Keys(config.Contexts))), "none"))
@@ -43,7 +42,7 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	case endpoint.Server == "":
 		endpoint.Server = internalName(cluster)
 	}
-	server, isHTTPS := serverURL(endpoint.Server, cluster.Spec)
+	server, isHTTPS := serverURL(endpoint.Server, cluster)
 	if !isHTTPS {
 		return endpoint, exit.Usage.Errorf("the server of the context %s is not an https:// URL", name).WithHint("export the kubeconfig again with kOps")
 	}
@@ -51,37 +50,25 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 	return endpoint, nil
 }
 
-// loadKubeconfig reads one file, or for "" those that kubectl would.
-func loadKubeconfig(explicit string) (*api.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = explicit, nil
-	if config, err := rules.Load(); err == nil {
-		return config, nil
-	}
-	// The parser's own words could quote a key, so only the files are named.
-	var broken []string
-	for _, path := range rules.GetLoadingPrecedence() {
-		_, err := clientcmd.LoadFromFile(path)
-		mayBeAbsent := path != explicit && os.IsNotExist(err)
-		if err != nil && !mayBeAbsent {
-			broken = append(broken, path)
-		}
-	}
-	return nil, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, ", ")).
-		WithHint("`kubectl config view` says what is wrong with it")
-}
-
-func serverURL(address string, spec kops.Spec) (server string, isHTTPS bool) {
+func serverURL(address string, cluster *kops.Cluster) (server string, isHTTPS bool) {
 	if !strings.Contains(address, "://") {
 		address = "https://" + address
 	}
-	parsed, err := url.Parse(strings.TrimRight(address, "/"))
-	if err != nil || parsed.Scheme != "https" {
+	parsed, ok := kubeconfig.ParseURL(strings.TrimRight(address, "/"))
+	if !ok || parsed.Scheme != "https" {
 		return "", false
 	}
+	// The address is printed, and rotator brings its own credential.
+	parsed.User, parsed.RawQuery, parsed.Fragment = nil, "", ""
 	// A balancer with a certificate of its own passes client certificates on this port only.
-	if spec.API.LoadBalancer.SSLCertificate != "" && cmp.Or(parsed.Port(), "443") == "443" {
+	if cluster.Spec.API.LoadBalancer.SSLCertificate != "" && cmp.Or(parsed.Port(), "443") == "443" && !leadsToMasters(parsed.Hostname(), cluster) {
 		parsed.Host = net.JoinHostPort(parsed.Hostname(), "8443")
 	}
 	return parsed.String(), true
+}
+
+// leadsToMasters reports whether a name bypasses the balancer, as that of `kops export kubeconfig --internal` usually does.
+func leadsToMasters(host string, cluster *kops.Cluster) bool {
+	internal, spec := internalName(cluster), cluster.Spec
+	return strings.EqualFold(strings.TrimSuffix(host, "."), internal) && !spec.API.LoadBalancer.UseForInternalAPI && spec.MasterPublicName != internal
 }

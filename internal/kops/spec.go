@@ -22,7 +22,8 @@ type Spec struct {
 	EncryptionConfig bool   `json:"encryptionConfig"`
 	API              struct {
 		LoadBalancer struct {
-			SSLCertificate string `json:"sslCertificate"`
+			SSLCertificate    string `json:"sslCertificate"`
+			UseForInternalAPI bool   `json:"useForInternalApi"`
 		} `json:"loadBalancer"`
 	} `json:"api"`
 	KubeAPIServer struct {
