@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/text"
 )
 
@@ -67,6 +68,7 @@ func withHelpAndHints(root *cobra.Command) *cobra.Command {
 		if command.Args == nil && !command.HasSubCommands() {
 			command.Args, command.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 		}
+		flagcheck.Guard(command)
 	}
 	return root
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/exit"
 	"rotator/internal/words"
 )
@@ -34,6 +35,7 @@ func explainFlagError(command *cobra.Command, err error) error {
 		typed := unknown.GetSpecifiedName()
 		if shorthands := unknown.GetSpecifiedShortnames(); shorthands != "" { // as in -yes
 			typed, _, _ = strings.Cut(shorthands, "=")
+			err = fmt.Errorf("unknown flag: -%s", typed) // without its value, which may be a token
 		}
 		if flag, near := nearestFlag(command, typed); near {
 			hint = "did you mean --" + flag + "?"
@@ -47,6 +49,8 @@ func explainValue(invalid *pflag.InvalidValueError) error {
 	switch {
 	case strings.Contains(typed, "-----BEGIN"): // a key, which the cause could quote
 		return fmt.Errorf("%s: give the names of files, not their content", name)
+	case errors.Is(cause, flagcheck.ErrRepeated) || name == "--kubeconfig": // it may be a token, or a pasted kubeconfig
+		return fmt.Errorf("%s: %w", name, cause)
 	case typed == "" || exit.HintOf(cause) != "": // a cause with a hint quotes the value itself
 		return fmt.Errorf("%s: %w", name, cause)
 	}

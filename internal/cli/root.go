@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/cli/workloads"
 	"rotator/internal/exit"
 	"rotator/internal/progress"
@@ -58,7 +59,7 @@ func NewRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newInspect(), newRotate(), newStatus(), newVerify(), newRollback(), newKubeconfig())
-	root.AddCommand(workloads.NewConsumers(&holders{}), workloads.NewController(), workloads.NewSync(), newVersion())
+	root.AddCommand(workloads.NewConsumers(&holders{}), flagcheck.LetLaterOverride(workloads.NewController()), workloads.NewSync(), newVersion())
 	return withHelpAndHints(root)
 }
 

@@ -3,10 +3,15 @@ package cli
 import (
 	"bufio"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"rotator/internal/sidecar"
 )
@@ -59,4 +64,57 @@ func TestSyncExitsWithItsChildsCodeAfterSIGTERM(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSyncTakesListsAndRepeatedFlags(t *testing.T) {
+	t.Parallel()
+	posts := make(chan string, 8)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		posts <- fmt.Sprintf("%s %s %s", r.URL.Path, r.Header.Get("X-Key"), body)
+	}))
+	defer server.Close()
+	volume := func(key string) (dir string, set func(string)) {
+		dir = t.TempDir()
+		kubelet, err := sidecar.OpenDirectory(dir, 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { kubelet.Close() })
+		set = func(value string) {
+			if err := kubelet.Write(sidecar.Files{key: []byte(value), "other": []byte(value)}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		set("1")
+		return dir, set
+	}
+	first, setA := volume("a")
+	second, setB := volume("b")
+	sync := exec.Command("rotator", "sync", "--follow", first, "--follow", second, "--keys", "a, b", "--post", server.URL+"/one", "--post", server.URL+"/two",
+		"--post-insecure", "--post-header-file", "X-Key="+filepath.Join(first, "a"), "--", "sh", "-c", "echo ready; exec sleep 600")
+	stdout, err := sync.StdoutPipe()
+	if err := errors.Join(err, sync.Start()); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = errors.Join(sync.Process.Signal(syscall.SIGTERM), sync.Wait()) }()
+	bufio.NewScanner(stdout).Scan()
+
+	announced := func(key string) {
+		for _, path := range []string{"/one", "/two"} {
+			want := fmt.Sprintf("%s 2 {\"version\":1,\"keys\":[%q]}\n", path, key)
+			select {
+			case got := <-posts:
+				if got != want {
+					t.Errorf("got %q, want %q", got, want)
+				}
+			case <-time.After(time.Minute):
+				t.Fatalf("no %q", want)
+			}
+		}
+	}
+	setA("2")
+	announced("a")
+	setB("2")
+	announced("b")
 }

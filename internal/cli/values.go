@@ -3,9 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,15 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/kube"
 	"rotator/internal/text"
 	"rotator/internal/words"
 )
 
-// An unset shell variable must not turn `--only "$WHAT"` into everything, or switch `--plan-id "$ID"` off.
-var errEmpty = errors.New("it is empty; leave the flag out to get its default")
-
-// value is a flag that is checked as it is read.
+// value is a flag that is checked as it is read, after flagcheck has trimmed it.
 type value struct {
 	kind    string // names the value in the help
 	typed   string
@@ -31,18 +27,16 @@ type value struct {
 	set     func(typed string) error
 }
 
+func (v *value) Repeats()       {} // Set decides
 func (v *value) String() string { return v.typed }
 func (v *value) Type() string   { return v.kind }
 
 func (v *value) Set(typed string) error {
-	typed = strings.TrimSpace(typed)
-	switch {
-	case typed == "":
-		return errEmpty
-	case v.given && !v.repeats && typed != v.typed:
+	if v.given && !v.repeats && typed != v.typed {
+		if v.kind == "file" { // its content may have been pasted
+			return flagcheck.ErrRepeated
+		}
 		return fmt.Errorf("the flag was already given as %q, and takes one value", v.typed)
-	case strings.HasPrefix(typed, "--"):
-		return errors.New("that is a flag, so the value is missing")
 	}
 	v.typed, v.given = typed, true
 	return v.set(typed)
@@ -70,9 +64,9 @@ func word(into *string, kind string) *value {
 // names takes a list with commas or spaces, and may be repeated.
 func names(into *[]string) *value {
 	return &value{kind: "names", repeats: true, set: func(typed string) error {
-		listed := strings.Fields(strings.ReplaceAll(typed, ",", " "))
+		listed := text.List(typed)
 		if len(listed) == 0 {
-			return errEmpty
+			return flagcheck.ErrEmpty
 		}
 		*into = append(*into, listed...)
 		return nil
@@ -92,48 +86,7 @@ func completeWith[T ~string](command *cobra.Command, flag string, choices []T) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(completions, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-var (
-	durationPart  = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+) *([a-z]+) *`)
-	durationUnits = map[time.Duration][]string{
-		time.Millisecond: {"ms"},
-		time.Second:      {"s", "sec", "secs", "second", "seconds"},
-		time.Minute:      {"m", "min", "mins", "minute", "minutes"},
-		time.Hour:        {"h", "hr", "hrs", "hour", "hours"},
-		text.Day:         {"d", "day", "days"},
-		7 * text.Day:     {"w", "week", "weeks"},
-		text.Year:        {"y", "yr", "year", "years"},
-	}
-)
-
-// parseDuration adds days, weeks, years and spelled-out units to what time.ParseDuration reads.
-func parseDuration(typed string) (time.Duration, error) {
-	if typed == "0" {
-		return 0, nil
-	}
-	var total float64
-	for rest := strings.ToLower(typed); rest != ""; {
-		part := durationPart.FindStringSubmatch(rest)
-		if part == nil || durationUnit(part[2]) == 0 {
-			return 0, errors.New("give a number and a unit, such as 30s, 15m, 1h30m, 90d or 1y")
-		}
-		number, _ := strconv.ParseFloat(part[1], 64) // out of range, it is infinite
-		total += number * float64(durationUnit(part[2]))
-		rest = rest[len(part[0]):]
-	}
-	if total >= math.MaxInt64 {
-		return 0, errors.New("that is too long")
-	}
-	return time.Duration(total), nil
-}
-
-func durationUnit(name string) time.Duration {
-	for unit, spellings := range durationUnits {
-		if slices.Contains(spellings, name) {
-			return unit
-		}
-	}
-	return 0
-}
+var parseDuration = text.ParseDuration
 
 // parseLimit is for a flag whose zero means that it was not given.
 func parseLimit(typed string) (time.Duration, error) {

@@ -1,15 +1,14 @@
 package sidecar
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -23,15 +22,19 @@ type Child struct {
 	Stdout, Stderr io.Writer
 	Log            *slog.Logger
 
-	pid  int // 0 while there is no process
-	done chan error
+	pid       int // 0 while there is no process
+	done      chan error
+	variables Files // the keys that the process has as variables
 }
 
 // Find is the Finder of the child.
 func (c *Child) Find() ([]int, error) { return []int{c.pid}, nil }
 
-// Notify replaces the child. If no new one starts, the sidecar ends.
+// Notify replaces the child, unless it can tell that this would be in vain. If no new one starts, the sidecar ends.
 func (c *Child) Notify(ctx context.Context, change Change) error {
+	if err := c.obstacle(change); err != nil {
+		return fmt.Errorf("the command keeps running as it is: %w", err)
+	}
 	ended := c.stop()
 	if ctx.Err() != nil {
 		// The sidecar was told to stop meanwhile, so this child was the last.
@@ -43,6 +46,21 @@ func (c *Child) Notify(ctx context.Context, change Change) error {
 		c.endWith(err)
 	}
 	return err
+}
+
+func (c *Child) obstacle(change Change) error {
+	if _, err := exec.LookPath(c.Command[0]); err != nil || !c.KeysAsEnv {
+		return err
+	}
+	_, refused := chooseVariables(byKey(change.Files), c.variables, kernelLimits(c.Command))
+	var stuck error
+	for _, key := range change.Keys {
+		if refused[key] == "" || c.variables[key] == nil {
+			return nil // a new process would have something new
+		}
+		stuck = errors.Join(stuck, fmt.Errorf("the key %s cannot be a variable: %s", key, refused[key]))
+	}
+	return stuck
 }
 
 // endWith leaves no process, and an outcome for exited or stop to give.
@@ -85,11 +103,16 @@ func (c *Child) environment(files Files) []string {
 	if !c.KeysAsEnv {
 		return environment
 	}
-	for key, value := range files {
-		if strings.ContainsAny(key, "=/") || bytes.IndexByte(value, 0) >= 0 {
-			c.Log.Warn("this key cannot be a variable, so it is only a file", "key", key)
-			continue
+	variables, refused := chooseVariables(byKey(files), c.variables, kernelLimits(c.Command))
+	c.variables = variables
+	for key, why := range refused {
+		if variables[key] != nil {
+			c.Log.Warn("this key cannot be a variable now, so the variable keeps its earlier value", "key", key, "why", why)
+		} else {
+			c.Log.Warn("this key cannot be a variable, so it is only a file", "key", key, "why", why)
 		}
+	}
+	for key, value := range variables {
 		environment = append(environment, key+"="+string(value))
 	}
 	return environment

@@ -68,7 +68,7 @@ func (d *Directory) Write(files Files) error {
 		return errors.Join(err, os.RemoveAll(generation))
 	}
 	if err := d.makeCurrent(filepath.Base(generation)); err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(generation))
 	}
 	return d.linkKeys(files)
 }

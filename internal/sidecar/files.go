@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // dataLink names the current generation of a directory, as in a kubelet's volume.
@@ -25,9 +27,21 @@ func readFiles(dir string) (Files, error) {
 		files, err := readTree(os.DirFS(filepath.Join(dir, generation)))
 		// The kubelet deletes a generation as soon as it has moved the link.
 		if after, _ := os.Readlink(link); after == generation {
-			return files, err
+			if err != nil {
+				return nil, fmt.Errorf("cannot read %s: %w", dir, err)
+			}
+			return files, nil
 		}
 	}
+}
+
+// existingIn is Source.Existing for one directory.
+func existingIn(dir string) (files Files, updated []string) {
+	files, _ = readFiles(dir)
+	if everUpdated(dir) {
+		updated = slices.Collect(maps.Keys(files))
+	}
+	return files, updated
 }
 
 func readTree(tree fs.FS) (Files, error) {
@@ -61,10 +75,14 @@ func everUpdated(dir string) bool {
 // publishFile makes the file appear whole or not at all.
 func publishFile(path string, content []byte, mode fs.FileMode) error {
 	draft := filepath.Join(filepath.Dir(path), "..draft-"+filepath.Base(path))
-	if err := writeDurably(draft, content, mode); err != nil {
-		return err
+	err := writeDurably(draft, content, mode)
+	if err == nil {
+		err = os.Rename(draft, path)
 	}
-	return os.Rename(draft, path)
+	if err != nil {
+		_ = os.Remove(draft) // or each try on a full disk would leave one
+	}
+	return err
 }
 
 func writeDurably(path string, content []byte, mode fs.FileMode) error {

@@ -26,8 +26,8 @@ type Mirror struct {
 	written   Files
 }
 
-// Dir returns where the files are.
-func (m *Mirror) Dir() string { return m.Directory.path }
+// Existing returns what an earlier run wrote.
+func (m *Mirror) Existing() (Files, []string) { return existingIn(m.Directory.path) }
 
 // Start watches each object by name, which a Role with resourceNames allows.
 func (m *Mirror) Start(ctx context.Context, wake func()) error {
@@ -56,20 +56,20 @@ func (m *Mirror) Start(ctx context.Context, wake func()) error {
 
 // Refresh writes the objects' keys. When it fails, the last good files stay.
 func (m *Mirror) Refresh() (Files, error) {
-	if err := m.Directory.Tidy(time.Now().Add(-readerGrace)); err != nil {
-		return nil, err
-	}
+	// Old values that cannot be deleted are no reason to withhold new ones.
+	untidy := m.Directory.Tidy(time.Now().Add(-readerGrace))
 	files, err := m.gather()
 	if err != nil {
 		return nil, err
 	}
 	if m.written == nil || !maps.EqualFunc(files, m.written, bytes.Equal) {
+		m.written = nil // a write that fails may have moved the link
 		if err := m.Directory.Write(files); err != nil {
 			return nil, err
 		}
 		m.written = files
 	}
-	return files, nil
+	return files, untidy
 }
 
 func (m *Mirror) gather() (Files, error) {

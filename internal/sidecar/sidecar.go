@@ -4,10 +4,14 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
+	"syscall"
 	"time"
+
+	"rotator/internal/text"
+	"rotator/internal/words"
 )
 
 // retryInterval paces failed notices, and rereads in case an event was missed.
@@ -17,10 +21,11 @@ var errNotReadYet = errors.New("the API server has not answered yet")
 
 // Source keeps files in a directory.
 type Source interface {
-	Dir() string
+	// Existing returns the files that are there at the start, or nil, and the keys that may have changed since the pod began.
+	Existing() (files Files, updated []string)
 	// Start calls wake whenever the files may have changed, until ctx ends.
 	Start(ctx context.Context, wake func()) error
-	// Refresh returns the files, once they are readable in Dir.
+	// Refresh returns the files, once the program can read them. They may come beside an error.
 	Refresh() (Files, error)
 }
 
@@ -33,6 +38,8 @@ type Notifier interface {
 type Change struct {
 	Keys  []string // sorted
 	Files Files
+	// Serial is the same when a notifier is asked again, and nothing has changed meanwhile.
+	Serial int
 }
 
 // Sidecar is one run of `rotator sync`.
@@ -47,7 +54,9 @@ type Sidecar struct {
 
 	files    Files // the last good ones
 	state    *state
-	owed     [][]string      // for each notifier
+	owed     [][]string // for each notifier
+	serial   int
+	unsaved  bool
 	problems map[string]bool // those already logged
 }
 
@@ -65,29 +74,34 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	if err := s.Source.Start(ctx, wake); err != nil {
 		return err
 	}
-	if err := s.resume(); err != nil {
-		return err
-	}
+	s.resume()
 
 	ticker := time.NewTicker(retryInterval)
 	defer ticker.Stop()
 	justStarted := true // the API server has had less than one interval to answer
 	for {
-		refreshErr := s.refresh()
-		if s.Once && refreshErr == nil {
+		fresh, refreshErr := s.refresh()
+		// Saved before any notice, so that one which is cut short is still owed.
+		saveErr := s.save()
+		if s.Once && fresh {
+			s.report(refreshErr, saveErr)
 			return nil
 		}
 		// The last good files will do for a child when the API server does not answer at once.
-		filesWillDo := refreshErr == nil || s.files != nil && !justStarted
+		filesWillDo := fresh || s.files != nil && !justStarted
 		if s.Child.pending() && filesWillDo {
-			if err := s.startChild(); err != nil {
+			// A new child reads the current files, so nothing is owed.
+			clear(s.owed)
+			s.unsaved = true
+			if err := s.Child.start(s.files); err != nil {
 				return err
 			}
 		}
 		if justStarted && errors.Is(refreshErr, errNotReadYet) {
 			refreshErr = nil
 		}
-		s.report(refreshErr, s.notify(ctx))
+		failures := s.notify(ctx)
+		s.report(append([]error{refreshErr, s.save()}, failures...)...)
 
 		select {
 		case <-woken:
@@ -105,95 +119,116 @@ func (s *Sidecar) Run(ctx context.Context) error {
 }
 
 // resume picks up from whatever an earlier run in this pod left.
-func (s *Sidecar) resume() error {
+func (s *Sidecar) resume() {
 	s.owed = make([][]string, len(s.Notifiers))
-	files, err := readFiles(s.Source.Dir())
-	if err != nil {
-		return nil // there was no earlier run
+	files, updated := s.Source.Existing()
+	if files == nil {
+		return // there was no earlier run
 	}
 	s.files, s.state = files, loadState(s.StateDir)
-	if s.state != nil {
-		s.owe(s.state.Owed)
-		s.owe(s.state.advance(files))
-		return s.save()
+	if s.state == nil {
+		// If something changed since the pod began, nothing says what.
+		s.begin(files)
+		s.owe(updated)
+		return
 	}
-	s.state = newState(files)
-	if everUpdated(s.Source.Dir()) {
-		// Something changed since the pod began, and nothing says what.
-		s.owe(slices.Collect(maps.Keys(files)))
-	}
-	return s.save()
+	s.remember()
+	s.owe(s.state.Owed)
+	s.owe(s.state.advance(files))
 }
 
-func (s *Sidecar) refresh() error {
+// begin takes the first files as known to the program.
+func (s *Sidecar) begin(files Files) {
+	s.state, s.unsaved = newState(files), true
+	s.remember()
+	present := byKey(files)
+	absent := slices.DeleteFunc(slices.Clone(s.Keys), func(key string) bool {
+		_, found := present[key]
+		return found || len(text.List(key)) > 1 // a list that was also kept whole
+	})
+	if len(absent) > 0 {
+		s.Log.Warn("--keys names keys that no file has yet", "keys", absent)
+	}
+}
+
+// remember waits for the first files, since a POST's credentials may be among them.
+func (s *Sidecar) remember() {
+	for _, notifier := range s.Notifiers {
+		if post, ok := notifier.(*Post); ok {
+			if err := post.Remember(); err != nil {
+				s.Log.Warn("no POST can be sent until this is corrected", "error", err)
+			}
+		}
+	}
+}
+
+// refresh reports whether the source gave its current files.
+func (s *Sidecar) refresh() (fresh bool, err error) {
 	files, err := s.Source.Refresh()
-	if err != nil {
-		return err
+	if files == nil {
+		return false, err
 	}
 	s.files = files
 	if s.state == nil {
-		s.state = newState(files)
-		return s.save()
+		s.begin(files)
+	} else if changed := s.state.advance(files); len(changed) > 0 {
+		s.Log.Info("files changed", "keys", union(words.Map(changed, keyOf)))
+		s.owe(changed)
 	}
-	changed := s.state.advance(files)
-	if len(changed) == 0 {
-		return nil
-	}
-	s.Log.Info("files changed", "keys", changed)
-	s.owe(changed)
-	return s.save()
+	return true, err
 }
 
-// startChild forgives what was owed, since a new child reads the current files.
-func (s *Sidecar) startChild() error {
-	clear(s.owed)
-	if err := s.save(); err != nil {
-		return err
+func (s *Sidecar) owe(names []string) {
+	s.unsaved = true
+	keys := slices.DeleteFunc(words.Map(names, keyOf), func(key string) bool { return len(s.Keys) > 0 && !slices.Contains(s.Keys, key) })
+	if len(keys) > 0 {
+		s.serial++
 	}
-	return s.Child.start(s.files)
-}
-
-func (s *Sidecar) owe(keys []string) {
-	keys = slices.DeleteFunc(keys, func(key string) bool { return len(s.Keys) > 0 && !slices.Contains(s.Keys, key) })
 	for i := range s.owed {
 		s.owed[i] = union(s.owed[i], keys)
 	}
 }
 
-func (s *Sidecar) notify(ctx context.Context) error {
-	if s.Child.pending() {
-		return nil
-	}
-	var failures error
+// notify returns each notifier's failure, or nil.
+func (s *Sidecar) notify(ctx context.Context) []error {
+	failures := make([]error, len(s.Notifiers))
 	for i, notifier := range s.Notifiers {
-		if len(s.owed[i]) == 0 {
+		if len(s.owed[i]) == 0 || s.Child.pending() {
 			continue
 		}
-		err := notifier.Notify(ctx, Change{Keys: s.owed[i], Files: s.files})
-		if err == nil {
+		if failures[i] = notifier.Notify(ctx, Change{Keys: s.owed[i], Files: s.files, Serial: s.serial}); failures[i] == nil {
 			s.Log.Info("notified", "keys", s.owed[i])
-			s.owed[i] = nil
-			err = s.save()
+			s.owed[i], s.unsaved = nil, true
 		}
-		failures = errors.Join(failures, err)
 	}
 	return failures
 }
 
+// save writes the state until that works. A refusal holds up neither a notice nor the child.
 func (s *Sidecar) save() error {
+	if !s.unsaved || s.state == nil {
+		return nil
+	}
 	s.state.Owed = union(s.owed...)
-	return s.state.save(s.StateDir)
+	err := s.state.save(s.StateDir)
+	s.unsaved = err != nil
+	return err
 }
 
 // report logs each problem when it begins, and not on every retry.
 func (s *Sidecar) report(problems ...error) {
 	current := map[string]bool{}
-	for _, problem := range problems {
+	for i, problem := range problems {
 		if problem == nil {
 			continue
 		}
-		current[problem.Error()] = true
-		if !s.problems[problem.Error()] {
+		// The names of drafts, and the ports of connections, differ on every try.
+		cause := problem
+		if number, ok := errors.AsType[syscall.Errno](problem); ok {
+			cause = number
+		}
+		identity := fmt.Sprint(i, cause)
+		if current[identity] = true; !s.problems[identity] {
 			s.Log.Warn("will try again", "error", problem)
 		}
 	}

@@ -4,16 +4,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -84,36 +80,6 @@ func TestNoticeFiles(t *testing.T) {
 	eventually(t, first+`{"version":1,"keys":["other","password"]}`+"\n", notices)
 }
 
-func TestPostIsRetriedAndFollowsNoRedirect(t *testing.T) {
-	t.Parallel()
-	volume, set := newVolume(t)
-	requests := &journal{}
-	var count atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		fmt.Fprintf(requests, "%s %s file=%s %s", r.Method, r.URL, readFile(filepath.Join(volume.Path, "password")), body)
-		if count.Add(1) == 1 {
-			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
-		}
-	}))
-	defer server.Close()
-	post, err := NewPost(strings.TrimPrefix(server.URL, "http://127.0.0.1:") + "/-/reload")
-	must(t, err)
-	other := &journal{}
-	run(t, &Sidecar{Source: volume, Notifiers: []Notifier{post, other}})
-	set("2", "1")
-	eventually(t, strings.Repeat(`POST /-/reload file=2 {"version":1,"keys":["password"]}`+"\n", 2), requests.String)
-	eventually(t, "[password]", other.String)
-}
-
-func TestPostTakesOnlyAPortAndAPath(t *testing.T) {
-	for _, target := range []string{"", "0", "70000/x", "host.invalid:80/x", "http://host.invalid/", "80@host.invalid/x", "80/%zz"} {
-		if _, err := NewPost(target); err == nil {
-			t.Errorf("%q was accepted", target)
-		}
-	}
-}
-
 func TestSignalToAnotherProcess(t *testing.T) {
 	t.Parallel()
 	for _, by := range []string{"name", "pid file"} {
@@ -132,7 +98,7 @@ func TestSignalToAnotherProcess(t *testing.T) {
 			logged := func() string { return readFile(logPath) }
 			eventually(t, "start file=1 env=\n", logged)
 
-			run(t, &Sidecar{Source: volume, Notifiers: []Notifier{Signal{syscall.SIGHUP, find}}})
+			run(t, &Sidecar{Source: volume, Notifiers: []Notifier{&Signal{Signal: syscall.SIGHUP, Find: find}}})
 			set("2", "1")
 			eventually(t, "start file=1 env=\nhup file=2\n", logged)
 		})
@@ -166,7 +132,7 @@ func TestChild(t *testing.T) {
 			}
 			var notifier Notifier = child
 			if test.name == "signal" {
-				notifier = Signal{syscall.SIGHUP, child.Find}
+				notifier = &Signal{Signal: syscall.SIGHUP, Find: child.Find}
 			}
 			_, stop := run(t, &Sidecar{Source: volume, Child: child, Notifiers: []Notifier{notifier}})
 			logged := func() string { return readFile(logPath) }

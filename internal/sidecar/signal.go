@@ -2,9 +2,11 @@ package sidecar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,20 +30,32 @@ type Finder func() ([]int, error)
 type Signal struct {
 	Signal syscall.Signal
 	Find   Finder
+
+	serial int   // of the latest change
+	told   []int // of that change
 }
 
 // Notify looks the processes up anew, because they may have restarted.
-func (s Signal) Notify(context.Context, Change) error {
+// While one of them refuses, the others are not signalled again.
+func (s *Signal) Notify(_ context.Context, change Change) error {
 	pids, err := s.Find()
 	if err != nil {
 		return err
 	}
+	if change.Serial != s.serial {
+		s.serial, s.told = change.Serial, nil
+	}
 	for _, pid := range pids {
-		if err := syscall.Kill(pid, s.Signal); err != nil {
-			return fmt.Errorf("cannot signal process %d, which must run as the same user: %w", pid, err)
+		if slices.Contains(s.told, pid) {
+			continue
+		}
+		if refused := syscall.Kill(pid, s.Signal); refused != nil {
+			err = errors.Join(err, fmt.Errorf("cannot signal process %d, which must run as the same user: %w", pid, refused))
+		} else {
+			s.told = append(s.told, pid)
 		}
 	}
-	return nil
+	return err
 }
 
 // ByPIDFile finds the process whose ID the file holds.

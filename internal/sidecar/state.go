@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -53,7 +54,13 @@ func (s *state) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return publishFile(filepath.Join(dir, stateFile), content, 0o600)
+	path := filepath.Join(dir, stateFile)
+	if err := publishFile(path, content, 0o600); err != nil {
+		// An outdated state could hide a change from the next run. With none, it announces every key.
+		_ = os.Remove(path)
+		return fmt.Errorf("cannot remember what is owed: %w", err)
+	}
+	return nil
 }
 
 // advance takes the files as current, and returns the keys that were added, changed or removed.

@@ -13,8 +13,8 @@ type Volume struct {
 	Log  *slog.Logger
 }
 
-// Dir returns where the files are.
-func (v Volume) Dir() string { return v.Path }
+// Existing returns what the kubelet has written.
+func (v Volume) Existing() (Files, []string) { return existingIn(v.Path) }
 
 // Start fails unless the directory is a whole volume.
 func (v Volume) Start(ctx context.Context, wake func()) error {

@@ -2,7 +2,6 @@
 package workloads
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 
@@ -13,7 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/exit"
+	"rotator/internal/kubeconfig"
 	"rotator/internal/words"
 )
 
@@ -38,22 +39,16 @@ func (k *kubeFlags) add(command *cobra.Command) {
 			k.hidden = append(k.hidden, flag.Name)
 		}
 		flag.Annotations = map[string][]string{"section": {"Kubernetes (--as, --token, --server and kubectl's other such flags work too)"}}
+		flagcheck.NeverOverride(flag)
 	})
 	command.Flags().AddFlagSet(flags)
 }
 
 // load returns the client's configuration and the namespace.
 func (k *kubeFlags) load() (*rest.Config, string, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = k.path
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &k.overrides)
-	config, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", exit.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
-	}
-	namespace, _, namespaceErr := loader.Namespace()
-	if err := cmp.Or(err, namespaceErr); err != nil {
-		return nil, "", exit.Usage.Errorf("cannot use the kubeconfig: %w", err).WithHint("check --kubeconfig and --context")
+	config, namespace, err := kubeconfig.Client(k.path, &k.overrides)
+	if err != nil {
+		return nil, "", err
 	}
 	// The API server's own fairness paces requests better than a client can.
 	const unlimited = -1
@@ -61,7 +56,7 @@ func (k *kubeFlags) load() (*rest.Config, string, error) {
 	return config, namespace, nil
 }
 
-// selectorFlag is a label selector that is checked as it is read.
+// selectorFlag is a label selector that is checked as it is read. Given several times, all must match.
 type selectorFlag struct{ into *labels.Selector }
 
 func selector(into *labels.Selector) selectorFlag {
@@ -69,6 +64,7 @@ func selector(into *labels.Selector) selectorFlag {
 	return selectorFlag{into}
 }
 
+func (f selectorFlag) Repeats()       {}
 func (f selectorFlag) Type() string   { return "labels" }
 func (f selectorFlag) String() string { return (*f.into).String() }
 
@@ -77,7 +73,8 @@ func (f selectorFlag) Set(typed string) error {
 	if err != nil {
 		return fmt.Errorf("give a label selector, such as team=shop: %w", err)
 	}
-	*f.into = parsed
+	requirements, _ := parsed.Requirements()
+	*f.into = (*f.into).Add(requirements...)
 	return nil
 }
 
@@ -94,12 +91,24 @@ func (l *logFlag) open(command *cobra.Command) (*slog.Logger, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	options := &slog.HandlerOptions{ReplaceAttr: withoutPluginOutput}
+	log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), options))
 	if format == "json" {
-		log = slog.New(slog.NewJSONHandler(command.ErrOrStderr(), nil))
+		log = slog.New(slog.NewJSONHandler(command.ErrOrStderr(), options))
 	}
 	klog.SetSlogLogger(log)
+	for _, name := range flagcheck.Overridden(command) {
+		log.Warn("a flag was given twice, and the later value counts", "flag", "--"+name)
+	}
 	return log, nil
+}
+
+// withoutPluginOutput is for the one failure of a credential plugin that client-go logs and does not return.
+func withoutPluginOutput(_ []string, attribute slog.Attr) slog.Attr {
+	if attribute.Key == slog.MessageKey {
+		attribute.Value = slog.StringValue(kubeconfig.WithoutPluginOutput(attribute.Value.String()))
+	}
+	return attribute
 }
 
 func misuse(command *cobra.Command, format string, args ...any) error {

@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"rotator/internal/consumers"
 	"rotator/internal/exit"
 	"rotator/internal/sidecar"
+	"rotator/internal/text"
 )
 
 // ErrChildEnded marks an error with the exit code of `rotator sync`'s child. That
@@ -27,14 +30,16 @@ var ErrChildEnded = errors.New("the command ended")
 const shellSignalBase = 128
 
 type syncCommand struct {
-	follow, dir, stateDir, mode string
-	from, keys                  []string
-	once                        bool
+	dir, stateDir, mode string
+	follow, from, keys  []string
+	once                bool
 
-	noticeDir, post          string
-	signal, process, pidFile string
-	restart, env             bool
-	stopTimeout              time.Duration
+	noticeDirs, posts   []string
+	post                sidecar.PostOptions
+	signal              string
+	processes, pidFiles []string
+	restart, env        bool
+	stopTimeout         time.Duration
 
 	kube kubeFlags
 	log  logFlag
@@ -54,6 +59,8 @@ directory of its own. It notifies once the new values are readable, and at least
 once. With a COMMAND it runs that as its child, and exits with the child's code.`,
 		Example: `  rotator sync --follow /etc/tls --signal HUP --process nginx
   rotator sync --follow /etc/app --keys app.yaml --post 9090/-/reload
+  rotator sync --follow /etc/tls --follow /etc/app --post https://localhost:8443/reload \
+    --post-ca-file /etc/tls/ca.crt --post-token-file /etc/app/token
   rotator sync --from secret/db --dir /run/db --notify-dir /run/notices
   rotator sync --from secret/db --dir /run/db --env --restart -- ./server`,
 		Args: func(command *cobra.Command, args []string) error {
@@ -66,18 +73,25 @@ once. With a COMMAND it runs that as its child, and exits with the child's code.
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&c.follow, "follow", "", "follow the volume that is mounted at this `directory`")
+	flags.StringArrayVar(&c.follow, "follow", nil, "follow the volume that is mounted at this `directory`; may be repeated")
 	flags.StringSliceVar(&c.from, "from", nil, "watch these `objects`: secret/NAME[/KEY] or configmap/NAME[/KEY]")
 	flags.StringVar(&c.dir, "dir", "", "write their keys to this `directory`")
 	flags.StringVar(&c.mode, "mode", "0640", "the `permissions` of those files")
 	flags.BoolVar(&c.once, "once", false, "write the files and exit, as an init container")
-	flags.StringSliceVar(&c.keys, "keys", nil, "notify only for these `keys`")
+	flags.StringArrayVar(&c.keys, "keys", nil, "notify only for these `keys`")
 	flags.StringVar(&c.stateDir, "state-dir", "", "the `directory` that remembers notices across restarts; else --dir")
-	flags.StringVar(&c.noticeDir, "notify-dir", "", "notify by a new file in this `directory`")
-	flags.StringVar(&c.post, "post", "", "notify by an HTTP POST to this `port/path` on 127.0.0.1")
+	flags.StringArrayVar(&c.noticeDirs, "notify-dir", nil, "notify by a new file in this `directory`")
+	flags.StringArrayVar(&c.posts, "post", nil, "notify by a POST to this `port/path` on 127.0.0.1, or to https://localhost:PORT/PATH")
+	flags.StringVar(&c.post.CAFile, "post-ca-file", "", "trust the CAs in this `file` for the POST; else the system's")
+	flags.StringVar(&c.post.ServerName, "post-server-name", "", "the `name` that the program's certificate is for; else the host of --post")
+	flags.BoolVar(&c.post.Insecure, "post-insecure", false, "accept any certificate for the POST")
+	flags.StringArrayVar(&c.post.HeaderFiles, "post-header-file", nil, "send a header whose value is in a file, as `name=file`, or a file's 'Name: value' lines")
+	flags.StringVar(&c.post.TokenFile, "post-token-file", "", "send the bearer token in this `file`")
+	flags.StringVar(&c.post.User, "post-user", "", "the `name` for basic authentication")
+	flags.StringVar(&c.post.PasswordFile, "post-password-file", "", "send the password in this `file`, by basic authentication")
 	flags.StringVar(&c.signal, "signal", "", "notify by the signal of this `name`, sent to --process, --pid-file or the child")
-	flags.StringVar(&c.process, "process", "", "signal the processes of this `name`")
-	flags.StringVar(&c.pidFile, "pid-file", "", "signal the process whose ID is in this `file`")
+	flags.StringArrayVar(&c.processes, "process", nil, "signal the processes of this `name`")
+	flags.StringArrayVar(&c.pidFiles, "pid-file", nil, "signal the process whose ID is in this `file`")
 	flags.BoolVar(&c.restart, "restart", false, "notify by restarting the child")
 	flags.BoolVar(&c.env, "env", false, "give the child the keys as its environment")
 	flags.DurationVar(&c.stopTimeout, "stop-timeout", 25*time.Second, "how long the child has between SIGTERM and SIGKILL")
@@ -94,7 +108,7 @@ func (c *syncCommand) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	run := &sidecar.Sidecar{Keys: c.keys, StateDir: cmp.Or(c.stateDir, c.dir), Once: c.once, Log: log}
+	run := &sidecar.Sidecar{Keys: chosenKeys(c.keys), StateDir: cmp.Or(c.stateDir, c.dir), Once: c.once, Log: log}
 	if len(args) > 0 {
 		run.Child = &sidecar.Child{
 			Command: args, KeysAsEnv: c.env, StopTimeout: c.stopTimeout, Log: log,
@@ -107,7 +121,7 @@ func (c *syncCommand) run(command *cobra.Command, args []string) error {
 	if run.Source, err = c.source(command, log); err != nil {
 		return err
 	}
-	for _, dir := range []string{c.noticeDir, c.stateDir} {
+	for _, dir := range append(c.noticeDirs, c.stateDir) {
 		if dir == "" {
 			continue
 		}
@@ -120,63 +134,49 @@ func (c *syncCommand) run(command *cobra.Command, args []string) error {
 
 // contradiction says which flags do not go together, or "".
 func (c *syncCommand) contradiction(hasChild bool) string {
-	follows, mirrors := c.follow != "", len(c.from) > 0
-	notifies := c.noticeDir != "" || c.post != "" || c.signal != ""
-	namesProcess := c.process != "" || c.pidFile != ""
+	follows, mirrors := len(c.follow) > 0, len(c.from) > 0
+	notifies := len(c.noticeDirs)+len(c.posts) > 0 || c.signal != ""
+	namesProcess := len(c.processes)+len(c.pidFiles) > 0
 	switch {
 	case follows == mirrors:
 		return "give either --follow or --from"
+	case slices.ContainsFunc(c.keys, func(typed string) bool { return len(text.List(typed)) == 0 }):
+		return "--keys is empty; leave it out to be told of every key"
 	case mirrors != (c.dir != ""):
 		return "--from and --dir go together"
 	case c.once && (follows || hasChild || notifies):
 		return "--once only writes the files of --from, so it takes no command and notifies no one"
 	case (c.restart || c.env) && !hasChild:
 		return "--restart and --env need a command after --"
-	case c.process != "" && c.pidFile != "":
+	case len(c.processes) > 0 && len(c.pidFiles) > 0:
 		return "give either --process or --pid-file"
 	case namesProcess && c.signal == "":
 		return "--process and --pid-file need --signal"
 	case c.signal != "" && !namesProcess && (!hasChild || c.restart):
 		return "--signal needs --process, --pid-file, or a command that is not restarted"
 	}
-	return ""
+	return c.postContradiction()
 }
 
-func (c *syncCommand) notifiers(child *sidecar.Child) ([]sidecar.Notifier, error) {
-	var notifiers []sidecar.Notifier
-	if c.noticeDir != "" {
-		notifiers = append(notifiers, sidecar.NoticeFile{Dir: c.noticeDir})
-	}
-	if c.signal != "" {
-		signal, err := sidecar.ParseSignal(c.signal)
-		if err != nil {
-			return nil, err
+// chosenKeys reads lists. An item of a volume may have a space in its name, so what commas part is kept too.
+func chosenKeys(lists []string) (keys []string) {
+	for _, list := range lists {
+		for part := range strings.SplitSeq(list, ",") {
+			if part = strings.Trim(part, "\" \t\r\n"); part != "" {
+				keys = append(append(keys, part), text.List(part)...)
+			}
 		}
-		find := child.Find
-		if c.process != "" {
-			find = sidecar.ByName(c.process)
-		} else if c.pidFile != "" {
-			find = sidecar.ByPIDFile(c.pidFile)
-		}
-		notifiers = append(notifiers, sidecar.Signal{Signal: signal, Find: find})
 	}
-	if c.restart {
-		notifiers = append(notifiers, child)
-	}
-	// Last, because it alone can wait on the program.
-	if c.post != "" {
-		post, err := sidecar.NewPost(c.post)
-		if err != nil {
-			return nil, err
-		}
-		notifiers = append(notifiers, post)
-	}
-	return notifiers, nil
+	return slices.Compact(keys)
 }
 
 func (c *syncCommand) source(command *cobra.Command, log *slog.Logger) (sidecar.Source, error) {
-	if c.follow != "" {
-		return sidecar.Volume{Path: c.follow, Log: log}, nil
+	if len(c.follow) > 0 {
+		var volumes []sidecar.Volume
+		for _, path := range distinct(c.follow) {
+			volumes = append(volumes, sidecar.Volume{Path: path, Log: log})
+		}
+		return sidecar.Follow(volumes...), nil
 	}
 	mirror := &sidecar.Mirror{}
 	for _, typed := range c.from {

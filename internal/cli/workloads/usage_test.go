@@ -60,6 +60,10 @@ func TestWrongUsageIsExplained(t *testing.T) {
 		"sync --follow d --signal HUP":              "--signal needs",
 		"sync --follow d --process x":               "need --signal",
 		"sync --follow d --process x --signal LOUD": "not the name of a signal",
+		"sync --follow d --post-token-file f":       "need --post",
+		"sync --follow d --post 80 --post-insecure": "need an https",
+		"sync --follow d --post 80 --post-user me":  "go together",
+		"sync --follow d --keys ,":                  "is empty",
 		"sync --follow d --post host.invalid:80":    "is not PORT",
 	} {
 		_, err := execute(t, &recordedCredentials{}, line)
