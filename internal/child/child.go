@@ -6,49 +6,127 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strings"
 	"syscall"
 	"time"
+
+	"rotator/internal/exit"
 )
 
 // watchdog leads the child's process group. Its input closes without a line
 // when rotator dies, even by SIGKILL, and it then ends the whole group.
-const watchdog = `read -r _ || kill -s KILL 0`
+const watchdog = `trap '' TERM; read -r _ || kill -s KILL 0`
 
-// Run runs a command in a process group of its own, and kills that group if ctx ends.
-func Run(ctx context.Context, command *exec.Cmd) error {
-	leader := exec.Command("/bin/sh", "-c", watchdog)
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := leader.StdinPipe()
+const (
+	// timeToTidyUp lets a program that ran too long release its locks, as Terraform does.
+	timeToTidyUp = 5 * time.Second
+	// timeToDie bounds the wait for a program that rotator may not kill, such as one that became root.
+	timeToDie = 2 * time.Second
+)
+
+// Run runs a command in a process group of its own. It ends that group if ctx ends, if the
+// command asks a question on the terminal, or once it has run for a limit other than 0.
+func Run(ctx context.Context, command *exec.Cmd, limit time.Duration) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	group, err := newGroup()
 	if err != nil {
 		return err
 	}
-	if err := leader.Start(); err != nil {
+	defer group.release()
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group.id}
+	command.WaitDelay = time.Second // something that it left behind may hold its output open
+	if err := command.Start(); err != nil {
 		return err
 	}
-	defer func() { _ = leader.Wait() }() // its status says nothing about the command
-	defer lifeline.Close()
-	stopWatching := context.AfterFunc(ctx, func() { lifeline.Close() })
-	defer stopWatching()
-
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: leader.Process.Pid}
-	command.WaitDelay = time.Second // something that it left behind may hold its output open
-	err = command.Start()
-	if err == nil {
-		if ctx.Err() != nil {
-			_ = command.Process.Kill() // the watchdog may have fired before the command joined its group
+	ended := make(chan error, 1)
+	go func() {
+		err := command.Wait()
+		if command.ProcessState != nil && command.ProcessState.Success() { // even if WaitDelay ran out
+			err = nil
 		}
-		err = command.Wait()
+		ended <- err
+		close(ended)
+	}()
+	var overdue <-chan time.Time
+	if limit > 0 {
+		overdue = time.After(limit)
 	}
-	fmt.Fprintln(lifeline) // lets the watchdog go without killing anything
-	switch {
-	case command.ProcessState != nil && command.ProcessState.Success(): // even if WaitDelay ran out
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
+
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-group.prompted:
+		err = exit.Failed.Errorf("it asked a question on the terminal, which it cannot use under rotator").
+			WithHint("sign in beforehand (as with `sudo -v`, ssh-agent or `aws sso login`), then run the same command again")
+	case <-overdue:
+		err = exit.Failed.Errorf("it was ended after %v, the limit that --wait-timeout sets", limit).
+			WithHint("find what it waits for, or raise --wait-timeout, then run the same command again")
+		group.signal(syscall.SIGTERM, ended, timeToTidyUp)
 	}
+	group.signal(syscall.SIGKILL, ended, timeToDie)
 	return err
+}
+
+// group is a process group in the terminal's background, led by a watchdog.
+type group struct {
+	id       int
+	lifeline *os.File
+	prompted chan struct{} // closed when a member tries to read the terminal, or to turn off its echo
+}
+
+func newGroup() (*group, error) {
+	input, lifeline, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	leader := exec.Command("/bin/sh", "-c", watchdog)
+	leader.Stdin, leader.SysProcAttr = input, &syscall.SysProcAttr{Setpgid: true}
+	if err := leader.Start(); err != nil {
+		lifeline.Close()
+		return nil, err
+	}
+	g := &group{id: leader.Process.Pid, lifeline: lifeline, prompted: make(chan struct{})}
+	go func() {
+		if g.awaitTerminalStop() {
+			close(g.prompted)
+		}
+		_ = leader.Wait() // its status says nothing about the command
+	}()
+	return g, nil
+}
+
+// awaitTerminalStop is false once the leader has ended. The kernel stops a whole
+// group when one member uses the terminal, so the leader tells for all of them.
+func (g *group) awaitTerminalStop() bool {
+	for {
+		var status syscall.WaitStatus
+		switch _, err := syscall.Wait4(g.id, &status, syscall.WUNTRACED, nil); {
+		case err == syscall.EINTR: //nolint:errorlint // a system call's error is never wrapped
+		case err != nil || status.Exited() || status.Signaled():
+			return false
+		case status.StopSignal() == syscall.SIGTTIN || status.StopSignal() == syscall.SIGTTOU:
+			return true
+		}
+	}
+}
+
+// signal waits a while for the command to end.
+func (g *group) signal(signal syscall.Signal, ended <-chan error, patience time.Duration) {
+	_ = syscall.Kill(-g.id, signal) // it fails only if nothing is left that rotator may end
+	select {
+	case <-ended:
+	case <-time.After(patience):
+	}
+}
+
+// release lets the watchdog go without killing what the command left running.
+func (g *group) release() {
+	fmt.Fprintln(g.lifeline)
+	g.lifeline.Close()
 }
 
 // Shell returns a command that runs the operator's script with extra environment variables.
@@ -56,22 +134,4 @@ func Shell(script string, env ...string) *exec.Cmd {
 	command := exec.Command("/bin/sh", "-c", script)
 	command.Env = append(os.Environ(), env...)
 	return command
-}
-
-const lastLines = 5
-
-// keyLike matches a PEM block, even one that is cut short, or a long run of base64.
-var keyLike = regexp.MustCompile(`(?s)-----BEGIN .*?(-----END [A-Z ]+-----|$)|[A-Za-z0-9+/_]{32,}=*`)
-
-// WithoutKeys blanks whatever in a program's output could be a key.
-func WithoutKeys(output string) string { return keyLike.ReplaceAllString(output, "[withheld]") }
-
-// LastWords returns the end of a program's output, to follow an error, less
-// whatever could be a key: kOps quotes a keyset that it cannot parse.
-func LastWords(output string) string {
-	lines := strings.Split(strings.TrimSpace(WithoutKeys(output)), "\n")
-	if lines[0] == "" {
-		return ""
-	}
-	return "\n  " + strings.Join(lines[max(0, len(lines)-lastLines):], "\n  ")
 }

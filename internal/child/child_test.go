@@ -4,14 +4,17 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"rotator/internal/child"
+	"rotator/internal/exit"
 )
 
 // TestMain plays rotator when asked to. Its child and grandchild hold its output open while they live.
@@ -22,7 +25,8 @@ func TestMain(m *testing.M) {
 	}
 	command := child.Shell(script)
 	command.Stdout = os.Stdout
-	if child.Run(context.Background(), command) != nil {
+	if err := child.Run(context.Background(), command, 0); err != nil {
+		fmt.Println(err)
 		os.Exit(1)
 	}
 }
@@ -50,7 +54,22 @@ func TestNothingOutlivesAKilledParent(t *testing.T) {
 func TestTheContextEndsAChild(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := child.Run(ctx, child.Shell("sleep 30")); !errors.Is(err, context.DeadlineExceeded) {
+	if err := child.Run(ctx, child.Shell("sleep 30"), time.Hour); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAChildThatRunsTooLongMayTidyUpButNotStay(t *testing.T) {
+	command := child.Shell(`trap 'echo tidied; exit' TERM; (trap '' TERM; sleep 20; echo stayed) & wait`)
+	output, input, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	command.Stdout = input
+	err = child.Run(t.Context(), command, 2*time.Second)
+	input.Close()
+	said, _ := io.ReadAll(output)
+	if string(said) != "tidied\n" || !strings.Contains(exit.HintOf(err), "--wait-timeout") {
+		t.Errorf("it said %q, and ended with %v", said, err)
 	}
 }

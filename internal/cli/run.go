@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -82,6 +83,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		return err
 	}
 	f.options.Who, f.options.Version = who(), version()
+	f.target.WaitTimeout = cmp.Or(f.options.WaitTimeout, rotation.DefaultWaitTimeout)
 	ctx, stop := outliveTerminal(command.Context())
 	defer stop()
 	if f.timeout > 0 {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"rotator/internal/connect"
 	"rotator/internal/exit"
@@ -79,5 +80,21 @@ func TestCtrlCEndsAHookButNotAnApply(t *testing.T) {
 	})
 	if !strings.Contains(log, "apply: applied") || strings.Contains(log, "hooked") {
 		t.Error(log)
+	}
+}
+
+func TestAScriptThatNeverEndsIsEndedByTheWaitTimeout(t *testing.T) {
+	for _, script := range []string{"sleep 60", "yes", "yes | tr -d '\\n'"} {
+		log := logOf(func(s session) {
+			s.target.WaitTimeout = 200 * time.Millisecond
+			for _, err := range []error{s.hookWith(script)(t.Context(), rotation.Event{}), s.applyWith(script)(t.Context())} {
+				if exit.CodeOf(err) != exit.Failed || !strings.Contains(exit.HintOf(err), "raise --wait-timeout") {
+					t.Errorf("%s ended with %v", script, err)
+				}
+			}
+		})
+		if len(log) > 2<<20 {
+			t.Errorf("%s put %d bytes in the log", script, len(log))
+		}
 	}
 }

@@ -38,6 +38,8 @@ type Target struct {
 	Kubeconfig string
 	Context    string
 	KopsPath   string
+	// WaitTimeout bounds each run of kops or of a script. 0 means no bound.
+	WaitTimeout time.Duration
 	// StoreOnly is for a command that never calls the API, and so needs no address for it.
 	StoreOnly bool
 }
@@ -81,7 +83,7 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	}
 	return rotation.Edges{
 		Cluster: cluster, Store: objects, Cloud: awscloud.New(awsConfig, cluster.Name), Kube: client, NewKey: pki.NewKey,
-		Kops:  kops.Binary{Path: cmp.Or(target.KopsPath, "kops"), Cluster: cluster.Name, StateStore: target.StateStore},
+		Kops:  kops.Binary{Path: cmp.Or(target.KopsPath, "kops"), Cluster: cluster.Name, StateStore: target.StateStore, Timeout: target.WaitTimeout},
 		Probe: probe.HTTPS{Endpoint: endpoint, InternalName: internalName(cluster)},
 		STS:   webIdentity{sts.NewFromConfig(awsConfig)},
 	}, endpoint, nil

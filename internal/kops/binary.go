@@ -1,25 +1,26 @@
 package kops
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
+	"time"
 
 	"rotator/internal/child"
+	"rotator/internal/exit"
 	"rotator/internal/words"
 )
 
 // Tool turns the state store into launch templates. No roles means all of them.
 type Tool interface {
 	Version(ctx context.Context) (string, error)
-	// Pending lists the resources that an update would change.
+	// Pending lists the resources that an update would change. It leaves out what only --prune deletes.
 	Pending(ctx context.Context, roles ...Role) ([]string, error)
-	// Update runs to its end even if ctx ends first.
+	// Update runs to its end even if ctx ends first, unless it hangs.
 	Update(ctx context.Context, roles ...Role) error
 }
 
@@ -28,17 +29,24 @@ type Binary struct {
 	Path       string
 	Cluster    string
 	StateStore string
+	Timeout    time.Duration // for each run of it; 0 means none
 }
+
+// The most that is read of what kops prints.
+const (
+	longestVersion = 4 << 10
+	longestDryRun  = 16 << 20
+)
 
 // Version implements Tool.
 func (b Binary) Version(ctx context.Context) (string, error) {
-	output, err := b.run(ctx, "version", "--short")
+	output, err := b.read(ctx, longestVersion, "version", "--short")
 	return strings.TrimSpace(output), err
 }
 
 // Pending implements Tool.
 func (b Binary) Pending(ctx context.Context, roles ...Role) ([]string, error) {
-	output, err := b.run(ctx, b.updateArgs(roles)...)
+	output, err := b.read(ctx, longestDryRun, b.updateArgs(roles)...)
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +55,7 @@ func (b Binary) Pending(ctx context.Context, roles ...Role) ([]string, error) {
 
 // Update implements Tool.
 func (b Binary) Update(ctx context.Context, roles ...Role) error {
-	_, err := b.run(context.WithoutCancel(ctx), append(b.updateArgs(roles), "--yes")...)
-	return err
+	return b.run(context.WithoutCancel(ctx), io.Discard, append(b.updateArgs(roles), "--yes")...)
 }
 
 func (b Binary) updateArgs(roles []Role) []string {
@@ -59,29 +66,50 @@ func (b Binary) updateArgs(roles []Role) []string {
 	return args
 }
 
-func (b Binary) run(ctx context.Context, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	command := exec.Command(b.Path, args...)
-	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := child.Run(ctx, command); err != nil {
-		return "", fmt.Errorf("`kops %s` failed: %w%s", strings.Join(args[:2], " "), err, child.LastWords(stderr.String()))
+// read returns what a command prints, and ends one that prints too much.
+func (b Binary) read(ctx context.Context, limit int, args ...string) (string, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stdout := &limitedOutput{room: limit, overflow: func() {
+		stop(exit.Failed.Errorf("it printed more than %d KiB, the most that rotator reads", limit>>10).WithHint("run it yourself to see why"))
+	}}
+	if err := b.run(ctx, stdout, args...); err != nil {
+		return "", err
 	}
-	return stdout.String(), nil
+	return stdout.text.String(), context.Cause(ctx)
 }
 
-// Only names are taken from a dry run: its diffs can hold the store's own access keys.
-var changedResource = regexp.MustCompile(`(?m)^  ([A-Z]\w+)(?:/| +)(\S+)`)
+// limitedOutput drops what does not fit, so that the program is not killed by a closed pipe first.
+type limitedOutput struct {
+	text     strings.Builder
+	room     int
+	overflow func()
+}
 
-func parsePending(output string) ([]string, error) {
-	if strings.Contains(output, "No changes need to be applied") {
-		return nil, nil
+func (o *limitedOutput) Write(data []byte) (int, error) {
+	if o.room -= len(data); o.room < 0 {
+		o.overflow()
+		return len(data), nil
 	}
-	var names []string
-	for _, match := range changedResource.FindAllStringSubmatch(output, -1) {
-		names = append(names, match[1]+"/"+match[2])
+	return o.text.Write(data)
+}
+
+// denial matches how AWS refuses a request for want of permission, and the action if it names one.
+var denial = regexp.MustCompile(`not authorized to perform:? (\w+:\w+)|api error (?:AccessDenied|UnauthorizedOperation)`)
+
+func (b Binary) run(ctx context.Context, stdout io.Writer, args ...string) error {
+	var stderr child.Ending
+	command := exec.Command(b.Path, args...)
+	command.Stdout, command.Stderr = stdout, &stderr
+	err := child.Run(ctx, command, b.Timeout)
+	if err == nil {
+		return nil
 	}
-	if len(names) == 0 {
-		return nil, errors.New("`kops update cluster` printed neither changes nor that there are none")
+	lastWords := stderr.LastWords()
+	failure := fmt.Errorf("`kops %s` failed: %w%s", strings.Join(args[:2], " "), err, lastWords)
+	if denials := denial.FindAllStringSubmatch(lastWords, -1); denials != nil && ctx.Err() == nil {
+		action := cmp.Or(denials[len(denials)-1][1], "the request that it names")
+		return exit.Failed.Errorf("%w", failure).WithHint("allow kops %s (see docs/iam.md), then run the same command again", action)
 	}
-	return slices.Compact(names), nil
+	return failure
 }

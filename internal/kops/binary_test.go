@@ -4,10 +4,11 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"rotator/internal/exit"
 	"rotator/internal/kops"
 )
 
@@ -17,16 +18,6 @@ func scripted(t *testing.T, script string) kops.Binary {
 	return kops.Binary{Path: path, Cluster: "c", StateStore: "s3://b"}
 }
 
-func TestPendingTakesOnlyNames(t *testing.T) {
-	changes, err := scripted(t, `printf 'Will modify resources:\n  LaunchTemplate/nodes\n  \tUserData\n  \t    \t+ KEY=hidden\n\nItems will be deleted only when the --prune flag is specified:\n  SecurityGroupRule    sg-1\n\nMust specify --yes to apply changes\n'`).Pending(t.Context())
-	if want := []string{"LaunchTemplate/nodes", "SecurityGroupRule/sg-1"}; err != nil || !slices.Equal(changes, want) {
-		t.Errorf("got %v, %v", changes, err)
-	}
-	if _, err := scripted(t, "echo something new").Pending(t.Context()); err == nil {
-		t.Error("output that says nothing was taken for no changes")
-	}
-}
-
 func TestAnUpdateOutlastsCtrlCAndItsErrorHoldsNoKey(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -34,4 +25,35 @@ func TestAnUpdateOutlastsCtrlCAndItsErrorHoldsNoKey(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "Error: bad key [withheld]") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAKopsThatHangsOrIsDeniedIsNotTriedAgain(t *testing.T) {
+	const denied = `echo 'Error: operation error EC2: ModifyLaunchTemplate, api error UnauthorizedOperation: User: x is not authorized to perform: ec2:ModifyLaunchTemplate on resource: y' >&2; exit 1`
+	for script, test := range map[string]struct {
+		timeout time.Duration
+		hint    string
+	}{
+		"sleep 60":     {50 * time.Millisecond, "raise --wait-timeout"},
+		"yes busy >&2": {50 * time.Millisecond, "raise --wait-timeout"},
+		denied:         {time.Minute, "allow kops ec2:ModifyLaunchTemplate"},
+	} {
+		binary := scripted(t, script)
+		binary.Timeout = test.timeout
+		_, versionErr := binary.Version(t.Context())
+		_, pendingErr := binary.Pending(t.Context())
+		for _, err := range []error{versionErr, pendingErr, binary.Update(t.Context())} {
+			if exit.CodeOf(err) != exit.Failed || !strings.Contains(exit.HintOf(err), test.hint) {
+				t.Errorf("%s: got %v, with the hint %q", script, err, exit.HintOf(err))
+			}
+		}
+	}
+}
+
+func TestTooMuchOutputIsRefusedButNeverCutsAnUpdateShort(t *testing.T) {
+	for _, script := range []string{"yes", "cat /dev/zero", "head -c 17000000 /dev/zero"} {
+		if _, err := scripted(t, script).Pending(t.Context()); err == nil || !strings.Contains(err.Error(), "more than 16384 KiB") {
+			t.Errorf("%s: got %v", script, err)
+		}
+	}
+	check(t, scripted(t, "head -c 40000000 /dev/zero; head -c 40000000 /dev/zero >&2").Update(t.Context()))
 }

@@ -29,7 +29,10 @@ func (r *Run) pace() roll.Pace {
 	return pace
 }
 
-func (r *Run) patience() time.Duration { return cmp.Or(r.options.WaitTimeout, 15*time.Minute) }
+// DefaultWaitTimeout is how long nothing may advance, unless the options say otherwise.
+const DefaultWaitTimeout = 15 * time.Minute
+
+func (r *Run) patience() time.Duration { return cmp.Or(r.options.WaitTimeout, DefaultWaitTimeout) }
 
 func (r *Run) roller(trust phases.Trust) *roll.Roller {
 	return &roll.Roller{Cloud: r.edges.Cloud, Kube: r.edges.Kube, Progress: r.edges.Progress, Rotation: rollTo{r, trust}, Pace: r.pace()}
