@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,11 +39,11 @@ func keypairs(into *map[string]pki.Key) *value {
 }
 
 func readKeypair(certificateFile, keyFile string) (pki.Key, error) {
-	certificate, err := os.ReadFile(expandHome(certificateFile))
+	certificate, err := readPEMFile(certificateFile)
 	if err != nil {
 		return pki.Key{}, err
 	}
-	private, err := os.ReadFile(expandHome(keyFile))
+	private, err := readPEMFile(keyFile)
 	if err != nil {
 		return pki.Key{}, err
 	}
@@ -54,6 +55,23 @@ func readKeypair(certificateFile, keyFile string) (pki.Key, error) {
 		return key, fmt.Errorf("these are not a PEM certificate and its private key: %s", strings.TrimPrefix(err.Error(), "tls: "))
 	}
 	return key, nil
+}
+
+// largestPEMFile is room for a long chain with its text.
+const largestPEMFile = 256 << 10
+
+// readPEMFile asks for no size, because the file may be a pipe.
+func readPEMFile(path string) ([]byte, error) {
+	file, err := os.Open(expandHome(path))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, largestPEMFile+1))
+	if len(data) > largestPEMFile {
+		return nil, fmt.Errorf("%s is larger than %d KiB, too large for a certificate or a key", file.Name(), largestPEMFile>>10)
+	}
+	return data, err
 }
 
 // expandHome does what a shell does not do after an equals sign or a comma.

@@ -32,17 +32,20 @@ func TestKeypairFilesAsPeopleSaveThem(t *testing.T) {
 	t.Chdir(home)
 
 	for name, c := range map[string]struct{ flag, first, second, refusal string }{
-		"plain":          {"kubernetes-ca=a,b", certificate, private, ""},
-		"typed loosely":  {"Kubernetes_CA=~/a, ~/b", certificate, private, ""},
-		"from Windows":   {"kubernetes-ca=a,b", "\ufeff" + crlf(certificate), "\ufeff" + crlf(private), ""},
-		"text above":     {"kubernetes-ca=a,b", "Certificate:\n    Data:\n" + certificate, "Bag Attributes\n" + private, ""},
-		"a chain":        {"kubernetes-ca=a,b", certificate + otherCertificate, private, ""},
-		"one file":       {"kubernetes-ca=a", private + certificate, "", ""},
-		"swapped":        {"kubernetes-ca=a,b", private, certificate, "switched"},
-		"another key":    {"kubernetes-ca=a,b", certificate, otherPrivate, "does not match"},
-		"passphrase":     {"kubernetes-ca=a,b", certificate, "-----BEGIN ENCRYPTED PRIVATE KEY-----\nAAAA\n-----END ENCRYPTED PRIVATE KEY-----\n", "passphrase"},
-		"no keyset":      {"a,b", certificate, private, "KEYSET=CERT_FILE,KEY_FILE"},
-		"a missing file": {"kubernetes-ca=a,c", certificate, private, "open c"},
+		"plain":           {"kubernetes-ca=a,b", certificate, private, ""},
+		"typed loosely":   {"Kubernetes_CA=~/a, ~/b", certificate, private, ""},
+		"from Windows":    {"kubernetes-ca=a,b", "\ufeff" + crlf(certificate), "\ufeff" + crlf(private), ""},
+		"text above":      {"kubernetes-ca=a,b", "Certificate:\n    Data:\n" + certificate, "Bag Attributes\n" + private, ""},
+		"a chain":         {"kubernetes-ca=a,b", certificate + otherCertificate, private, ""},
+		"root first":      {"kubernetes-ca=a,b", otherCertificate + certificate, private, ""},
+		"files joined":    {"kubernetes-ca=a", "\ufeff" + otherCertificate + "\ufeff" + private + "\ufeff" + certificate, "", ""},
+		"an endless file": {"kubernetes-ca=/dev/zero,b", "", private, "/dev/zero is larger than 256 KiB"},
+		"one file":        {"kubernetes-ca=a", private + certificate, "", ""},
+		"swapped":         {"kubernetes-ca=a,b", private, certificate, "switched"},
+		"another key":     {"kubernetes-ca=a,b", certificate, otherPrivate, "does not match"},
+		"passphrase":      {"kubernetes-ca=a,b", certificate, "-----BEGIN ENCRYPTED PRIVATE KEY-----\nAAAA\n-----END ENCRYPTED PRIVATE KEY-----\n", "passphrase"},
+		"no keyset":       {"a,b", certificate, private, "KEYSET=CERT_FILE,KEY_FILE"},
+		"a missing file":  {"kubernetes-ca=a,c", certificate, private, "open c"},
 	} {
 		for file, content := range map[string]string{"a": c.first, "b": c.second} {
 			if err := os.WriteFile(file, []byte(content), 0o600); err != nil {

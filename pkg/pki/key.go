@@ -62,6 +62,13 @@ func NewKey(keyset, id string) (Key, error) {
 
 // IssueClient signs a client certificate for a new private key.
 func (k Key) IssueClient(subject pkix.Name, validity time.Duration) (tls.Certificate, error) {
+	now := time.Now()
+	return k.issue(&x509.Certificate{
+		Subject: subject, NotBefore: now.Add(-clockSkew), NotAfter: now.Add(validity), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+func (k Key) issue(template *x509.Certificate) (tls.Certificate, error) {
 	if !k.CanSign() {
 		return tls.Certificate{}, fmt.Errorf("%v lacks its certificate or private key", k)
 	}
@@ -69,15 +76,8 @@ func (k Key) IssueClient(subject pkix.Name, validity time.Duration) (tls.Certifi
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	now := time.Now()
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:               subject,
-		NotBefore:             now.Add(-clockSkew),
-		NotAfter:              now.Add(validity),
-		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-		BasicConstraintsValid: true,
-	}, k.Certificate, private.Public(), k.Private)
+	template.KeyUsage, template.BasicConstraintsValid = x509.KeyUsageDigitalSignature, true
+	der, err := x509.CreateCertificate(rand.Reader, template, k.Certificate, private.Public(), k.Private)
 	if err != nil {
 		return tls.Certificate{}, fmt.Errorf("signing a certificate with %v: %w", k, err)
 	}
