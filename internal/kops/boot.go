@@ -27,6 +27,9 @@ var (
 	compressed   = regexp.MustCompile(`echo "([A-Za-z0-9+/=]+)" \| base64 -d \| gzip -d > conf/kube_env\.yaml`)
 )
 
+// largestKubeEnv is many times what EC2 allows for user data that is not compressed.
+const largestKubeEnv = 256 << 10
+
 // ParseUserData finds kube_env.yaml in user data.
 func ParseUserData(userData []byte) (Boot, error) {
 	env, err := kubeEnv(userData)
@@ -56,7 +59,11 @@ func kubeEnv(userData []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its compressed kube_env.yaml is damaged: %w", err)
 	}
-	return io.ReadAll(reader)
+	env, err := io.ReadAll(io.LimitReader(reader, largestKubeEnv+1))
+	if len(env) > largestKubeEnv {
+		return nil, fmt.Errorf("its compressed kube_env.yaml holds more than %d KiB, the most that rotator reads", largestKubeEnv>>10)
+	}
+	return env, err
 }
 
 // NodeupConfig is the credentials in a group's nodeupconfig.yaml.
