@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -77,7 +78,7 @@ func (c *Client) Now(ctx context.Context) (time.Time, error) {
 // pages visits a list one page at a time, so that no more than a page is ever in
 // memory, and returns the list's resource version.
 func pages[L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions, visit func(L) error) (string, error) {
-	options.Limit = pageSize
+	options.Limit = cmp.Or(options.Limit, pageSize)
 	for {
 		page, err := list(ctx, options)
 		if err != nil {

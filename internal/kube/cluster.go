@@ -53,7 +53,7 @@ type Reader interface {
 	TokenSecrets(ctx context.Context) ([]TokenSecret, error)
 	TokenSecret(ctx context.Context, secret Ref) (TokenSecret, bool, error)
 	Aggregation(ctx context.Context) (Aggregation, error)
-	// Values visits the fields of Secrets and ConfigMaps and every CA bundle,
+	// Values visits the fields of Secrets and ConfigMaps, containers' commands and variables, and every CA bundle,
 	// except those that Kubernetes itself keeps current.
 	Values(ctx context.Context, visit func(Value)) error
 	// NodePoolUserData returns what each of Karpenter's NodePools would boot.

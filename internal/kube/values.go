@@ -13,6 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// A page is held in memory several times over, and each of these objects may take a MiB.
+const (
+	largeObjectsPerPage = 24
+	definitionsPerPage  = 8 // decoded from JSON, which takes ten times the room
+)
+
 // caBundleFields are the bundles in kinds for which client-go has no types.
 var caBundleFields = []struct {
 	resource schema.GroupVersionResource
@@ -30,13 +36,13 @@ func (c *Client) Values(ctx context.Context, visit func(Value)) error {
 		}
 	}
 	// A Helm release is compressed history, which nothing authenticates with.
-	secrets := metav1.ListOptions{FieldSelector: "type!=" + string(corev1.SecretTypeServiceAccountToken) + ",type!=helm.sh/release.v1"}
+	secrets := metav1.ListOptions{Limit: largeObjectsPerPage, FieldSelector: "type!=" + string(corev1.SecretTypeServiceAccountToken) + ",type!=helm.sh/release.v1"}
 	if _, err := each(ctx, c.typed.CoreV1().Secrets("").List, secrets, func(secret *corev1.Secret) {
 		fields("Secret", secret.ObjectMeta, secret.Data)
 	}); err != nil {
 		return err
 	}
-	configMaps := metav1.ListOptions{FieldSelector: "metadata.name!=" + rootCAConfigMap + ",metadata.name!=" + aggregationConfigMap}
+	configMaps := metav1.ListOptions{Limit: largeObjectsPerPage, FieldSelector: "metadata.name!=" + rootCAConfigMap + ",metadata.name!=" + aggregationConfigMap}
 	if _, err := each(ctx, c.typed.CoreV1().ConfigMaps("").List, configMaps, func(configMap *corev1.ConfigMap) {
 		data := map[string][]byte{}
 		maps.Copy(data, configMap.BinaryData)
@@ -47,8 +53,11 @@ func (c *Client) Values(ctx context.Context, visit func(Value)) error {
 	}); err != nil {
 		return err
 	}
+	if err := c.podValues(ctx, visit); err != nil {
+		return err
+	}
 	for _, bundle := range caBundleFields {
-		if _, err := each(ctx, c.dynamic.Resource(bundle.resource).List, metav1.ListOptions{}, func(object *unstructured.Unstructured) {
+		if _, err := each(ctx, c.dynamic.Resource(bundle.resource).List, metav1.ListOptions{Limit: definitionsPerPage}, func(object *unstructured.Unstructured) {
 			encoded, _, _ := unstructured.NestedString(object.Object, bundle.path...)
 			if data, _ := base64.StdEncoding.DecodeString(encoded); len(data) > 0 {
 				visit(Value{Kind: object.GetKind(), Ref: Ref{Name: object.GetName()}, Field: "caBundle", Data: data, CABundle: true})

@@ -1,115 +1,112 @@
 package rotation
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/x509"
-	"encoding/base64"
-	"encoding/pem"
+	"errors"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strings"
 
+	"rotator/internal/copies"
+	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/roll"
+	"rotator/internal/store"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
+	"rotator/pkg/pki"
 )
-
-// A certificate may be indented in YAML, escaped in JSON, or in base64 as in a kubeconfig.
-var (
-	certificateText = regexp.MustCompile(`-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s\\]+)-----END CERTIFICATE-----`)
-	encodedPEM      = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]+=*`) // "-----BEGIN" in base64
-	lineBreaks      = strings.NewReplacer(`\n`, "", `\r`, "", `\/`, "/", " ", "", "\t", "", "\n", "", "\r", "")
-)
-
-// webToken matches a JWT, whose first two parts are JSON: eyJ is `{"` in base64.
-var webToken = regexp.MustCompile(`eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+`)
 
 // copies finds outgoing credentials that someone put where no rotation reaches.
 // Before promotion only a lone copy of the CA matters; before distrust, all do.
 func (r *Run) copies(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]finding, error) {
-	copied, hint := r.brokenByDistrust, "replace them, or pass --abandon-copies"
-	switch {
-	case trust == phases.Staged && r.state.rotates(phases.KubernetesCA):
-		copied, hint = r.brokenByPromotion, "add the new CA to them (`rotator kubeconfig` has the bundle), or pass --abandon-copies"
-	case trust == phases.Staged || trust == phases.Promoted:
+	if trust == phases.Promoted || trust == phases.Staged && !r.state.rotates(phases.KubernetesCA) {
+		return nil, nil
+	}
+	search, err := r.searchForCopies(ctx)
+	if err != nil || len(search.Changes)+len(search.StaticTokens) == 0 {
+		return nil, err
+	}
+	graceful := r.state.Strategy == phases.Graceful
+	beforePromotion := trust == phases.Staged || graceful && !r.state.started(phases.Promote)
+	var atPromotion, atDistrust []report.Subject
+	seen := map[report.Subject]bool{} // a workload's pods repeat its template
+	note := func(subjects *[]report.Subject, value kube.Value, what string) {
+		name := fmt.Sprintf("%s %s", value.Kind, strings.TrimPrefix(value.Ref.String(), "/"))
+		if subject := (report.Subject{Name: name, Reason: value.Field + " has " + what}); !seen[subject] {
+			seen[subject], *subjects = true, append(*subjects, subject)
+		}
+	}
+	err = r.edges.Kube.Values(ctx, func(value kube.Value) {
+		found := search.In(value.Data)
+		// A CA bundle verifies a webhook, whose certificate stays at promotion.
+		if i := slices.Index(found.LoneCAs, phases.KubernetesCA); i >= 0 && beforePromotion && !value.CABundle {
+			note(&atPromotion, value, "the outgoing "+phases.KubernetesCA+" alone")
+			found.LoneCAs = slices.Delete(found.LoneCAs, i, i+1)
+		}
+		switch {
+		case trust == phases.Staged:
+		case len(found.LoneCAs) > 0:
+			note(&atDistrust, value, "the outgoing "+found.LoneCAs[0]+" alone")
+		case found.Credential != "":
+			note(&atDistrust, value, found.Credential)
+		}
+	})
+	distrust := phases.Distrust
+	if !graceful {
+		distrust = phases.Masters
+	}
+	return slices.Concat(
+		r.copied(phases.Promote, "add the new CA to them (`rotator kubeconfig` has the bundle)", atPromotion),
+		r.copied(distrust, "replace them", atDistrust),
+	), err
+}
+
+func (r *Run) copied(phase phases.Name, remedy string, subjects []report.Subject) []finding {
+	return blocker("copied-credential", remedy+", or pass --abandon-copies", "%s would stop working", words.Count(len(subjects), "copied credential")).
+		in(phase).unless(r.options.Overrides.AbandonCopies).about(subjects)
+}
+
+func (r *Run) searchForCopies(ctx context.Context) (*copies.Search, error) {
+	search := &copies.Search{}
+	for _, name := range r.state.keysetNames() {
+		s := r.state.swap(name)
+		search.Changes = append(search.Changes, copies.Change{
+			Outgoing: pki.Keyset{Name: name, Keys: r.keysets[name].Select(s.drop)}, Incoming: r.key(name, s.to), SignsTokens: name == phases.ServiceAccount,
+		})
+	}
+	var err error
+	search.StaticTokens, err = r.outgoingStaticTokens(ctx)
+	return search, err
+}
+
+// outgoingStaticTokens are the live ones until the rotation has archived them.
+func (r *Run) outgoingStaticTokens(ctx context.Context) ([]copies.StaticToken, error) {
+	if !r.shape.TokenAuthFile || !r.state.rotates(phases.Tokens) {
 		return nil, nil
 	}
 	if err := r.readArchive(ctx); err != nil {
 		return nil, err
 	}
-	var subjects []report.Subject
-	err := r.edges.Kube.Values(ctx, func(value kube.Value) {
-		if reason := copied(value); reason != "" {
-			name := fmt.Sprintf("%s %s", value.Kind, strings.TrimPrefix(value.Ref.String(), "/"))
-			subjects = append(subjects, report.Subject{Name: name, Reason: value.Field + " " + reason})
+	var tokens []copies.StaticToken
+	switch {
+	case r.archive != nil:
+		for _, name := range slices.Sorted(maps.Keys(r.archive.Tokens)) {
+			outgoing, _ := r.staticTokens(r.archive.Tokens[name])
+			tokens = append(tokens, copies.StaticToken{Name: name, Value: outgoing})
 		}
-	})
-	return blocker("copied-credential", hint, "%s would stop working", words.Count(len(subjects), "copied credential")).
-		unless(r.options.Overrides.AbandonCopies).about(subjects), err
-}
-
-// brokenByPromotion says why a value would no longer verify the API, or "".
-func (r *Run) brokenByPromotion(value kube.Value) string {
-	if value.CABundle { // it verifies a webhook, whose certificate stays
-		return ""
-	}
-	_, bundle := certificatesIn(value.Data)
-	return r.loneOutgoingCA(phases.KubernetesCA, bundle)
-}
-
-// brokenByDistrust says what outgoing credential a value holds, or "".
-func (r *Run) brokenByDistrust(value kube.Value) string {
-	certificates, bundle := certificatesIn(value.Data)
-	for _, name := range r.state.keysetNames() {
-		if reason := cmp.Or(r.loneOutgoingCA(name, bundle), r.outgoingLeaf(name, certificates)); reason != "" {
-			return reason
-		}
-	}
-	return r.outgoingTokenIn(value.Data)
-}
-
-// loneOutgoingCA lets a bundle with both CAs pass, since that keeps working.
-func (r *Run) loneOutgoingCA(keyset string, bundle []byte) string {
-	s, ids := r.state.swap(keyset), r.keysets[keyset].IDsIn(bundle)
-	if slices.ContainsFunc(ids, s.drops) && !slices.Contains(ids, s.to) {
-		return "has the outgoing " + keyset + " alone"
-	}
-	return ""
-}
-
-func (r *Run) outgoingLeaf(keyset string, certificates []*x509.Certificate) string {
-	for _, certificate := range certificates {
-		if bytes.Equal(certificate.RawIssuer, certificate.RawSubject) { // a root
-			continue
-		}
-		if issuer, found := r.keysets[keyset].Issuer(certificate); found && r.state.swap(keyset).drops(issuer.ID) {
-			return fmt.Sprintf("has a certificate for %q from the outgoing %s", certificate.Subject.CommonName, keyset)
-		}
-	}
-	return ""
-}
-
-func (r *Run) outgoingTokenIn(data []byte) string {
-	if r.state.rotates(phases.ServiceAccount) {
-		for _, token := range webToken.FindAll(data, -1) {
-			if r.outgoingToken(string(token)) {
-				return "has a token from the outgoing service-account key"
+	case r.state.Rollback == nil:
+		for _, name := range kops.StaticTokens {
+			live, err := r.edges.Cluster.Secret(ctx, name)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, err
 			}
+			tokens = append(tokens, copies.StaticToken{Name: name, Value: live.Data})
 		}
 	}
-	if r.archive != nil && r.shape.TokenAuthFile {
-		for name, token := range r.archive.Tokens {
-			if outgoing, _ := r.staticTokens(token); len(outgoing) > 0 && bytes.Contains(data, outgoing) {
-				return "has the static token " + name
-			}
-		}
-	}
-	return ""
+	return tokens, nil
 }
 
 func (r *Run) staticTokens(token archivedToken) (outgoing, incoming []byte) {
@@ -117,23 +114,4 @@ func (r *Run) staticTokens(token archivedToken) (outgoing, incoming []byte) {
 		return token.New, token.Old
 	}
 	return token.Old, token.New
-}
-
-// certificatesIn returns the certificates in a value, also as one clean bundle.
-func certificatesIn(data []byte) (certificates []*x509.Certificate, bundle []byte) {
-	texts := [][]byte{data}
-	for _, encoded := range encodedPEM.FindAll(data, -1) {
-		decoded, _ := base64.StdEncoding.DecodeString(string(encoded)) // what decodes is enough
-		texts = append(texts, decoded)
-	}
-	for _, text := range texts {
-		for _, match := range certificateText.FindAllSubmatch(text, -1) {
-			der, _ := base64.StdEncoding.DecodeString(lineBreaks.Replace(string(match[1])))
-			if certificate, err := x509.ParseCertificate(der); err == nil {
-				certificates = append(certificates, certificate)
-				bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-			}
-		}
-	}
-	return certificates, bundle
 }
