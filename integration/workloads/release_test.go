@@ -35,7 +35,8 @@ type release struct {
 var notInstalled = []string{"Deployment", "MutatingWebhookConfiguration"}
 
 func (s *space) install(values ...string) *release {
-	args := []string{"template", "rotator", chart, "--namespace", s.name, "--set", "image.repository=unused"}
+	args := []string{"template", "rotator", chart, "--namespace", s.name, "--set", "image.repository=unused",
+		"--api-versions", "argoproj.io/v1alpha1/Rollout,apps.openshift.io/v1/DeploymentConfig"}
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}

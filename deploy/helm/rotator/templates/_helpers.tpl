@@ -14,8 +14,44 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "rotator.labels" -}}
-{{ include "rotator.selector" . }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{ include "rotator.labelsWith" (list . dict) }}
+{{- end -}}
+
+{{/* Takes the root and more labels. None can replace those that the selectors use. */}}
+{{- define "rotator.labelsWith" -}}
+{{- $root := first . }}
+{{- $managed := dict "app.kubernetes.io/managed-by" $root.Release.Service }}
+{{- merge (include "rotator.selector" $root | fromYaml) (last . | default dict) ($root.Values.commonLabels | default dict) $managed | toYaml }}
+{{- end -}}
+
+{{/* Takes the root and a section of the values, which may have labels and annotations. */}}
+{{- define "rotator.metadata" -}}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "rotator.labelsWith" (list (first .) (last .).labels) | nindent 2 }}
+{{- with (last .).annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/*
+Any section of the values may be absent, since `helm upgrade --reuse-values` brings no new defaults.
+So templates write (.Values.section).key, and this is "true" for a section whose create is not false.
+*/}}
+{{- define "rotator.creates" -}}
+{{- if ne (toString (. | default dict).create) "false" }}true{{ end }}
+{{- end -}}
+
+{{/* "true" for a switch that is on, even if it was given as a string. */}}
+{{- define "rotator.on" -}}
+{{- if has (toString . | lower) (list "true" "1") }}true{{ end }}
+{{- end -}}
+
+{{- define "rotator.account" -}}
+{{- if include "rotator.creates" .Values.serviceAccount }}
+{{- (.Values.serviceAccount).name | default (include "rotator.name" .) }}
+{{- else }}
+{{- required "serviceAccount.create=false needs serviceAccount.name" .Values.serviceAccount.name }}
+{{- end }}
 {{- end -}}
 
 {{/* A role and its binding. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
@@ -36,7 +72,7 @@ roleRef:
   name: {{ .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "rotator.name" .root }}
+    name: {{ include "rotator.account" .root }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 

@@ -1,72 +1,48 @@
 {{- $name := include "rotator.name" . -}}
+{{- $webhook := include "rotator.on" .Values.webhook.enabled -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "rotator.labels" . | nindent 4 }}
-  annotations:
-    # Opts out of restarts, even under `all`: the controller rereads its certificate by itself.
-    reloader.stakater.com/auto: "false"
+  {{- /* Opts out of restarts, even under `all`: the controller rereads its certificate by itself. */}}
+  {{- $optOut := dict ((.Values.annotationNames).auto | default "reloader.stakater.com/auto") "false" }}
+  annotations: {{- merge dict (.Values.deploymentAnnotations | default dict) $optOut | toYaml | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "rotator.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "rotator.labels" . | nindent 8 }}
+      labels: {{- include "rotator.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      serviceAccountName: {{ include "rotator.account" . }}
+      {{- $unprivileged := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- .Values.podSecurityContext | default $unprivileged | toYaml | nindent 8 }}
       containers:
         - name: controller
-          image: "{{ required "set image.repository to where you pushed the result of `make image`" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- $repository := required "set image.repository to where you pushed the result of `make image`" .Values.image.repository }}
+          {{- if .Values.image.digest }}
+          image: "{{ $repository }}@{{ .Values.image.digest }}"
+          {{- else }}
+          image: "{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- end }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args:
-            - controller
-            - --leader-elect
-            - --lease-namespace={{ .Release.Namespace }}
-            - --lease-name={{ $name }}
-            - --metrics-address=:8080
-            - --health-address=:8081
-            - --log-format={{ .Values.logFormat }}
-            - --all={{ .Values.all }}
-            - --whole-object={{ .Values.wholeObject }}
-            - --debounce={{ .Values.debounce }}
-            - --max-rollouts={{ int .Values.maxRollouts }}
-            - --rollout-timeout={{ .Values.rolloutTimeout }}
-            - --snapshots={{ .Values.features.snapshots }}
-            {{- with .Values.scope.namespaces }}
-            - --namespaces={{ join "," . }}
-            {{- end }}
-            {{- with .Values.scope.ignoreNamespaces }}
-            - --ignore-namespaces={{ join "," . }}
-            {{- end }}
-            {{- with .Values.scope.namespaceSelector }}
-            - {{ print "--namespace-selector=" . | quote }}
-            {{- end }}
-            {{- with .Values.scope.workloadSelector }}
-            - {{ print "--selector=" . | quote }}
-            {{- end }}
-            {{- if .Values.webhook.enabled }}
-            - --webhook-address=:9443
-            - --webhook-cert-dir=/tls
-            {{- end }}
-            {{- range .Values.extraArgs }}
-            - {{ . | quote }}
-            {{- end }}
+          args: {{- include "rotator.args" . | nindent 12 }}
+          {{- with include "rotator.env" . | trim }}
+          env: {{- . | nindent 12 }}
+          {{- end }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
-            {{- if .Values.webhook.enabled }}
+            {{- if $webhook }}
             - {name: webhook, containerPort: 9443}
             {{- end }}
           livenessProbe:
@@ -75,26 +51,34 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
+          {{- $confined := dict "readOnlyRootFilesystem" true "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{- .Values.securityContext | default $confined | toYaml | nindent 12 }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
-      {{- if .Values.webhook.enabled }}
-          volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
-      volumes:
-        - name: tls
-          secret:
-            secretName: {{ .Values.webhook.existingSecret | default (print $name "-webhook") }}
+          {{- $mounts := .Values.extraVolumeMounts | default list }}
+          {{- $volumes := .Values.extraVolumes | default list }}
+          {{- if $webhook }}
+          {{- $secret := .Values.webhook.existingSecret | default (print $name "-webhook") }}
+          {{- $mounts = prepend $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
+          {{- $volumes = prepend $volumes (dict "name" "tls" "secret" (dict "secretName" $secret)) }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "rotator.selector" . | nindent 14 }}
+        {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $ours := dict "matchLabels" (include "rotator.selector" . | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints | default (list $apart) }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $ours) | toJson }}
+        {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.dnsConfig }}
+      dnsConfig: {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -112,12 +96,11 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "rotator.labels" . | nindent 4 }}
+  {{- include "rotator.metadata" (list . (.Values.service | default dict)) | nindent 2 }}
 spec:
   selector: {{- include "rotator.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
-    {{- if .Values.webhook.enabled }}
+    {{- if $webhook }}
     - {name: webhook, port: 443, targetPort: webhook}
     {{- end }}

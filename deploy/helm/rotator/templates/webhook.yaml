@@ -1,5 +1,5 @@
-{{- if .Values.webhook.enabled }}
-{{- if not .Values.features.snapshots }}
+{{- if include "rotator.on" .Values.webhook.enabled }}
+{{- if not (include "rotator.on" .Values.features.snapshots) }}
 {{- fail "webhook.enabled needs features.snapshots" }}
 {{- end }}
 {{- $name := include "rotator.name" . }}
@@ -57,5 +57,5 @@ webhooks:
       - name: asks-for-snapshots
         expression: has(object.metadata.annotations) && 'rotator/snapshot' in object.metadata.annotations
       - name: not-the-controller
-        expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+        expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "rotator.account" . }}'
 {{- end }}
