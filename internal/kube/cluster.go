@@ -53,6 +53,10 @@ type Reader interface {
 	TokenSecrets(ctx context.Context) ([]TokenSecret, error)
 	TokenSecret(ctx context.Context, secret Ref) (TokenSecret, bool, error)
 	Aggregation(ctx context.Context) (Aggregation, error)
+	// TryRewrite is Rewrite as a dry run on the server, of as many objects as the limit allows.
+	TryRewrite(ctx context.Context, resources []string, limit time.Duration) (RewriteTrial, error)
+	// STSAudience is the audience that a service account asks for in its tokens for STS, or "".
+	STSAudience(ctx context.Context, account Ref) (string, error)
 	// Values visits the fields of Secrets and ConfigMaps, containers' commands and variables, and every CA bundle,
 	// except those that Kubernetes itself keeps current.
 	Values(ctx context.Context, visit func(Value)) error
@@ -78,7 +82,7 @@ type Writer interface {
 	// SetAggregation fails if the ConfigMap changed since it was read.
 	SetAggregation(ctx context.Context, aggregation Aggregation) error
 	// Rewrite stores again every object of these resources, named as in an
-	// EncryptionConfiguration, and returns their number.
+	// EncryptionConfiguration, and returns their number. It fails unless each is shown to be stored again or gone.
 	Rewrite(ctx context.Context, resources []string) (int, error)
 	// HoldDrift stops or resumes Karpenter's replacing of drifted nodes. Without Karpenter it does nothing.
 	HoldDrift(ctx context.Context, hold bool) error

@@ -4,56 +4,181 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 
 	"rotator/internal/exit"
 	"rotator/internal/wait"
+	"rotator/internal/words"
 )
+
+// triedInFull is how many objects a trial takes as they come. After that it takes one of each resource in each namespace.
+const triedInFull = 2000
+
+// RewriteTrial is what the API server would make of a Rewrite.
+type RewriteTrial struct {
+	Refused []Obstacle
+	Altered []Obstacle // a mutating webhook would change more than their metadata
+	Tried   int
+	Skipped int
+	// Unfinished names the resources that time did not allow to be listed to their end.
+	Unfinished []string
+}
+
+// Obstacle is an object or a whole resource, and what stands in the way of rewriting it.
+type Obstacle struct {
+	Name   string
+	Reason string
+}
+
+func (o Obstacle) String() string { return o.Name + ", " + o.Reason }
 
 // Rewrite implements Writer. An update that changes nothing makes the API server
 // store an object again only if it is under an old key, so it is safe to repeat.
 func (c *Client) Rewrite(ctx context.Context, patterns []string) (int, error) {
-	resources, err := c.covered(ctx, patterns)
+	resources, unserved, err := c.covered(ctx, patterns)
 	if err != nil {
 		return 0, err
 	}
-	count := 0
+	pass := rewritePass{client: c.dynamic, takes: func(string) bool { return true }}
 	for _, resource := range resources {
-		client := c.dynamic.Resource(resource)
-		_, err := pages(ctx, outlastingCompaction(client), metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
-			count += len(page.Items)
-			return wait.Each(ctx, page.Items, func(object unstructured.Unstructured) error {
-				_, err := client.Namespace(object.GetNamespace()).Update(ctx, &object, metav1.UpdateOptions{})
-				if namespaceMissing(err) && object.GetNamespace() != "" {
-					return exit.Refused.Errorf("cannot rewrite %s %s, whose namespace is gone; without the old key it would break every list of them", resource.Resource, Ref{object.GetNamespace(), object.GetName()}).
-						WithHint("create that namespace again, then run the same command again")
-				}
-				// A conflict means that someone else stored it since it was listed.
-				if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-					return nil
-				}
-				// The server's own words could quote a value.
-				return fmt.Errorf("rewriting %s %s: %s", resource.Resource, Ref{object.GetNamespace(), object.GetName()}, reasonOf(err))
-			})
-		})
-		if err != nil {
-			return count, err
+		if err := pass.over(ctx, resource); err != nil {
+			return pass.Tried, err
 		}
 	}
-	return count, nil
+	refused := slices.Concat(pass.Refused, unserved)
+	if len(refused) == 0 {
+		return pass.Tried, nil
+	}
+	err = fmt.Errorf("the old encryption key stays, because these cannot be stored under the new: %s", words.Some(words.Map(refused, Obstacle.String)))
+	switch {
+	case pass.mayPass:
+		return pass.Tried, err
+	case pass.orphans == len(refused):
+		return pass.Tried, exit.Refused.Errorf("%w", err).WithHint("create that namespace again, then run the same command again")
+	}
+	return pass.Tried, exit.Failed.Errorf("%w", err).WithHint("let the API server update them, or delete them, then run the same command again")
 }
 
-func namespaceMissing(err error) bool {
+// TryRewrite implements Reader.
+func (c *Client) TryRewrite(ctx context.Context, patterns []string, limit time.Duration) (RewriteTrial, error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	resources, unserved, err := c.covered(limited, patterns)
+	if err != nil {
+		return RewriteTrial{}, err
+	}
+	taken, seen := 0, map[string]bool{}
+	pass := rewritePass{client: c.dynamic, dryRun: []string{metav1.DryRunAll}, takes: func(place string) bool {
+		first := !seen[place]
+		taken, seen[place] = taken+1, true
+		return first || taken <= triedInFull
+	}}
+	for _, resource := range resources {
+		switch err := pass.over(limited, resource); {
+		case limited.Err() != nil:
+			pass.Unfinished = append(pass.Unfinished, resource.GroupResource().String())
+		case err != nil:
+			pass.Refused = append(pass.Refused, Obstacle{resource.GroupResource().String(), "which fails on " + err.Error()})
+		}
+	}
+	pass.Refused = append(pass.Refused, unserved...)
+	return pass.RewriteTrial, context.Cause(ctx)
+}
+
+// rewritePass updates objects without changing them, and notes each that is not shown to be stored again or gone.
+type rewritePass struct {
+	client dynamic.Interface
+	dryRun []string
+	takes  func(resourceInNamespace string) bool
+
+	mu sync.Mutex
+	RewriteTrial
+	orphans int  // refused because their namespace is gone
+	mayPass bool // some refusal was a server's failure rather than its decision
+}
+
+func (p *rewritePass) over(ctx context.Context, resource schema.GroupVersionResource) error {
+	_, err := pages(ctx, outlastingCompaction(p.client.Resource(resource)), metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
+		listed := len(page.Items)
+		objects := slices.DeleteFunc(page.Items, func(object unstructured.Unstructured) bool {
+			return !p.takes(resource.String() + object.GetNamespace())
+		})
+		p.Skipped += listed - len(objects)
+		return wait.Each(ctx, objects, func(object unstructured.Unstructured) error { return p.update(ctx, resource, &object) })
+	})
+	byName := func(a, b Obstacle) int { return strings.Compare(a.Name, b.Name) }
+	slices.SortFunc(p.Refused, byName)
+	slices.SortFunc(p.Altered, byName)
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return fmt.Errorf("reading %s: %s", resource.GroupResource(), reasonOf(err))
+	}
+	return err
+}
+
+// update returns an error only if it could not tell what became of the object.
+func (p *rewritePass) update(ctx context.Context, resource schema.GroupVersionResource, listed *unstructured.Unstructured) error {
+	client := p.client.Resource(resource).Namespace(listed.GetNamespace())
+	stored, failure := client.Update(ctx, listed, metav1.UpdateOptions{DryRun: p.dryRun})
+	status, answered := errors.AsType[*apierrors.StatusError](failure)
+	if failure != nil && !answered {
+		return failure
+	}
+	// A webhook may refuse with any code, 404 and 409 too. No webhook sees a read.
+	refused := false
+	if answered {
+		current, err := client.Get(ctx, listed.GetName(), metav1.GetOptions{})
+		if err != nil && !isGone(err, listed.GetName()) {
+			return err
+		}
+		refused = err == nil && current.GetUID() == listed.GetUID() && current.GetResourceVersion() == listed.GetResourceVersion()
+	}
+
+	name := resource.GroupResource().String() + " " + strings.TrimPrefix(Ref{listed.GetNamespace(), listed.GetName()}.String(), "/")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.Tried++
+	switch {
+	case refused && namespaceMissing(status):
+		p.orphans++
+		p.Refused = append(p.Refused, Obstacle{name, "whose namespace is gone"})
+	case refused:
+		code := status.ErrStatus.Code
+		p.mayPass = p.mayPass || code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusUnauthorized
+		p.Refused = append(p.Refused, Obstacle{name, "which gets " + reasonOf(failure)})
+	case failure == nil && !reflect.DeepEqual(contentOf(listed), contentOf(stored)):
+		p.Altered = append(p.Altered, Obstacle{name, "which comes back changed"})
+	}
+	return nil
+}
+
+func contentOf(object *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(object.Object)
+	delete(content, "metadata")
+	return content
+}
+
+// isGone tells an object's 404 from that of a server which does not serve its resource.
+func isGone(err error, name string) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	return answered && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+	return answered && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}
+
+func namespaceMissing(status *apierrors.StatusError) bool {
+	return apierrors.IsNotFound(status) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
 // outlastingCompaction goes on from the same key when a list's snapshot expires
@@ -69,42 +194,18 @@ func outlastingCompaction(client dynamic.ResourceInterface) func(context.Context
 	}
 }
 
+// refuser matches how an API server names what refused a request.
+var refuser = regexp.MustCompile(`(?:admission |calling )webhook "[a-z0-9.-]+"|ValidatingAdmissionPolicy '[a-z0-9.-]+'|conversion webhook`)
+
+// reasonOf leaves out the server's own words, which could quote a value.
 func reasonOf(err error) string {
-	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
-		return fmt.Sprintf("the API server answered %d %s; see whether an admission webhook refuses it", status.ErrStatus.Code, status.ErrStatus.Reason)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return err.Error()
 	}
-	return err.Error()
-}
-
-func (c *Client) covered(ctx context.Context, patterns []string) ([]schema.GroupVersionResource, error) {
-	lists, err := c.typed.Discovery().ServerPreferredResourcesWithContext(ctx)
-	if partial, some := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); some {
-		for version := range partial.Groups {
-			if slices.ContainsFunc(patterns, func(pattern string) bool { return coversGroup(pattern, version.Group) }) {
-				return nil, err
-			}
-		}
-	} else if err != nil {
-		return nil, err
+	answer := fmt.Sprintf("%d %s", status.ErrStatus.Code, http.StatusText(int(status.ErrStatus.Code)))
+	if who := refuser.FindString(status.ErrStatus.Message); who != "" {
+		return answer + " from " + strings.Replace(who, "calling ", "the unreachable ", 1)
 	}
-	var resources []schema.GroupVersionResource
-	for _, list := range lists {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion)
-		for _, resource := range list.APIResources {
-			// events.k8s.io is a second view of core events, and rejects many of them.
-			stored := slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "update") && version.Group != "events.k8s.io"
-			if stored && slices.ContainsFunc(patterns, func(pattern string) bool {
-				name, _, _ := strings.Cut(pattern, ".")
-				return (name == "*" || name == resource.Name) && coversGroup(pattern, version.Group)
-			}) {
-				resources = append(resources, version.WithResource(resource.Name))
-			}
-		}
-	}
-	return resources, nil
-}
-
-func coversGroup(pattern, group string) bool {
-	_, patternGroup, _ := strings.Cut(pattern, ".")
-	return patternGroup == "*" || patternGroup == group
+	return answer + " from the API server"
 }
