@@ -114,7 +114,7 @@ func TestADryRunNamesOnlyAnArchiveThatWillExist(t *testing.T) {
 	simulate(t, smallCluster(), only("encryption-key"), func(c *cluster) {
 		c.rotateUntil(phases.Stage)
 		note := func(options rotation.Options) string { return c.preview(options).Credentials[0].Note }
-		if got := note(rotation.Options{Escalate: true}); !strings.HasSuffix(got, "rotator-archive-*") {
+		if got := note(rotation.Options{Escalate: true, Only: c.options.Only}); !strings.HasSuffix(got, "rotator-archive-*") {
 			t.Errorf("an escalation makes an archive of its own, but %s", got)
 		}
 		if got := note(rotation.Options{Rollback: true}); got != note(c.options) || strings.HasSuffix(got, "*") {

@@ -13,6 +13,7 @@ import (
 	"rotator/internal/exit"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
+	"rotator/pkg/phases"
 )
 
 var (
@@ -59,7 +60,8 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			count.seeds.Add(1)
-			(&exploration{scenario: newScenario(seed), t: t, count: &count, exhaustive: i < exhausted}).explore()
+			s := newScenario(seed)
+			(&exploration{scenario: s, t: t, count: &count, exhaustive: i < exhausted}).explore(s.plot.turns())
 		})
 	}
 }
@@ -88,11 +90,11 @@ type course struct {
 	goal    goal
 }
 
-func (e *exploration) explore() {
+func (e *exploration) explore(turns []func(course) course) {
 	e.dice = newDice(e.shape.seed, crashStream)
 	start, forward := e.setUp()
 	crashes, next := e.record(start, forward), forward
-	for i, turn := range e.plot.turns() {
+	for i, turn := range turns {
 		// Only the last crash of a plot is tried everywhere. An earlier one is picked at random.
 		if i > 0 && len(crashes) > 0 {
 			crashes = e.record(pick(e.dice, crashes...), next)
@@ -161,10 +163,37 @@ func rollBack(c course) course {
 	return c
 }
 
+// escalate keeps the rotation's --only and --except for an odd seed. Without them it covers everything.
 func escalate(c course) course {
-	c.options.Only, c.options.Except, c.goal = nil, nil, c.goal.anyRolls()
-	c.options.Escalate, c.goal.emergency, c.goal.newKeys = true, true, 2
+	before := &world{state: c.goal.before.state}
+	if before.shape.seed%2 == 0 {
+		c.options.Only, c.options.Except = nil, nil
+		everything := before.goalOf(c.options)
+		c.goal.rotated, c.goal.tokens, c.goal.leaves = everything.rotated, true, true
+	}
+	c.options.Escalate, c.options.Strategy, c.goal = true, "", c.goal.anyRolls()
+	c.goal.emergency, c.goal.newKeys = true, 2
 	return c
+}
+
+// startOver escalates an escalation once more.
+func startOver(c course) course {
+	c = escalate(c)
+	c.options.ID, c.goal.newKeys = "again", 3
+	return c
+}
+
+// TestStartingOverFromAnywhere is TestModel for emergencies that are begun again.
+func TestStartingOverFromAnywhere(t *testing.T) {
+	plots := [][]func(course) course{{escalate}, {escalate, nil}, {escalate, startOver}, {escalate, startOver, nil}}
+	for i := range 24 {
+		t.Run(fmt.Sprint("seed=", i), func(t *testing.T) {
+			t.Parallel()
+			s := newScenario(uint64(i))
+			s.plot, s.options.Strategy = resumeEmergency, phases.Emergency
+			(&exploration{scenario: s, t: t, count: &tally{}}).explore(plots[i/2%len(plots)])
+		})
+	}
 }
 
 // turnable keeps the crashes that left a rotation to turn around. A finished one can still be rolled back.

@@ -41,6 +41,9 @@ func (n network) Do(ctx context.Context, request probe.Request) (response probe.
 }
 
 func (w *world) dial(request probe.Request) (*machine, error) {
+	if request.Target == probe.Issuer {
+		return nil, errUnreachable
+	}
 	if request.Target == probe.Balancer {
 		var targets []*machine
 		for _, m := range append(w.upWithRole(kops.ControlPlane), w.upWithRole(kops.APIServer)...) {

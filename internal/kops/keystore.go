@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
 	"rotator/internal/store"
+	"rotator/internal/words"
 	"rotator/pkg/pki"
 )
 
@@ -73,6 +75,33 @@ func (c *Cluster) SecretNames(ctx context.Context) ([]string, error) {
 		names[i] = path.Base(url)
 	}
 	return names, err
+}
+
+// UnlistedSecrets finds the static tokens and the encryption config where a listing has left them out.
+func (c *Cluster) UnlistedSecrets(ctx context.Context, listed []string) ([]string, error) {
+	return c.unlisted(ctx, c.secretFolder(), append(slices.Clone(StaticTokens), EncryptionSecret), listed)
+}
+
+// UnlistedGroups picks the instance groups that have a spec, though the listing behind Groups left them out.
+func (c *Cluster) UnlistedGroups(ctx context.Context, names []string) ([]string, error) {
+	listed := words.Map(c.Groups, func(group InstanceGroup) string { return group.Name })
+	return c.unlisted(ctx, join(c.folder, "instancegroup"), names, listed)
+}
+
+func (c *Cluster) unlisted(ctx context.Context, folder string, expected, listed []string) ([]string, error) {
+	var found []string
+	for _, name := range expected {
+		if slices.Contains(listed, name) {
+			continue
+		}
+		switch _, err := c.store.Get(ctx, join(folder, name)); {
+		case err == nil:
+			found = append(found, name)
+		case !errors.Is(err, store.ErrNotFound):
+			return found, err
+		}
+	}
+	return found, nil
 }
 
 // Secret reads a secret. The object's Data is the secret's value.

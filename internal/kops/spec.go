@@ -28,10 +28,15 @@ type Spec struct {
 	} `json:"api"`
 	KubeAPIServer struct {
 		TokenAuthFile             string   `json:"tokenAuthFile"`
+		ClientCAFile              string   `json:"clientCAFile"`
 		RequestheaderAllowedNames []string `json:"requestheaderAllowedNames"`
 	} `json:"kubeAPIServer"`
 	Discovery struct {
-		Store string `json:"discoveryStore"`
+		Store   string `json:"discoveryStore"`
+		Service struct {
+			URL string `json:"url"`
+		} `json:"discoveryService"`
+		AdditionalAudiences []string `json:"additionalAudiences"`
 	} `json:"serviceAccountIssuerDiscovery"`
 	Subnets []struct {
 		Zone string `json:"zone"`

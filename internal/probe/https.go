@@ -5,9 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"rotator/internal/kube"
@@ -27,19 +29,11 @@ type HTTPS struct {
 
 // Do implements Transport.
 func (h HTTPS) Do(ctx context.Context, request Request) (Response, error) {
-	transport, err := h.Endpoint.Transport(request.Roots, request.Certificate)
+	server, transport, err := h.route(request)
 	if err != nil {
 		return Response{}, err
 	}
 	transport.DisableKeepAlives = true
-	server := h.Endpoint.Server
-	switch request.Target {
-	case APIServer:
-		server, transport.TLSClientConfig.ServerName = "https://"+net.JoinHostPort(request.Address, "443"), h.InternalName
-	case Kubelet:
-		server = "https://" + net.JoinHostPort(request.Address, "10250")
-		verifyChainOnly(transport.TLSClientConfig)
-	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	sent, err := newRequest(ctx, server, request)
@@ -53,6 +47,27 @@ func (h HTTPS) Do(ctx context.Context, request Request) (Response, error) {
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, largestBody))
 	return Response{reply.StatusCode, body, reply.TLS.PeerCertificates[0]}, err
+}
+
+func (h HTTPS) route(request Request) (server string, transport *http.Transport, err error) {
+	if request.Target == Issuer {
+		if !strings.HasPrefix(request.Address, "https://") {
+			return "", nil, fmt.Errorf("%q is not an HTTPS URL", request.Address)
+		}
+		return strings.TrimSuffix(request.Address, "/"), &http.Transport{Proxy: http.ProxyFromEnvironment}, nil
+	}
+	if transport, err = h.Endpoint.Transport(request.Roots, request.Certificate); err != nil {
+		return "", nil, err
+	}
+	server = h.Endpoint.Server
+	switch request.Target {
+	case APIServer:
+		server, transport.TLSClientConfig.ServerName = "https://"+net.JoinHostPort(request.Address, "443"), h.InternalName
+	case Kubelet:
+		server = "https://" + net.JoinHostPort(request.Address, "10250")
+		verifyChainOnly(transport.TLSClientConfig)
+	}
+	return server, transport, nil
 }
 
 func newRequest(ctx context.Context, server string, request Request) (*http.Request, error) {

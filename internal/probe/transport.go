@@ -36,6 +36,7 @@ const (
 	Balancer  Target = iota // whichever API server the cluster's address leads to
 	APIServer               // port 443 of an instance
 	Kubelet                 // port 10250 of an instance
+	Issuer                  // the token issuer, whose URL is the Address and whose certificate is a public one
 )
 
 // Response is a server's answer, with the certificate that it presented.

@@ -60,6 +60,20 @@ type Status struct {
 	Proof       []Check       `json:"proof"`
 	NotRotated  []Subject     `json:"notRotated"`
 	Exposed     []string      `json:"stillExposed"` // after an emergency
+	Plans       []EarlierPlan `json:"earlierPlans"`
+}
+
+// EarlierPlan is a plan of the same rotation that a rollback or an escalation replaced.
+type EarlierPlan struct {
+	RotationID  string    `json:"rotationId"`
+	PlanID      string    `json:"planId"`
+	Strategy    string    `json:"strategy"`
+	Rollback    bool      `json:"rollback"`
+	Credentials []string  `json:"credentials"`
+	Archive     string    `json:"archive,omitempty"` // the kOps secret with its tokens and encryption keys
+	FinishedAt  time.Time `json:"finishedAt,omitzero"`
+	ReplacedAt  time.Time `json:"replacedAt"`
+	Proof       []Check   `json:"proof,omitempty"`
 }
 
 // State is that of the latest rotation.

@@ -34,7 +34,7 @@ func samples(nodes int, name func(string) string) map[string]Document {
 		tokens = append(tokens, name(fmt.Sprint("ci/token-", i)))
 		checks = append(checks, Check{name("kubernetes-ca"), name(keyID), "kubelet " + id, Refused, Accepted, ""})
 	}
-	findings := []Finding{{true, name("pods have no controller"), pods, name("restart them or pass --force-pods")}}
+	findings := []Finding{{"bare-pods", "stage", true, name("pods have no controller"), pods, name("restart them or pass --force-pods")}}
 	return map[string]Document{
 		"plan": Plan{
 			header("plan"), name("0123456789ab"), name("spring"), "graceful", true, true, 2, name("close access to the state store"),
@@ -45,6 +45,7 @@ func samples(nodes int, name func(string) string) map[string]Document {
 			header("status"), Finished, name("spring"), name("0123456789ab"), "emergency", true, true, noon, noon.Add(4 * time.Hour), name("promote"), name("ops@host"),
 			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}}},
 			replaced, []string{name("i-detached")}, nodes, tokens, checks, notRotated, []string{name("Secrets in etcd backups")},
+			[]EarlierPlan{{name("spring"), name("ba9876543210"), "graceful", true, []string{name("tokens")}, name("rotator-archive-1"), noon, noon, checks}},
 		},
 		"consumers": Consumers{
 			Header: header("consumers"), Subject: name("secret/db"), Namespace: name("shop"), Notes: []string{name("a note")},

@@ -38,11 +38,32 @@ func (d Status) layOut(p page) {
 		p.heading("Proof")
 		proofTable(p, d.Proof)
 	}
+	for _, plan := range d.Plans {
+		plan.layOut(p)
+	}
 	if d.over() {
 		notRotatedSection(p, d.NotRotated)
 	}
 	listSection(p, "Still exposed by a leak of the state store", d.Exposed)
 	p.paragraph(text.Strong, d.conclusion())
+}
+
+func (d EarlierPlan) layOut(p page) {
+	p.heading("An earlier plan")
+	facts := []fact{
+		{"Rotation", d.RotationID},
+		{"Plan ID", d.PlanID},
+		{"Strategy", joined(", ", d.Strategy, when(d.Rollback, "in reverse (a rollback)"))},
+		{"Of", words.Some(d.Credentials)},
+		{"Archive", d.Archive},
+		{"Finished", moment(d.FinishedAt)},
+		{"Replaced", moment(d.ReplacedAt)},
+	}
+	if len(d.Proof) > 0 {
+		_, summary := verdict(d.Proof)
+		facts = append(facts, fact{"Its proof", summary})
+	}
+	p.facts(facts)
 }
 
 // Brief is for the end of a run, whose progress is still on the screen. Only a finished rotation is shown in full.

@@ -2,11 +2,60 @@ package rotation
 
 import (
 	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
 	"slices"
 
 	"rotator/internal/kube"
+	"rotator/internal/report"
 	"rotator/pkg/phases"
+	"rotator/pkg/pki"
 )
+
+// legacyCAName is the common name of kubernetes-ca in clusters from before kOps 1.22.
+const legacyCAName = "kubernetes"
+
+// caSorter decides about the CAs in one bundle of extension-apiserver-authentication.
+type caSorter struct {
+	keyset    pki.Keyset
+	drop      []string // what this rotation distrusts
+	emergency bool
+	ownFile   bool // API servers read a client CA file of the operator's
+}
+
+// sort names the CAs that must go, and those that the keyset does not know and that stay.
+func (s caSorter) sort(bundle []byte) (old, strangers []string) {
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		id := s.keyset.IDsIn(pem.EncodeToMemory(block))[0]
+		switch key, known := s.keyset.Key(id); {
+		case known && key.Trusted() && !slices.Contains(s.drop, id):
+		// In an emergency an intruder may have added it. An API server adds back whatever it does trust.
+		case known, !s.ownFile && (s.emergency || s.namedAfterKeyset(block)):
+			old = append(old, id)
+		default:
+			strangers = append(strangers, id)
+		}
+	}
+	return old, strangers
+}
+
+// namedAfterKeyset recognizes a key that was deleted from the keyset.
+func (s caSorter) namedAfterKeyset(block *pem.Block) bool {
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	return err == nil && slices.Contains([]string{s.keyset.Name, legacyCAName}, certificate.Subject.CommonName)
+}
+
+// sorterFor has no answer for a keyset that could not be read, to which every CA would be a stranger.
+func (r *Run) sorterFor(name string) (sorter caSorter, read bool) {
+	sorter.keyset, read = r.keysets[name]
+	sorter.emergency = r.state.Strategy == phases.Emergency
+	sorter.ownFile = name == phases.KubernetesCA && r.edges.Cluster.Spec.KubeAPIServer.ClientCAFile != ""
+	if r.state.rotates(name) {
+		sorter.drop = r.state.swap(name).drop
+	}
+	return sorter, read
+}
 
 // pruneAggregation edits a ConfigMap to which API servers only ever add CAs.
 func (r *Run) pruneAggregation(ctx context.Context) error {
@@ -16,15 +65,45 @@ func (r *Run) pruneAggregation(ctx context.Context) error {
 	}
 	pruned := false
 	for name, bundle := range aggregationBundles(&aggregation) {
-		drop, keyset := r.state.swap(name).drop, r.keysets[name]
-		if r.state.rotates(name) && slices.ContainsFunc(keyset.IDsIn(*bundle), func(id string) bool { return slices.Contains(drop, id) }) {
-			*bundle, pruned = keyset.Without(*bundle, drop), true
+		sorter, read := r.sorterFor(name)
+		if old, _ := sorter.sort(*bundle); read && len(old) > 0 {
+			*bundle, pruned = sorter.keyset.Without(*bundle, old), true
 		}
 	}
 	if !pruned {
 		return nil
 	}
 	return r.edges.Kube.SetAggregation(ctx, aggregation)
+}
+
+// proveAggregation adds a check for each CA there that is neither trusted nor one of this rotation's, which have their own.
+func (r *Run) proveAggregation(ctx context.Context) []report.Check {
+	if !r.Plan.Does(phases.PruneAggregation) {
+		return nil
+	}
+	aggregation, err := r.edges.Kube.Aggregation(ctx)
+	if err != nil {
+		return nil // the checks of this rotation's keys say so
+	}
+	var checks []report.Check
+	bundles := aggregationBundles(&aggregation)
+	for _, name := range slices.Sorted(maps.Keys(bundles)) {
+		sorter, read := r.sorterFor(name)
+		if !read {
+			checks = append(checks, notTried(report.Check{Credential: name}, aggregationVerifier, "its keyset could not be read"))
+			continue
+		}
+		old, strangers := sorter.sort(*bundles[name])
+		for _, id := range slices.DeleteFunc(old, func(id string) bool { return slices.Contains(sorter.drop, id) }) {
+			check := listing(report.Check{Credential: name, OldKey: id}, aggregationVerifier, sorter.keyset.IDsIn(*bundles[name]), nil, id, sorter.keyset.PrimaryID)
+			check.Detail = "it has a CA that the keyset does not trust"
+			checks = append(checks, check)
+		}
+		for _, id := range strangers {
+			checks = append(checks, notTried(report.Check{Credential: name, OldKey: id}, aggregationVerifier, "it has a CA that is not kOps', which rotator leaves alone"))
+		}
+	}
+	return checks
 }
 
 func aggregationBundles(aggregation *kube.Aggregation) map[string]*[]byte {

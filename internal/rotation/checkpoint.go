@@ -31,6 +31,7 @@ type checkpoint struct {
 	NodeRolls   int                  `json:"nodeRolls"`
 	Keys        map[string]keyChange `json:"keys"`
 	Archive     string               `json:"archive"`
+	Archived    []string             `json:"archived,omitempty"` // the kOps secrets in it, recorded before any of them changes
 	SpecHash    string               `json:"specHash"`
 	Rollback    *rollback            `json:"rollback,omitempty"`
 	Escalated   bool                 `json:"escalated,omitempty"`
@@ -77,6 +78,8 @@ type marks struct {
 	RootCA    *time.Time `json:"rootCA,omitempty"` // pods scheduled later read the new CA
 	Tokens    *time.Time `json:"tokens,omitempty"` // pods scheduled later got new tokens
 	Rewritten bool       `json:"rewritten,omitempty"`
+	// ReadBack is missing where an earlier release took a refusal with 404 or 409 for a rewrite.
+	ReadBack bool `json:"readBack,omitempty"`
 }
 
 type audit struct {
@@ -86,6 +89,7 @@ type audit struct {
 	Pods     int                  `json:"pods,omitempty"`
 	Tokens   []string             `json:"tokenSecrets,omitempty"`
 	Proof    []report.Check       `json:"proof,omitempty"`
+	Plans    []report.EarlierPlan `json:"earlierPlans,omitempty"`
 }
 
 func (c *checkpoint) phase(name phases.Name) *phaseRecord {
@@ -111,6 +115,26 @@ func (c *checkpoint) next() phases.Name {
 
 func (c *checkpoint) finished() bool { return c.next() == "" }
 
+// earlierPhase is a phase as the rotation that is being rolled back left it.
+func (c *checkpoint) earlierPhase(name phases.Name) phaseRecord {
+	if i := slices.IndexFunc(c.Audit.Earlier, func(record phaseRecord) bool { return record.Name == name }); i >= 0 {
+		return c.Audit.Earlier[i]
+	}
+	return phaseRecord{}
+}
+
+// shelvePlan keeps for the audit record what a rollback or an escalation is about to replace.
+func (c *checkpoint) shelvePlan(now time.Time) {
+	plan := report.EarlierPlan{
+		RotationID: c.ID, PlanID: c.PlanID, Strategy: string(c.Strategy), Rollback: c.Rollback != nil, Credentials: slices.Clone(c.Credentials),
+		FinishedAt: c.phase(phases.Verify).FinishedAt, ReplacedAt: now.UTC(), Proof: c.Audit.Proof,
+	}
+	if c.keepsArchive() {
+		plan.Archive = c.Archive
+	}
+	c.Audit.Plans = append(c.Audit.Plans, plan)
+}
+
 // restart begins the phases anew, keeping the earlier ones for the audit record.
 func (c *checkpoint) restart(since time.Time) {
 	for _, record := range c.Phases {
@@ -123,6 +147,7 @@ func (c *checkpoint) restart(since time.Time) {
 		c.Phases = append(c.Phases, phaseRecord{Name: name})
 	}
 	c.Since, c.Trust, c.Marks, c.Audit.Proof = since, "", marks{}, nil
+	c.UnannouncedPhase = "" // the hook would take it for a phase of the new plan
 }
 
 // stored is the checkpoint as it was read. Its state is nil if there is none.

@@ -16,6 +16,8 @@ type swap struct {
 	keep   []string // the keys that are trusted in the end
 	drop   []string // the keys that are not
 	signer string   // the key that signs until promotion
+	// shortcut is a point of trust to which a rollback goes at once, or "".
+	shortcut phases.Trust
 }
 
 func (c *checkpoint) swap(keyset string) swap {
@@ -23,11 +25,33 @@ func (c *checkpoint) swap(keyset string) swap {
 	if c.Rollback == nil {
 		return swap{to: change.New, keep: []string{change.New}, drop: change.Old, signer: change.From}
 	}
-	back := swap{to: change.From, keep: change.Old, drop: []string{change.New}, signer: change.From}
+	back := swap{to: change.From, keep: change.Old, drop: []string{change.New}, signer: change.From, shortcut: c.shortcut()}
 	if c.Rollback.Promoted {
 		back.signer = change.New
 	}
 	return back
+}
+
+// shortcut is for a rollback from inside stage or promote, where a master may have been unable to boot
+// with the new keys. Retracing the steps would need that master, and neither shortcut refuses anyone.
+func (c *checkpoint) shortcut() phases.Trust {
+	switch {
+	case c.Rollback == nil:
+		return ""
+	case !c.Rollback.Promoted && c.earlierPhase(phases.Stage).FinishedAt.IsZero():
+		return phases.Final // the new keys have signed nothing
+	case c.Rollback.Promoted && c.earlierPhase(phases.Promote).FinishedAt.IsZero():
+		return phases.Promoted // everyone still trusts the original keys
+	}
+	return ""
+}
+
+// beyond is the point of trust that a step reaches when a shortcut is taken.
+func beyond(trust, shortcut phases.Trust) phases.Trust {
+	if shortcut == phases.Final || shortcut != "" && trust == phases.Staged {
+		return shortcut
+	}
+	return trust
 }
 
 func (c *checkpoint) keysetNames() []string { return slices.Sorted(maps.Keys(c.Keys)) }
@@ -38,7 +62,7 @@ func (s swap) drops(id string) bool { return slices.Contains(s.drop, id) }
 
 // at returns the signer and the trusted keys at a point of trust.
 func (s swap) at(trust phases.Trust) (signer string, trusted []string) {
-	switch trust {
+	switch beyond(trust, s.shortcut) {
 	case phases.Staged:
 		return s.signer, s.both()
 	case phases.Promoted, phases.NodesNarrowed:
@@ -58,6 +82,7 @@ type holding struct {
 // lacks says why what a machine holds of a keyset will not do at a point of trust, or "".
 func (c *checkpoint) lacks(keyset string, held holding, role kops.Role, trust phases.Trust) string {
 	s := c.swap(keyset)
+	trust = beyond(trust, s.shortcut)
 	final := trust == phases.Final || trust == phases.Regenerated
 	// Masters change over at promotion, and nodes one phase later.
 	signsWithIncoming := trust != phases.Staged && (role.IsMaster() || trust != phases.Promoted)

@@ -2,11 +2,8 @@ package rotation
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"rotator/internal/probe"
 	"rotator/internal/report"
@@ -111,6 +108,7 @@ func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases
 	findings := slices.Concat(
 		blocker("server-contradicts", "terminate those masters, one at a time", "live evidence contradicts what the masters booted with").transient().about(wrong),
 		r.unprovenServers(unproven),
+		r.rewriteOwed(trust),
 	)
 	return findings, context.Cause(ctx)
 }
@@ -129,71 +127,4 @@ func (r *Run) unprovenServers(unanswered []report.Subject) []finding {
 	}
 	return blocker("server-unproven", hint, "%s could not be probed", words.Count(len(subjects), "API server")).
 		unless(r.options.Overrides.AllowUnprovenServers).transient().about(subjects)
-}
-
-// federationEvidence checks, before promotion, that those outside the cluster know the new token key.
-func (r *Run) federationEvidence(ctx context.Context, fleet roll.Fleet, trust phases.Trust) ([]finding, error) {
-	if trust != phases.Staged || !r.state.rotates(phases.ServiceAccount) || r.edges.Cluster.Spec.Discovery.Store == "" {
-		return nil, nil
-	}
-	key := r.key(phases.ServiceAccount, r.state.swap(phases.ServiceAccount).to)
-	jwks, published, err := r.edges.Cluster.PublishedJWKS(ctx)
-	if err != nil {
-		return nil, err
-	}
-	listed, _ := probe.KeyIDs(jwks) // a damaged one lists nothing
-	if published && r.state.Rollback == nil && !slices.Contains(listed, key.TokenKeyID()) {
-		return []finding{blocker("jwks-lacks-key", "apply the cluster's update in full", "the published JWKS lacks key %s", key.ID).mendable()}, nil
-	}
-	if r.options.STSRole == "" {
-		return []finding{warning("sts-unproven", "", "unproven: that STS accepts the new key; --sts-role names a role to try it on")}, nil
-	}
-	switch err := r.trySTS(ctx, r.witness(ctx, fleet), key); {
-	case errors.Is(err, probe.ErrTokenRefused):
-		return []finding{blocker("sts-refuses-key", "wait for STS's copy of the JWKS to expire", "STS does not accept key %s yet: %v", key.ID, err).transient()}, nil
-	case err != nil:
-		return []finding{warning("sts-unproven", "", "unproven: that STS accepts the new key: %v", err)}, nil
-	}
-	r.edges.Progress.Info("STS accepts the new key for " + r.options.STSRole)
-	return nil, nil
-}
-
-// webIdentityClaims are those of a pod's token that STS looks at.
-type webIdentityClaims struct {
-	Issuer   string   `json:"iss"`
-	Subject  string   `json:"sub"`
-	Audience []string `json:"aud"`
-	IssuedAt int64    `json:"iat"`
-	Expires  int64    `json:"exp"`
-}
-
-const stsTokenLife = 5 * time.Minute
-
-// trySTS signs a token as API servers will after promotion, and offers it to STS.
-func (r *Run) trySTS(ctx context.Context, w witness, key pki.Key) error {
-	var live struct {
-		Issuer string `json:"iss"`
-	}
-	if json.Unmarshal(w.claims, &live) != nil {
-		return errors.New("no API server issued a token to take the issuer from")
-	}
-	account, now := r.options.STSServiceAccount, time.Now()
-	if account.Name == "" {
-		account.Namespace, account.Name = "default", "default"
-	}
-	claims, err := json.Marshal(webIdentityClaims{
-		Issuer:   live.Issuer,
-		Subject:  fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name),
-		Audience: []string{"amazonaws.com"},
-		IssuedAt: now.Unix(),
-		Expires:  now.Add(stsTokenLife).Unix(),
-	})
-	if err != nil {
-		return err
-	}
-	token, err := key.SignToken(claims)
-	if err != nil {
-		return err
-	}
-	return r.edges.STS.AssumeRole(ctx, r.options.STSRole, token)
 }

@@ -12,15 +12,17 @@ import (
 // The checkpoint is one from the lab, shortened, with the optional fields filled in.
 
 func TestCheckpointOfVersion1OpensWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/checkpoint-v1.json")
-	if err != nil {
-		t.Fatal(err)
+	for _, sample := range []string{"checkpoint-v1.json", "checkpoint-v1-earlier-plans.json"} {
+		stored, err := os.ReadFile("testdata/" + sample)
+		if err != nil {
+			t.Fatal(err)
+		}
+		state, err := parseCheckpoint(stored, "lab.k8s.local")
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantNothingLost(t, stored, state)
 	}
-	state, err := parseCheckpoint(stored, "lab.k8s.local")
-	if err != nil {
-		t.Fatal(err)
-	}
-	wantNothingLost(t, stored, state)
 }
 
 func TestArchiveOfVersion1OpensWhole(t *testing.T) {

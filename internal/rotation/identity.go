@@ -27,7 +27,7 @@ func (c *checkpoint) acceptedCA() (signer string, roots []string) {
 	switch {
 	case emergency && c.started(phases.Masters): // a leaked CA vouches for no server
 		return s.to, s.keep
-	case emergency || c.Trust == "" || c.Trust == phases.Staged:
+	case emergency || s.shortcut == "" && (c.Trust == "" || c.Trust == phases.Staged):
 		return s.signer, s.both()
 	}
 	return s.to, s.both()

@@ -53,18 +53,25 @@ func (r *Run) chooseCourse(chosen []string, now time.Time) error {
 	options, latest := r.options, r.state
 	meansLatest := latest != nil && (options.ID == "" || options.ID == latest.ID)
 	switch {
-	case (options.Rollback || options.Escalate) && !meansLatest:
-		return exit.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
+	case latest == nil && (options.Rollback || options.Escalate), options.Rollback && !meansLatest:
+		return errNoSuchRotation
 	case options.Rollback:
 		return r.rollBack(now)
-	case options.Escalate && latest.Strategy == phases.Graceful:
+	case options.Escalate:
 		return r.escalate(chosen, now)
 	case latest == nil:
 		return r.start(chosen, now)
-	case options.Escalate, options.ID == latest.ID, meansLatest && !latest.finished():
+	case options.ID == latest.ID, meansLatest && (!latest.finished() || r.owesLastAnnouncement()):
 		return r.resume(chosen)
 	}
 	return r.startNext(chosen, now)
+}
+
+var errNoSuchRotation = exit.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
+
+// owesLastAnnouncement means that the hook failed after verify, so that this is the same command again.
+func (r *Run) owesLastAnnouncement() bool {
+	return r.edges.Hook != nil && r.state.UnannouncedPhase != "" && r.state.Rollback == nil
 }
 
 func (r *Run) checkPlanID() error {
@@ -142,10 +149,9 @@ func (r *Run) startNext(chosen []string, now time.Time) error {
 		r.notes = append(r.notes, fmt.Sprintf("Rotation %s finished before %s began: there is nothing to do.", id, recorded.ID))
 		return nil
 	case past:
-		return rolledBack(id)
+		return abandoned(id)
 	case !recorded.finished():
-		return exit.Refused.Errorf("rotation %s is unfinished, so %s cannot start", recorded.ID, id).
-			WithHint("finish it with --id %s, or undo it with `rotator rollback`", recorded.ID)
+		return exit.Refused.Errorf("rotation %s is unfinished, so %s cannot start", recorded.ID, id).WithHint("%s", r.wayPastUnfinished())
 	case id == "":
 		r.notes = append(r.notes, fmt.Sprintf("Rotation %s has finished. Starting this one needs --id with a new name.", recorded.ID))
 		r.refusal = errNeedsID{exit.Refused.Errorf("rotation %s has finished, and a retried job must not start another", recorded.ID).
@@ -154,13 +160,26 @@ func (r *Run) startNext(chosen []string, now time.Time) error {
 	return r.start(chosen, now)
 }
 
+// wayPastUnfinished is for an operator who wants another rotation than the unfinished one.
+func (r *Run) wayPastUnfinished() string {
+	switch state := r.state; {
+	case state.Strategy == phases.Emergency:
+		return fmt.Sprintf("finish it with --id %s, or start over with fresh keys: `%s`", state.ID, state.startOverCommand())
+	case r.options.Strategy == phases.Emergency:
+		return fmt.Sprintf("`rotator rotate --escalate --id %s` turns it into an emergency, with fresh keys", state.ID)
+	case state.Rollback != nil:
+		return "finish that with `rotator rollback --yes`"
+	}
+	return fmt.Sprintf("finish it with --id %s, or undo it with `rotator rollback`", r.state.ID)
+}
+
 // errNeedsID refuses --yes and leaves the dry run green.
 type errNeedsID struct{ error }
 
 func (e errNeedsID) Unwrap() error { return e.error }
 
-func rolledBack(id string) error {
-	return exit.Refused.Errorf("rotation %s was rolled back", id).WithHint("start another with a new --id")
+func abandoned(id string) error {
+	return exit.Refused.Errorf("rotation %s was rolled back, or begun again under another name", id).WithHint("start another with a new --id")
 }
 
 func (r *Run) resume(chosen []string) error {
@@ -168,15 +187,20 @@ func (r *Run) resume(chosen []string) error {
 	state := r.state
 	switch {
 	case state.Rollback != nil && state.finished():
-		return rolledBack(state.ID)
+		return exit.Refused.Errorf("rotation %s was rolled back", state.ID).WithHint("start another with a new --id")
 	case state.Rollback != nil:
-		return exit.Refused.Errorf("rotation %s is being rolled back", state.ID).WithHint("finish that with `rotator rollback --yes`")
+		return exit.Refused.Errorf("rotation %s is being rolled back", state.ID).WithHint("%s", r.wayPastUnfinished())
+	case r.options.Strategy == phases.Emergency && state.Strategy == phases.Graceful && state.finished():
+		return exit.Refused.Errorf("rotation %s has finished, and was no emergency", state.ID).WithHint("name the emergency with a new --id")
 	case r.options.Strategy != "" && r.options.Strategy != state.Strategy:
 		return exit.Refused.Errorf("rotation %s has the %s strategy, not %s", state.ID, state.Strategy, r.options.Strategy).
 			WithHint("omit --strategy; --escalate turns an unfinished graceful rotation into an emergency")
-	case chosen != nil && !slices.Equal(chosen, state.Credentials) && !r.options.Escalate:
+	case chosen != nil && !slices.Equal(chosen, state.Credentials):
 		return exit.Refused.Errorf("rotation %s is of %s, which cannot change", state.ID, strings.Join(state.Credentials, ", ")).
-			WithHint("omit --only and --except to resume it")
+			WithHint("omit --only and --except to resume it; in an emergency, --escalate adds credentials to an unfinished rotation")
+	}
+	if r.options.Strategy == phases.Emergency && chosen == nil && !state.finished() && !state.covers(r.shape.Credentials()) {
+		r.notes = append(r.notes, fmt.Sprintf("This emergency is of %s alone. --escalate starts over with every credential.", strings.Join(state.Credentials, ", ")))
 	}
 	for name, key := range r.options.OwnKeys {
 		if state.Keys[name].Own != fingerprint(key) {
@@ -184,47 +208,6 @@ func (r *Run) resume(chosen []string) error {
 		}
 	}
 	return nil
-}
-
-func (r *Run) rollBack(now time.Time) error {
-	state := r.state
-	if state.Strategy == phases.Emergency {
-		return exit.Refused.Errorf("rotation %s was an emergency, and its old keys must never be trusted again", state.ID).
-			WithHint("`rotator status` shows where it stands, and `rotator kubeconfig` gives access")
-	}
-	if state.Rollback != nil {
-		r.kind = resuming
-		return nil
-	}
-	r.kind = turning
-	reached := state.Trust
-	state.Rollback = &rollback{Promoted: reached != "" && reached != phases.Staged}
-	state.PlanID = digest(state.PlanID, "rollback")
-	state.restart(now)
-	// No pod is stale for a change that it never saw, and every pod is later than a zero mark.
-	if reached != phases.Final {
-		state.Marks.RootCA = &time.Time{}
-	}
-	if !state.Rollback.Promoted && !state.newKeyEverSigned(phases.ServiceAccount) {
-		state.Marks.Tokens = &time.Time{}
-	}
-	return nil
-}
-
-func (r *Run) escalate(chosen []string, now time.Time) error {
-	state := r.state
-	if state.finished() {
-		return exit.Refused.Errorf("rotation %s has finished, so there is nothing to escalate", state.ID).
-			WithHint("start another with --strategy emergency and a new --id")
-	}
-	// What is half rotated cannot be dropped, but more can be added.
-	state.Credentials = slices.DeleteFunc(r.shape.Credentials(), func(name string) bool {
-		return !state.rotates(name) && !slices.Contains(chosen, name)
-	})
-	r.kind = turning
-	state.Strategy, state.Escalated = phases.Emergency, true
-	state.Rollback, state.Reissuing = nil, ""
-	return r.chooseKeys(now)
 }
 
 // chooseKeys records the intent of a start or an escalation, and begins its phases.
@@ -244,12 +227,13 @@ func (r *Run) chooseKeys(now time.Time) error {
 	state.Keys = keys
 	state.PlanID = state.digestOfIntent()
 	state.Archive = fmt.Sprintf("rotator-archive-%s-%s", now.UTC().Format("20060102"), strings.ToLower(rand.Text()[:8]))
+	state.Archived = nil
 	state.restart(now)
 	return nil
 }
 
 // chooseKey names the new key. Old are those trusted now and, in an escalation,
-// all of the graceful rotation's: a machine may still hold one that is distrusted.
+// all of the replaced plan's: a machine may still hold one that is distrusted.
 func (r *Run) chooseKey(name string) keyChange {
 	keyset, earlier := r.keysets[name], r.state.Keys[name]
 	change := keyChange{From: keyset.PrimaryID, New: pki.NewKeyID(time.Now())}

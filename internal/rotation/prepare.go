@@ -42,9 +42,12 @@ type Run struct {
 	userData   map[string]kops.Boot // of instances that no group launched
 	ended      map[string]bool      // terminated instances, whose Nodes and pods look ready for a while
 	archive    *archive
+	unlisted   []string // keysets and secrets that can be read, though the store's listing lacks them
 	prober     *probe.Prober
 	synced     bool // Nodes and pods have been listed
 	driftHeld  bool // Karpenter's drift is or may be held, by this run or a killed one
+	// staticTokenNames are those that the store had when the run began.
+	staticTokenNames []string
 	// secretsWrittenAt is when a secret that masters read at boot was last written by this rotation.
 	secretsWrittenAt time.Time
 	secretsSeenAt    time.Time // when this run learned of that, by its own clock
@@ -115,9 +118,16 @@ func (r *Run) describe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	listed := slices.Clone(names)
+	unlisted, err := cluster.UnlistedSecrets(ctx, secrets)
+	if err != nil {
+		r.unreadable = append(r.unreadable, err)
+	}
+	secrets = append(secrets, unlisted...)
 	if err := r.readConfigs(ctx); err != nil {
 		r.unreadable = append(r.unreadable, err)
 	}
+	r.staticTokenNames = slices.DeleteFunc(secrets, func(name string) bool { return !slices.Contains(kops.StaticTokens, name) })
 	// A keyset that machines hold counts even if the store has lost it, so that the loss is reported.
 	for _, config := range r.configs {
 		for name := range config.Signers {
@@ -127,7 +137,7 @@ func (r *Run) describe(ctx context.Context) error {
 	names = append(names, phases.KubernetesCA)
 	r.shape = phases.Cluster{
 		Keysets:       slices.Compact(slices.Sorted(slices.Values(names))),
-		HasTokens:     slices.ContainsFunc(secrets, func(name string) bool { return slices.Contains(kops.StaticTokens, name) }),
+		HasTokens:     len(r.staticTokenNames) > 0,
 		TokenAuthFile: cluster.Spec.KubeAPIServer.TokenAuthFile != "",
 	}
 	if cluster.Spec.EncryptionConfig {
@@ -145,8 +155,12 @@ func (r *Run) describe(ctx context.Context) error {
 			r.unreadable = append(r.unreadable, err)
 		} else {
 			r.keysets[name] = read.Keyset
+			if !slices.Contains(listed, name) {
+				unlisted = append(unlisted, name)
+			}
 		}
 	}
+	r.unlisted = unlisted
 	return context.Cause(ctx)
 }
 

@@ -1,13 +1,15 @@
 package rotation
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"rotator/internal/exit"
+	"rotator/internal/kops"
 	"rotator/internal/probe"
 	"rotator/internal/report"
 	"rotator/internal/roll"
@@ -20,6 +22,11 @@ import (
 const (
 	// apiServer starts the name of a verifier that must not stay unproven.
 	apiServer = "API server "
+	// These verifiers are no machines, so no roll mends them.
+	stateStore          = "state store"
+	archiveVerifier     = "archive"
+	aggregationVerifier = "aggregation ConfigMap"
+	discoveryService    = "discovery service"
 	// listedKubelets is how many kubelets with the same result get a row each.
 	listedKubelets = 10
 )
@@ -46,6 +53,12 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 }
 
 func (r *Run) proveStep(ctx context.Context, phase phases.Phase) error {
+	// An API server on its way out may have added its CAs once more.
+	if r.Plan.Does(phases.PruneAggregation) {
+		if err := r.pruneAggregation(ctx); err != nil {
+			return err
+		}
+	}
 	return r.insist(ctx, phase, func(ctx context.Context) ([]finding, error) {
 		checks, err := r.prove(ctx)
 		if err != nil {
@@ -56,36 +69,6 @@ func (r *Run) proveStep(ctx context.Context, phase phases.Phase) error {
 	})
 }
 
-func (r *Run) judgeProof(checks []report.Check) []finding {
-	var alive, lockedOut, servers, others []report.Subject
-	for _, check := range checks {
-		subject := report.Subject{Name: check.Verifier, Reason: strings.TrimSuffix(check.Credential+": "+check.Detail, ": ")}
-		switch unproven := check.Old == report.Unproven || check.New == report.Unproven; {
-		case check.Old == report.Accepted:
-			alive = append(alive, subject)
-		case check.New == report.Refused:
-			lockedOut = append(lockedOut, subject)
-		case unproven && strings.HasPrefix(check.Verifier, apiServer):
-			servers = append(servers, subject)
-		case unproven:
-			others = append(others, subject)
-		}
-	}
-	hint := "replace those machines"
-	if !r.state.finished() && !r.state.started(phases.Verify) {
-		hint = "finish the rotation"
-	}
-	findings := slices.Concat(
-		blocker("old-credential-works", hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().transient().about(alive),
-		blocker("new-credential-refused", hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().transient().about(lockedOut),
-		r.unprovenServers(servers),
-	)
-	if len(others) > 0 {
-		findings = append(findings, warning("checks-unproven", "", "%s could not be made live, and are marked unproven", words.Count(len(others), "check")))
-	}
-	return findings
-}
-
 func (r *Run) prove(ctx context.Context) ([]report.Check, error) {
 	if err := r.readSecrets(ctx); err != nil {
 		return nil, err
@@ -94,21 +77,40 @@ func (r *Run) prove(ctx context.Context) ([]report.Check, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A machine of a group that the listing left out would not be asked.
+	if err := refusal("verify", r.checkListings(ctx)); err != nil {
+		return nil, err
+	}
 	w := r.witness(ctx, fleet)
 	var checks []report.Check
 	for _, name := range r.state.Credentials {
-		switch s := r.state.swap(name); {
-		case slices.Contains(probed, name):
-			for _, old := range r.keysets[name].Select(s.drop) {
-				checks = append(checks, w.proveKey(ctx, fleet, name, old, r.key(name, s.to))...)
-			}
-		case name == phases.Tokens:
-			checks = append(checks, w.proveStaticTokens(ctx)...)
-		default:
-			checks = append(checks, fromBootConfiguration(name, fleet))
+		more, err := w.proveCredential(ctx, fleet, name)
+		if err != nil {
+			return nil, err
 		}
+		checks = append(checks, more...)
 	}
-	return checks, context.Cause(ctx)
+	return append(checks, r.proveAggregation(ctx)...), context.Cause(ctx)
+}
+
+func (w witness) proveCredential(ctx context.Context, fleet roll.Fleet, name string) ([]report.Check, error) {
+	if name == phases.Tokens {
+		return w.proveStaticTokens(ctx)
+	}
+	booted, err := w.fromBootConfiguration(ctx, name, fleet)
+	if err != nil || !slices.Contains(probed, name) {
+		return []report.Check{booted}, err
+	}
+	var checks []report.Check
+	s := w.state.swap(name)
+	for _, old := range w.keysets[name].Select(s.drop) {
+		checks = append(checks, w.proveKey(ctx, fleet, name, old, w.key(name, s.to))...)
+	}
+	// A kubelet that is out of reach is still known by what it booted with.
+	if booted.Old == report.Accepted {
+		checks = append(checks, booted)
+	}
+	return checks, nil
 }
 
 // readSecrets learns what writeSecrets would have, without writing.
@@ -142,7 +144,7 @@ func (w witness) proveKey(ctx context.Context, fleet roll.Fleet, name string, ol
 	}
 	aggregation, err := w.edges.Kube.Aggregation(ctx)
 	ids := w.keysets[name].IDsIn(*aggregationBundles(&aggregation)[name])
-	return append(checks, listing(row, "aggregation ConfigMap", ids, err, old.ID, current.ID))
+	return append(checks, listing(row, aggregationVerifier, ids, err, old.ID, current.ID))
 }
 
 func (w witness) proveJWKS(ctx context.Context, row report.Check, old, current pki.Key) []report.Check {
@@ -154,6 +156,10 @@ func (w witness) proveJWKS(ctx context.Context, row report.Check, old, current p
 			currentID = current.TokenKeyID()
 		}
 		checks = append(checks, listing(row, verifier, listed, cmp.Or(err, malformed), old.TokenKeyID(), currentID))
+	}
+	if url := w.edges.Cluster.Spec.Discovery.Service.URL; url != "" {
+		listed, err := w.prober.IssuerKeys(ctx, url, w.keysets[phases.ServiceAccount].Keys)
+		checks = append(checks, listing(row, discoveryService, listed, err, old.ID, current.ID))
 	}
 	if jwks, published, err := w.edges.Cluster.PublishedJWKS(ctx); published {
 		add("published JWKS", jwks, err)
@@ -195,10 +201,18 @@ func foldKubelets(checks []report.Check) []report.Check {
 	return folded
 }
 
-func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
+func (w witness) proveStaticTokens(ctx context.Context) ([]report.Check, error) {
 	row := report.Check{Credential: phases.Tokens}
-	if !w.shape.TokenAuthFile || w.archive == nil {
-		return []report.Check{notTried(row, "masters", "no token file is in use, or no token was replaced")}
+	switch {
+	case w.archiveLost(phases.Tokens):
+		return []report.Check{notTried(row, archiveVerifier, w.archiveGone().Error())}, nil
+	case w.archive == nil && w.state.Rollback == nil:
+		row.Verifier, row.Old, row.New, row.Detail = stateStore, report.Accepted, report.Unproven, "no token has been replaced yet"
+		return []report.Check{row}, nil
+	case w.archive == nil:
+		return []report.Check{notTried(row, "masters", "no token was replaced")}, nil
+	case !w.shape.TokenAuthFile:
+		return w.storedStaticTokens(ctx)
 	}
 	// A live token goes only to a server that a trusted CA vouches for.
 	ca := w.keysets[phases.KubernetesCA]
@@ -211,16 +225,57 @@ func (w witness) proveStaticTokens(ctx context.Context) []report.Check {
 		row.OldKey = name
 		checks = append(checks, compare(row, apiServer, try(outgoing), try(incoming))...)
 	}
-	return checks
+	return checks, nil
 }
 
-// fromBootConfiguration is for what has no port to ask. It can convict but not acquit.
-func fromBootConfiguration(name string, fleet roll.Fleet) report.Check {
-	check := notTried(report.Check{Credential: name}, "boot configuration", "no machine booted with the old one; not tried live")
-	if i := slices.IndexFunc(fleet.Machines, func(machine roll.Machine) bool { return machine.Stale != "" }); i >= 0 {
-		check.Old, check.Detail = report.Accepted, fleet.Machines[i].ID+" "+fleet.Machines[i].Stale
+// storedStaticTokens is for a cluster whose API servers accept none of them.
+func (r *Run) storedStaticTokens(ctx context.Context) ([]report.Check, error) {
+	check := notTried(report.Check{Credential: phases.Tokens}, "masters", "no token file is in use")
+	for _, name := range slices.Sorted(maps.Keys(r.archive.Tokens)) {
+		live, err := r.edges.Cluster.Secret(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if outgoing, _ := r.staticTokens(r.archive.Tokens[name]); bytes.Equal(live.Data, outgoing) {
+			check.Verifier, check.Old, check.Detail = stateStore, report.Accepted, "the kOps secret "+name+" has its outgoing value"
+			break
+		}
 	}
-	return check
+	return []report.Check{check}, nil
+}
+
+// fromBootConfiguration judges what has no port to ask, by one credential alone. It can convict but not acquit.
+func (r *Run) fromBootConfiguration(ctx context.Context, name string, fleet roll.Fleet) (report.Check, error) {
+	check := notTried(report.Check{Credential: name}, "boot configuration", "no machine booted with the old one; not tried live")
+	alone := *r
+	alone.state, alone.secretsWrittenAt = narrowedTo(name, r.state), time.Time{}
+	if name == phases.EncryptionKey {
+		config, err := r.edges.Cluster.Secret(ctx, kops.EncryptionSecret)
+		switch final := r.encryptionConfig(phases.Final); {
+		case err != nil:
+			return check, err
+		case r.archiveLost(name):
+			check.Detail = r.archiveGone().Error()
+		case final == nil && r.state.Rollback == nil, final != nil && !bytes.Equal(config.Data, final) && r.archive.Encryption.made(config.Data):
+			check.Verifier, check.Old, check.Detail = stateStore, report.Accepted, "the kOps secret "+kops.EncryptionSecret+" still has the outgoing key"
+			return check, nil
+		}
+		alone.noteWrite(kops.EncryptionSecret, config.ModifiedAt)
+	}
+	for _, machine := range fleet.Machines {
+		if machine.Stale == "" || !alone.reaches(machine.Role) {
+			continue
+		}
+		boot, err := r.instanceBoot(ctx, machine.Instance)
+		if err != nil {
+			return check, err
+		}
+		if reason := cmp.Or(alone.staleness(boot, machine.Role, phases.Final), alone.tooOld(machine)); reason != "" {
+			check.Old, check.Detail = report.Accepted, machine.ID+" "+reason
+			break
+		}
+	}
+	return check, nil
 }
 
 // compare pairs each server's answers to the old credential and to the new.

@@ -3,116 +3,16 @@ package rotation
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"rotator/internal/exit"
 	"rotator/internal/kops"
 	"rotator/internal/store"
-	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
-
-const (
-	archiveVersion = 1
-	tokenLength    = 32
-	aesKeyLength   = 32
-)
-
-// archive holds the old and new values of kOps' secrets, which unlike keysets
-// keep no history. It is a kOps secret itself, written once before any of them
-// changes, so a repeated step writes the same values and old etcd backups stay readable.
-type archive struct {
-	Version    int                      `json:"version"`
-	Rotation   string                   `json:"rotation"`
-	Tokens     map[string]archivedToken `json:"tokens,omitempty"`
-	Encryption *archivedEncryption      `json:"encryption,omitempty"`
-}
-
-type archivedToken struct {
-	Old []byte `json:"old"`
-	New []byte `json:"new"`
-}
-
-type archivedEncryption struct {
-	OldConfig []byte `json:"oldConfig"`
-	KeyName   string `json:"newKeyName"`
-	Key       []byte `json:"newKey"`
-
-	// configs are OldConfig with the new key in each place.
-	configs map[kops.KeyPlace][]byte
-}
-
-// readArchive leaves r.archive nil if the rotation has not written one.
-func (r *Run) readArchive(ctx context.Context) error {
-	if r.archive != nil || !r.state.rotates(phases.Tokens) && !r.state.rotates(phases.EncryptionKey) {
-		return nil
-	}
-	object, err := r.edges.Cluster.Secret(ctx, r.state.Archive)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	read := &archive{}
-	if json.Unmarshal(object.Data, read) != nil || read.Version != archiveVersion {
-		return exit.Refused.Errorf("the kOps secret %s is damaged, or a newer rotator wrote it", r.state.Archive).
-			WithHint("restore it from the bucket's earlier versions, or use that rotator")
-	}
-	if encryption := read.Encryption; encryption != nil {
-		encryption.configs = map[kops.KeyPlace][]byte{}
-		for _, place := range []kops.KeyPlace{kops.ReadsOnly, kops.Writes, kops.Alone} {
-			key := kops.EncryptionKey{Name: encryption.KeyName, Secret: encryption.Key}
-			if encryption.configs[place], err = kops.WithEncryptionKey(encryption.OldConfig, key, place); err != nil {
-				return err
-			}
-		}
-	}
-	r.archive = read
-	return nil
-}
-
-func (r *Run) createArchive(ctx context.Context) error {
-	// A second archive would take the new values for the old.
-	if r.state.done(r.state.Phases[0].Name) && r.state.rotates(phases.EncryptionKey) {
-		return exit.Refused.Errorf("the kOps secret %s, which holds the encryption keys, has vanished", r.state.Archive).
-			WithHint("restore it from the bucket's earlier versions")
-	}
-	created := archive{Version: archiveVersion, Rotation: r.state.ID, Tokens: map[string]archivedToken{}}
-	if r.state.rotates(phases.Tokens) {
-		for _, name := range kops.StaticTokens {
-			switch old, err := r.edges.Cluster.Secret(ctx, name); {
-			case err == nil:
-				created.Tokens[name] = archivedToken{old.Data, []byte((rand.Text() + rand.Text())[:tokenLength])}
-			case !errors.Is(err, store.ErrNotFound):
-				return err
-			}
-		}
-	}
-	if r.state.rotates(phases.EncryptionKey) {
-		old, err := r.edges.Cluster.Secret(ctx, kops.EncryptionSecret)
-		if err != nil {
-			return err
-		}
-		created.Encryption = &archivedEncryption{OldConfig: old.Data, KeyName: strings.Replace(r.state.Archive, "-archive", "", 1), Key: make([]byte, aesKeyLength)}
-		rand.Read(created.Encryption.Key)
-	}
-	data, err := json.Marshal(created)
-	if err != nil {
-		return fmt.Errorf("encoding the archive: %w", err)
-	}
-	if err := r.edges.Cluster.WriteSecret(ctx, r.state.Archive, data, store.Absent); err != nil {
-		return err
-	}
-	return r.readArchive(ctx)
-}
 
 // encryptionConfig is the EncryptionConfiguration for a point of trust, or nil if it is not rotated.
 func (r *Run) encryptionConfig(trust phases.Trust) []byte {
@@ -120,6 +20,7 @@ func (r *Run) encryptionConfig(trust phases.Trust) []byte {
 		return nil
 	}
 	encryption, back := r.archive.Encryption, r.state.Rollback
+	trust = beyond(trust, r.state.shortcut())
 	switch {
 	case back != nil && trust == phases.Final:
 		return encryption.OldConfig
@@ -155,13 +56,8 @@ func (r *Run) wantedSecrets(trust phases.Trust) map[string][]byte {
 }
 
 func (r *Run) writeSecrets(ctx context.Context, trust phases.Trust) error {
-	if err := r.readArchive(ctx); err != nil {
+	if err := r.ensureArchive(ctx); err != nil {
 		return err
-	}
-	if r.archive == nil && r.state.Rollback == nil && (r.state.rotates(phases.Tokens) || r.state.rotates(phases.EncryptionKey)) {
-		if err := r.createArchive(ctx); err != nil {
-			return err
-		}
 	}
 	wanted := r.wantedSecrets(trust)
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
@@ -202,29 +98,4 @@ func (r *Run) noteWrite(name string, at time.Time) {
 	if readAtBoot && byThisRotation && at.After(r.secretsWrittenAt) {
 		r.secretsWrittenAt, r.secretsSeenAt = at, time.Now()
 	}
-}
-
-func (r *Run) encryptedResources(ctx context.Context) ([]string, error) {
-	config, err := r.edges.Cluster.Secret(ctx, kops.EncryptionSecret)
-	if err != nil {
-		return nil, err
-	}
-	return kops.EncryptedResources(config.Data)
-}
-
-// rewriteEncrypted stores every covered object under the key that masters now write with.
-func (r *Run) rewriteEncrypted(ctx context.Context) error {
-	if r.state.Marks.Rewritten {
-		return nil
-	}
-	resources, err := r.encryptedResources(ctx)
-	if err != nil {
-		return err
-	}
-	count, err := r.edges.Kube.Rewrite(ctx, resources)
-	if err != nil {
-		return err
-	}
-	r.edges.Progress.Info(fmt.Sprintf("rewrote %s (%s)", words.Count(count, "object"), strings.Join(resources, ", ")))
-	return r.journal.save(ctx, func(state *checkpoint) { state.Marks.Rewritten = true })
 }

@@ -31,7 +31,7 @@ func (r *Run) status(ctx context.Context, running bool) report.Status {
 		Strategy: string(state.Strategy), Rollback: state.Rollback != nil, Escalated: state.Escalated,
 		NextPhase: string(state.next()), Credentials: r.credentials(), Phases: r.phaseReports(),
 		Runs: state.Audit.Runs, Replaced: state.Audit.Replaced, Pods: state.Audit.Pods, Tokens: state.Audit.Tokens,
-		Proof: state.Audit.Proof, NotRotated: r.notRotated(ctx),
+		Proof: state.Audit.Proof, Plans: state.Audit.Plans, NotRotated: r.notRotated(ctx),
 	}
 	for i := range status.Phases {
 		status.Phases[i].Selected = false

@@ -41,7 +41,7 @@ func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step)
 	case phases.ReplaceNodes:
 		return r.replaceNodes(ctx, step.Trust)
 	case phases.TerminateMasters:
-		return r.terminateMasters(ctx, step.Trust)
+		return r.orStartOver(r.terminateMasters(ctx, step.Trust))
 	case phases.FenceNodes:
 		return r.roller(step.Trust).FenceNodes(ctx)
 	case phases.TerminateNodes:
@@ -80,7 +80,7 @@ func (r *Run) awaitAPI(ctx context.Context) error {
 			return wait.State{}, nil
 		}
 		var err error
-		if time.Since(revived) > reviveEvery && r.state.Strategy == phases.Graceful {
+		if time.Since(revived) > r.reviveAfter() && r.state.Strategy == phases.Graceful {
 			revived, err = time.Now(), r.revive(ctx)
 		}
 		return wait.State{
@@ -97,6 +97,9 @@ func (r *Run) revive(ctx context.Context) error {
 		if err := r.writeKeys(ctx, phases.Staged); err != nil {
 			return err
 		}
+	}
+	if err := r.reapWithdrawn(ctx); err != nil {
+		return err
 	}
 	return r.roller(r.state.Trust).ReapOnlyMaster(ctx)
 }

@@ -35,6 +35,9 @@ var stepTexts = map[phases.Step]string{
 }
 
 func (r *Run) describeStep(step phases.Step) string {
+	if shortcut := r.state.shortcut(); step.Action == phases.WriteKeys {
+		step.Trust = beyond(step.Trust, shortcut)
+	}
 	text, found := stepTexts[step]
 	if !found {
 		text = stepTexts[phases.Step{Action: step.Action}]

@@ -30,7 +30,7 @@ var strategies = map[Strategy][]template{
 			{RewriteEncrypted, NodesNarrowed, encryption},
 		}},
 		{Distrust, []rule{
-			{Gate, NodesNarrowed, keyset | encryption},
+			{Gate, NodesNarrowed, keyset | encryption | tokenFile},
 			{WriteKeys, Final, keyset | encryption | tokens},
 			{ReplaceMasters, Final, keyset | encryption | tokenFile},
 			{ReplaceNodes, Final, nodes},

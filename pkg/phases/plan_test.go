@@ -22,7 +22,7 @@ func TestAPlanTouchesOnlyWhatItsCredentialsReach(t *testing.T) {
 		{"service-account", phases.Choices{Strategy: phases.Graceful, NodeRolls: 2}, false,
 			"write-keys replace-masters | gate write-keys replace-masters | gate reissue-tokens restart-pods | gate write-keys replace-masters | prove"},
 		{"tokens", phases.Choices{Strategy: phases.Graceful}, false, " |  |  | write-keys | prove"},
-		{"tokens", phases.Choices{Strategy: phases.Graceful}, true, " |  |  | write-keys replace-masters | prove"},
+		{"tokens", phases.Choices{Strategy: phases.Graceful}, true, " |  |  | gate write-keys replace-masters | prove"},
 		{"leaf-certs", phases.Choices{Strategy: phases.Graceful, NodeRolls: 2}, false, "write-keys replace-masters replace-nodes |  |  |  | prove"},
 		{"etcd-peers-ca-main", phases.Choices{Strategy: phases.Emergency}, false, "write-keys | terminate-masters |  |  | prove"},
 		{"encryption-key", phases.Choices{Strategy: phases.Emergency}, false, "write-keys | terminate-masters |  | rewrite-encrypted write-keys replace-masters | prove"},
