@@ -14,7 +14,17 @@ type Kind string
 const (
 	Secret    Kind = "secret"
 	ConfigMap Kind = "configmap"
+	// ProviderClass is the Secrets Store CSI driver's. Only Classes finds its uses.
+	ProviderClass Kind = "secretproviderclass"
 )
+
+// Plural is the kind's name in the API.
+func (k Kind) Plural() string {
+	if k == ProviderClass {
+		return string(k) + "es"
+	}
+	return string(k) + "s"
+}
 
 // Via is the way in which a value reaches a container.
 type Via string
@@ -57,6 +67,8 @@ type Ref struct {
 	Kind Kind
 	Name string
 	Key  string
+
+	Namespace string // empty for the workload's own
 }
 
 // ParseRef reads secret/NAME[/KEY] or configmap/NAME[/KEY].
@@ -65,21 +77,25 @@ func ParseRef(text string) (Ref, error) {
 	name, key, hasKey := strings.Cut(rest, "/")
 	ref := Ref{Kind: Kind(kind), Name: name, Key: key}
 	knownKind := ref.Kind == Secret || ref.Kind == ConfigMap
-	if !knownKind || !madeOf(name, nameCharacters) || hasKey && !ValidKey(key) {
+	if !knownKind || !ValidName(name) || hasKey && !ValidKey(key) {
 		return Ref{}, fmt.Errorf("%q is not secret/NAME[/KEY] or configmap/NAME[/KEY]", text)
 	}
 	return ref, nil
 }
 
 func (r Ref) String() string {
-	if r.Key == "" {
-		return string(r.Kind) + "/" + r.Name
+	text := string(r.Kind) + "/" + r.Name
+	if r.Key != "" {
+		text += "/" + r.Key
 	}
-	return string(r.Kind) + "/" + r.Name + "/" + r.Key
+	if r.Namespace != "" {
+		return r.Namespace + ":" + text
+	}
+	return text
 }
 
 // Object returns the reference without its key.
-func (r Ref) Object() Ref { return Ref{Kind: r.Kind, Name: r.Name} }
+func (r Ref) Object() Ref { return Ref{Kind: r.Kind, Name: r.Name, Namespace: r.Namespace} }
 
 // Overlaps reports whether the two references have a key in common.
 func (r Ref) Overlaps(other Ref) bool {
@@ -93,6 +109,9 @@ const (
 	nameCharacters = "abcdefghijklmnopqrstuvwxyz0123456789-."
 	keyCharacters  = nameCharacters + "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 )
+
+// ValidName reports whether an object could have the name.
+func ValidName(name string) bool { return madeOf(name, nameCharacters) }
 
 // ValidKey reports whether Kubernetes allows the name as a key. Such a name is
 // also safe as the name of a file.

@@ -14,8 +14,7 @@ func Uses(spec *corev1.PodSpec) []Use {
 	var uses []Use
 	for i := range spec.InitContainers {
 		container := &spec.InitContainers[i]
-		keepsRunning := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		uses = appendContainer(uses, spec, container, !keepsRunning)
+		uses = appendContainer(uses, spec, container, !keepsRunning(container))
 	}
 	for i := range spec.Containers {
 		uses = appendContainer(uses, spec, &spec.Containers[i], false)
@@ -33,6 +32,34 @@ func Uses(spec *corev1.PodSpec) []Use {
 		uses = append(uses, Use{Kind: Secret, Name: secret.Name, Via: ImagePull})
 	}
 	return uses
+}
+
+// Classes lists the SecretProviderClasses that the spec's containers mount.
+func Classes(spec *corev1.PodSpec) []Use {
+	var uses []Use
+	for _, volume := range spec.Volumes {
+		if volume.CSI == nil || volume.CSI.VolumeAttributes["secretProviderClass"] == "" {
+			continue
+		}
+		for i, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+			for _, mount := range container.VolumeMounts {
+				if mount.Name != volume.Name {
+					continue
+				}
+				use := Use{Kind: ProviderClass, Name: volume.CSI.VolumeAttributes["secretProviderClass"], Via: Volume, Container: container.Name}
+				use.Init = i < len(spec.InitContainers) && !keepsRunning(&container)
+				if mount.SubPath != "" || mount.SubPathExpr != "" {
+					use.Via = SubPath
+				}
+				uses = append(uses, use)
+			}
+		}
+	}
+	return uses
+}
+
+func keepsRunning(init *corev1.Container) bool {
+	return init.RestartPolicy != nil && *init.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
 // Rename points each reference, other than an image pull secret, at the name

@@ -5,7 +5,6 @@ package reload
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,18 +22,10 @@ type Facts struct {
 	Policy       policy.Policy
 	OtherRecords []string // the workload's, as kept by its ReplicaSets or in memory
 	Objects      digest.Objects
-	Key          digest.Key
-	Now          time.Time
-}
-
-// Input is something that the workload reads or watches.
-type Input struct {
-	policy.Input
-	Trigger  bool
-	InPlace  bool   // no container needs a restart to see it change
-	Current  string // its digest now
-	Recorded string // when it was last delivered; empty at first sight
-	missing  bool   // it is absent and required, so no pod can be running with that state
+	// Unrecorded are objects as they were first seen, while no record of that could be written.
+	Unrecorded map[consumers.Ref]*digest.Object
+	Key        digest.Key
+	Now        time.Time
 }
 
 // Plan is the assessment of one workload.
@@ -66,7 +57,9 @@ func Assess(facts Facts) *Plan {
 	p.next.Manifest = manifest
 
 	uses := p.Uses()
+	p.next.Ignored = p.findIgnored(uses)
 	p.Inputs, p.Missing = p.findInputs(uses), p.findMissing(uses)
+	p.next.Listing = p.listing()
 	p.Fingerprint = p.fingerprint()
 	p.noticeReverts(undone)
 	for _, input := range p.Inputs {
@@ -88,58 +81,21 @@ func (p *Plan) Pin(object consumers.Ref) (name string, pinned bool) {
 }
 
 // Uses lists what the pod template uses, with sources in place of copies.
-func (p *Plan) Uses() []consumers.Use { return consumers.Uses(&p.template.Unpinned.Spec) }
-
-// findInputs covers every use, trigger or not, so that `rotator consumers` can say who is stale.
-func (p *Plan) findInputs(uses []consumers.Use) []Input {
-	byID := map[string]Input{}
-	for _, use := range uses {
-		if use.Delivered() {
-			input := policy.Input{Ref: use.Ref()}
-			byID[input.ID()] = Input{Input: input}
-		}
-	}
-	for _, trigger := range p.Policy.Triggers(uses, p.Objects, p.recordedObjects()) {
-		byID[trigger.ID()] = Input{Input: trigger, Trigger: true}
-	}
-	var inputs []Input
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		inputs = append(inputs, p.describe(byID[id], uses))
-	}
-	return inputs
+func (p *Plan) Uses() []consumers.Use {
+	spec := &p.template.Unpinned.Spec
+	return slices.DeleteFunc(append(consumers.Uses(spec), consumers.Classes(spec)...), func(use consumers.Use) bool {
+		return !p.Policy.Install.Reads(use.Kind)
+	})
 }
 
-func (p *Plan) recordedObjects() []consumers.Ref {
-	var objects []consumers.Ref
-	for id := range p.next.Digests {
-		if ref, err := policy.RefOf(id); err == nil {
-			objects = append(objects, ref.Object())
-		}
-	}
-	return objects
-}
+// Manifest is a hash of the pod template as its author wrote it.
+func (p *Plan) Manifest() string { return p.next.Manifest }
 
-// describe fills in what the objects, the record and the uses say of an input.
-func (p *Plan) describe(input Input, uses []consumers.Use) Input {
-	object := p.Objects.Get(input.Object())
-	input.Current, input.Recorded = input.Digest(p.Key, object), p.next.Digests[input.ID()]
-	input.InPlace = !p.isPinned(input)
-	for _, use := range uses {
-		if !use.Delivered() || !use.Ref().Overlaps(input.Ref) {
-			continue
-		}
-		if !use.InPlace() {
-			input.InPlace = false
-		}
-		if input.Current == digest.Absent && object.Lacks(use) {
-			input.missing = true
-		}
-	}
-	if input.OutlastsObject && object == nil {
-		input.Current = input.Recorded
-	}
-	return input
-}
+// Edited reports whether someone has changed the manifest since the last record.
+func (p *Plan) Edited() bool { return p.newRollout }
+
+// Canary returns the trial that the workload is in, if any.
+func (p *Plan) Canary() record.Canary { return p.next.Canary }
 
 func (p *Plan) isPinned(input Input) bool {
 	_, pinned := p.Pin(input.Ref)

@@ -25,6 +25,7 @@ type world struct {
 	deployment *appsv1.Deployment
 	secrets    map[string]*digest.Object
 	now        time.Time
+	defaults   policy.Defaults
 }
 
 func newWorld(t *testing.T, annotations pairs) *world {
@@ -51,6 +52,7 @@ func (w *world) Names(consumers.Kind) (names []string) {
 
 func (w *world) set(name, values string) {
 	secret := &corev1.Secret{Data: map[string][]byte{}}
+	secret.CreationTimestamp.Time = w.now
 	for pair := range strings.FieldsSeq(values) {
 		key, value, _ := strings.Cut(pair, "=")
 		secret.Data[key] = []byte(value)
@@ -59,7 +61,7 @@ func (w *world) set(name, values string) {
 }
 
 func (w *world) assess() *Plan {
-	wishes := policy.Parse(w.deployment.Annotations, nil, policy.Defaults{})
+	wishes := policy.Parse(w.deployment.Annotations, nil, w.defaults)
 	return Assess(Facts{Workload: workload.Of(w.deployment), Policy: wishes, Objects: w, Now: w.now})
 }
 

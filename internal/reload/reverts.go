@@ -25,7 +25,7 @@ func (p *Plan) noticeReverts(recordUndone bool) {
 	}
 	delivery := p.next.Delivery
 	stampLost := delivery.StampLostFrom(p.Workload.Template.Annotations) && !p.newRollout
-	calledOff := delivery != nil && delivery.Evicts && p.Policy.Action == policy.None
+	calledOff := delivery != nil && (delivery.Evicts || delivery.Run != "") && p.Policy.Action == policy.None
 	if stampLost || calledOff || p.pinSwapped() {
 		p.next.Delivery = nil
 	}

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
+	"rotator/internal/reload/digest"
+	"rotator/internal/reload/peer"
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/record"
 	"rotator/internal/reload/snapshot"
@@ -57,6 +59,9 @@ func (p *Plan) Deliver(changed []Input) Step {
 		if reached && fresh && input.Current != "" {
 			step.Record.Digests[input.ID()] = input.Current
 		}
+		if input.Listed && input.Current == digest.Absent && !slices.Contains(p.Policy.Named(), input.Ref) {
+			delete(step.Record.Digests, input.ID()) // only a pattern matched it, so it may never be back
+		}
 	}
 
 	delivery := &record.Delivery{Changed: IDs(changed), Since: p.Now.UTC().Truncate(time.Millisecond)}
@@ -65,6 +70,11 @@ func (p *Plan) Deliver(changed []Input) Step {
 		return step
 	case step.Action == policy.Evict:
 		delivery.Evicts = true
+	case p.Workload.Kind.Runs():
+		delivery.Run = p.Workload.RunName(step.Record.Serial)
+	case p.Policy.RestartsInPlace:
+		// Argo replaces the pods made before this time, and counts in whole seconds.
+		delivery.RestartAt = delivery.Since.Truncate(time.Second).Add(time.Second)
 	case slices.ContainsFunc(changed, live):
 		delivery.Stamp = p.Now.UTC().Format(time.RFC3339Nano)
 		metav1.SetMetaDataAnnotation(&step.Template.ObjectMeta, record.Stamp, delivery.Stamp)
@@ -102,6 +112,9 @@ func (p *Plan) step(renew []consumers.Ref) Step {
 		})
 	}
 	step.Template = p.template.With(step.Record.Pins)
+	if spec := &step.Template.Spec; spec.SchedulerName == peer.WaveScheduler && p.Policy.Scheduler != "" && len(p.Missing) == 0 {
+		spec.SchedulerName = p.Policy.Scheduler
+	}
 	return step
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"rotator/internal/reload/controller"
@@ -14,6 +15,8 @@ import (
 type controllerCommand struct {
 	options   controller.Options
 	snapshots bool
+	logLevel  string
+	peers     peerFlags
 	kube      kubeFlags
 	log       logFlag
 }
@@ -27,8 +30,10 @@ func NewController() *cobra.Command {
 		Long: `Deliver changed Secrets and ConfigMaps to the workloads that use the changed keys.
 
 It acts on Deployments, StatefulSets and DaemonSets that are annotated with
-rotator/on-change (restart, evict, notify or none), or for Reloader. It runs
-until it is stopped, usually from the Helm chart.`,
+rotator/on-change (restart, evict, notify or none), or for Reloader. Flags add
+other kinds, and Wave's annotations. It runs until it is stopped, usually from
+the Helm chart. With ALERT_ON_RELOAD=true it reports each delivery to the chat
+at ALERT_WEBHOOK_URL, whose kind is ALERT_SINK: slack, teams, gchat or raw.`,
 		Example: `  rotator controller --leader-elect
   rotator controller --namespaces shop,billing --max-rollouts 3
   kubectl annotate deployment api rotator/on-change=restart`,
@@ -38,13 +43,14 @@ until it is stopped, usually from the Helm chart.`,
 	flags.SortFlags = false
 	flags.StringSliceVar(&o.Namespaces, "namespaces", nil, "only these `names` of namespaces; else that of --namespace, or all")
 	flags.StringSliceVar(&o.IgnoreNamespaces, "ignore-namespaces", nil, "never these `names` of namespaces")
-	flags.Var(selector(&o.NamespaceSelector), "namespace-selector", "only namespaces with these labels")
+	flags.Var(reloaderSelector{selector(&o.NamespaceSelector)}, "namespace-selector", "only namespaces with these labels")
 	flags.VarP(selector(&o.Selector), "selector", "l", "only workloads with these labels")
 	flags.BoolVar(&o.Defaults.All, "all", false, "treat a workload with no annotation as rotator/on-change=restart")
 	flags.BoolVar(&o.Defaults.WholeObject, "whole-object", false, "act when any key of a used object changes, as Reloader does")
 	flags.DurationVar(&o.Defaults.Debounce, "debounce", 500*time.Millisecond, "how long edits must pause before a delivery")
 	flags.IntVar(&o.MaxRollouts, "max-rollouts", 50, "the most rollouts in flight, as a `number`; 0 for no cap")
 	flags.DurationVar(&o.RolloutTimeout, "rollout-timeout", 15*time.Minute, "when a rollout counts as stalled, and frees its place")
+	flags.BoolVar(&o.Canary, "canary", false, "give a change to one workload first, and hold the rest unless it becomes ready")
 	flags.BoolVar(&c.snapshots, "snapshots", true, "honour rotator/snapshot")
 	flags.DurationVar(&o.CollectEvery, "collect-every", 5*time.Minute, "how often to look for unused snapshots")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "act only while this replica holds the lease")
@@ -55,7 +61,9 @@ until it is stopped, usually from the Helm chart.`,
 	flags.StringVar(&o.HealthAddress, "health-address", "127.0.0.1:8081", "the `address` of /healthz and /readyz; 0 for none")
 	flags.StringVar(&o.WebhookAddress, "webhook-address", controller.Off, "the `address` of the webhook that pins snapshots; 0 for none")
 	flags.StringVar(&o.WebhookCertDir, "webhook-cert-dir", "", "the `directory` with the webhook's tls.crt and tls.key")
+	flags.StringVar(&c.logLevel, "log-level", "info", "the least `level` to log: debug, info, warning or error")
 	c.log.add(command)
+	c.peers.add(command, o)
 	c.kube.add(command)
 	return command
 }
@@ -76,12 +84,19 @@ func (c *controllerCommand) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if log, err = atLevel(log, c.logLevel); err != nil {
+		return err
+	}
+	klog.SetSlogLogger(log)
+	if given := c.kube.overrides.Context.Namespace; len(o.Namespaces) == 0 && given != "" {
+		o.Namespaces = []string{given}
+	}
+	if err := c.peers.apply(command, &o); err != nil {
+		return err
+	}
 	config, namespace, err := c.kube.load()
 	if err != nil {
 		return err
-	}
-	if len(o.Namespaces) == 0 && c.kube.overrides.Context.Namespace != "" {
-		o.Namespaces = []string{namespace}
 	}
 	o.LeaseNamespace = cmp.Or(o.LeaseNamespace, namespace)
 	o.Defaults.NoSnapshots = !c.snapshots

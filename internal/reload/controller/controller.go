@@ -18,7 +18,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"rotator/internal/reload/custom"
 	"rotator/internal/reload/policy"
+	"rotator/internal/reload/post"
 	"rotator/internal/reload/snapshot"
 )
 
@@ -29,7 +31,10 @@ const Off = "0"
 type Options struct {
 	Scope
 	Defaults       policy.Defaults
-	MaxRollouts    int // 0 for no cap
+	Canary         bool
+	Webhook        *post.Outbox // if set, it is told of changes and no workload is touched
+	Alerts         *post.Alerts // nil for none
+	MaxRollouts    int          // 0 for no cap
 	RolloutTimeout time.Duration
 	CollectEvery   time.Duration
 
@@ -50,7 +55,9 @@ func Run(ctx context.Context, config *rest.Config, options Options, log logr.Log
 	if err != nil {
 		return err
 	}
+	scheme := custom.Scheme()
 	mgr, err := manager.New(config, manager.Options{
+		Scheme:                        scheme,
 		Logger:                        log,
 		Cache:                         options.cacheOptions(),
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
@@ -67,11 +74,11 @@ func Run(ctx context.Context, config *rest.Config, options Options, log logr.Log
 	if err != nil {
 		return fmt.Errorf("cannot start the controller: %w", err)
 	}
-	api, err := client.New(config, client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+	api, err := client.NewWithWatch(config, client.Options{Scheme: scheme, HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err
 	}
-	sources, err := newSources(config, mgr.GetHTTPClient(), options.Namespaces)
+	sources, err := newSources(config, mgr.GetHTTPClient(), options)
 	if err != nil {
 		return err
 	}
@@ -82,6 +89,12 @@ func Run(ctx context.Context, config *rest.Config, options Options, log logr.Log
 		mgr.AddHealthzCheck("alive", healthz.Ping),
 		mgr.AddReadyzCheck("digests", func(*http.Request) error { return sources.ready() }),
 	)
+	if options.Webhook != nil {
+		err = errors.Join(err, mgr.Add(options.Webhook))
+	}
+	if options.Alerts != nil {
+		err = errors.Join(err, mgr.Add(options.Alerts))
+	}
 	if !options.Defaults.NoSnapshots {
 		err = errors.Join(err, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return r.collect(ctx, log) })))
 	}

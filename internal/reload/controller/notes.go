@@ -3,38 +3,18 @@ package controller
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/workload"
-)
-
-var (
-	register = promauto.With(metrics.Registry)
-
-	eventsTotal = register.NewCounterVec(prometheus.CounterOpts{
-		Name: "rotator_events_total", Help: "Events about workloads, by type and reason.",
-	}, []string{"type", "reason"})
-	rolloutsInFlight = register.NewGauge(prometheus.GaugeOpts{
-		Name: "rotator_rollouts_in_flight", Help: "Rollouts and rounds of evictions that count towards the cap.",
-	})
-	rolloutsWaiting = register.NewGauge(prometheus.GaugeOpts{
-		Name: "rotator_rollouts_waiting", Help: "Workloads that wait for a place under the cap.",
-	})
-	deliverySeconds = register.NewHistogram(prometheus.HistogramOpts{
-		Name: "rotator_delivery_seconds", Help: "From the start of a rollout or a round of evictions to its end.",
-		Buckets: prometheus.ExponentialBuckets(1, 2, 12),
-	})
-	copiesCollected = register.NewCounter(prometheus.CounterOpts{
-		Name: "rotator_snapshots_collected_total", Help: "Snapshots deleted because nothing names them.",
-	})
 )
 
 // These stay within the API server's limits for an Event.
@@ -43,42 +23,75 @@ const (
 	maxAction  = 128
 )
 
+const (
+	// reminder is how often a lasting problem is told again, since an Event is kept for an hour and may have been refused.
+	reminder = 30 * time.Minute
+	failed   = "Failed"
+)
+
 // note is something to tell a workload's owner.
 type note struct {
 	kind, reason, message string
 	// Events that differ only in their message are merged, so this sets them apart.
 	action string
+	alert  bool // it goes to the chat too
 }
 
 func normal(reason, format string, args ...any) note {
-	return note{corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...), "Deliver"}
+	return note{kind: corev1.EventTypeNormal, reason: reason, message: fmt.Sprintf(format, args...), action: "Deliver"}
 }
 
 func warning(reason, format string, args ...any) note {
-	return note{corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...), "Deliver"}
+	return note{kind: corev1.EventTypeWarning, reason: reason, message: fmt.Sprintf(format, args...), action: "Deliver"}
 }
 
 func badAnnotation(problem policy.Problem) note {
 	n := warning("BadAnnotation", "%s", problem)
+	if problem.Idle {
+		n.reason = "NoEffect"
+	}
 	n.action = problem.Annotation[:min(len(problem.Annotation), maxAction)]
 	return n
 }
 
 func (r *reconciler) tell(ctx context.Context, w workload.Workload, notes ...note) {
 	for _, n := range notes {
-		if len(n.message) > maxMessage {
-			n.message = strings.ToValidUTF8(n.message[:maxMessage], "") + "…"
+		r.tellOf(ctx, w.Object, slog.String("workload", w.String()), n)
+		if n.alert && r.options.Alerts != nil {
+			r.options.Alerts.Say(w.String(), n.reason, n.message)
 		}
-		r.events.Eventf(w.Object, nil, n.kind, n.reason, n.action, "%s", n.message)
-		eventsTotal.WithLabelValues(n.kind, n.reason).Inc()
-		log.FromContext(ctx).Info(n.message, "workload", w.String(), "reason", n.reason)
 	}
 }
 
-// warn tells of each lasting problem once, when it begins.
+func (r *reconciler) tellOf(ctx context.Context, object client.Object, name slog.Attr, n note) {
+	if len(n.message) > maxMessage {
+		n.message = strings.ToValidUTF8(n.message[:maxMessage], "") + "…"
+	}
+	r.events.Eventf(object, nil, n.kind, n.reason, n.action, "%s", n.message)
+	eventsTotal.WithLabelValues(n.kind, n.reason).Inc()
+	level := slog.LevelInfo
+	if n.kind == corev1.EventTypeWarning {
+		level = slog.LevelWarn
+	}
+	logOf(ctx).Log(ctx, level, n.message, name, "reason", n.reason)
+}
+
+// logOf has the warning level that logr lacks.
+func logOf(ctx context.Context) *slog.Logger {
+	return slog.New(logr.ToSlogHandler(log.FromContext(ctx)))
+}
+
+// warn tells of each lasting problem when it begins, and again now and then.
 func (r *reconciler) warn(ctx context.Context, w workload.Workload, m *memory, problems []note) {
+	remind := time.Since(m.warnedAt) >= reminder
+	if remind {
+		m.warnedAt = time.Now()
+	}
 	for _, problem := range problems {
-		if !slices.Contains(m.warned, problem) {
+		// A refusal's text may differ with each try.
+		known := slices.ContainsFunc(m.warned, func(told note) bool { return told == problem || told.reason == failed && problem.reason == failed })
+		problem.alert = problem.alert && !known
+		if remind || !known {
 			r.tell(ctx, w, problem)
 		}
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -24,21 +26,25 @@ import (
 
 type reconciler struct {
 	options   Options
-	api       client.Client // not cached
-	cache     client.Reader
+	api       client.WithWatch // not cached
+	cache     cache.Cache
 	sources   *sources
+	found     *found
 	events    events.EventRecorder
 	rollouts  *rollouts
 	evictions *evictions
+	canaries  *canaries
 	memories  *memories
 }
 
-func newReconciler(options Options, api client.Client, cache client.Reader, sources *sources, events events.EventRecorder) *reconciler {
+func newReconciler(options Options, api client.WithWatch, cache cache.Cache, sources *sources, events events.EventRecorder) *reconciler {
 	return &reconciler{
 		options: options, api: api, cache: cache, sources: sources, events: events,
+		found:     &found{kinds: slices.Clone(workload.Kinds)},
 		rollouts:  &rollouts{limit: options.MaxRollouts, holders: map[workload.ID]bool{}},
 		evictions: &evictions{api: api, patience: options.RolloutTimeout, rounds: map[workload.ID]*round{}},
-		memories:  &memories{all: map[workload.ID]*memory{}},
+		canaries:  newCanaries(),
+		memories:  &memories{all: map[workload.ID]*memory{}, edits: map[workload.ID]reload.Edit{}},
 	}
 }
 
@@ -58,15 +64,11 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 		return reconcile.Result{}, nil // the cache has yet to show the last patch
 	}
 
-	wishes, managed := r.policyOf(w)
 	t := &turn{reconciler: r, memory: m}
-	for _, problem := range wishes.Problems {
-		t.problems = append(t.problems, badAnnotation(problem))
-	}
-	if managed {
-		err = t.take(ctx, w, wishes)
+	if original, isStandIn := w.Original(); isStandIn && r.options.actsOn(w.Kind) {
+		err = t.replace(ctx, original, w)
 	} else {
-		r.letGo(id)
+		err = t.look(ctx, w)
 	}
 
 	// Each of these means that a cache is behind, which is no failure to report.
@@ -74,23 +76,27 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	if err != nil {
-		r.warn(ctx, w, m, append(t.problems, warning("Failed", "%v", err)))
-		if !inFlight(w.Record()) {
-			r.rollouts.release(id)
-		}
+		r.warn(ctx, w, m, append(t.problems, warning(failed, "%v", err)))
+		r.rollouts.release(id) // or workloads whose writes are refused could take every place
 		return reconcile.Result{}, err
 	}
 	r.warn(ctx, w, m, t.problems)
+	if len(t.problems) > 0 {
+		t.lookAgainIn(reminder)
+	}
 	return reconcile.Result{RequeueAfter: t.again}, nil
 }
 
 // policyOf also keeps a workload whose annotations are gone, until it is unpinned.
 func (r *reconciler) policyOf(w workload.Workload) (wishes policy.Policy, managed bool) {
-	wishes = policy.Parse(w.Object.GetAnnotations(), w.Template.Annotations, r.options.Defaults)
-	if wishes.Managed {
-		return wishes, true
+	wishes = policy.Of(w, r.options.Defaults)
+	switch {
+	case r.options.Webhook != nil:
+		return wishes.Refused("the controller runs with --webhook-url, and so restarts nothing"), false
+	case !r.options.actsOn(w.Kind):
+		return wishes.Refused("the controller runs without --workload-types=%s", w.Kind.Plural()), false
 	}
-	return wishes, w.Record() != "" && namesACopy(w)
+	return wishes, wishes.Managed || w.Record() != "" && slices.Contains(workload.Kinds, w.Kind) && namesACopy(w)
 }
 
 func namesACopy(w workload.Workload) bool {
@@ -103,25 +109,23 @@ func namesACopy(w workload.Workload) bool {
 func (r *reconciler) letGo(id workload.ID) {
 	r.evictions.stop(id)
 	r.rollouts.release(id)
+	r.canaries.forget(id)
 }
 
 // assess gathers the facts from caches. The Live reader is for copies that they lack.
+// Without the key it returns a plan too, which is good only for naming the inputs.
 func (r *reconciler) assess(ctx context.Context, w workload.Workload, wishes policy.Policy, m *memory, live *digest.Live) (*reload.Plan, error) {
 	facts := reload.Facts{
-		Workload: w, Policy: wishes, Now: time.Now(),
-		Objects: r.sources.view(w.Namespace, live), OtherRecords: []string{m.record},
+		Workload: w, Policy: wishes, Now: time.Now(), Unrecorded: m.unrecorded,
+		Objects: r.view(ctx, w.Namespace, live), OtherRecords: []string{m.record},
 	}
-	var err error
-	if facts.Key, err = digest.EnsureKey(ctx, r.api, w.Namespace, facts.Objects); err != nil {
-		return nil, err
-	}
+	var keyErr error
+	facts.Key, keyErr = digest.KeyFor(ctx, r.api, w.Namespace, facts.Objects, wishes.Install.IgnoredKind)
 	replicaSets := &metav1.PartialObjectMetadataList{}
 	replicaSets.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("ReplicaSetList"))
-	if err := r.cache.List(ctx, replicaSets, client.InNamespace(w.Namespace), client.MatchingFields{byOwner: string(w.Object.GetUID())}); err != nil {
-		return nil, err
-	}
+	err := r.cache.List(ctx, replicaSets, client.InNamespace(w.Namespace), client.MatchingFields{byOwner: string(w.Object.GetUID())})
 	for _, replicaSet := range replicaSets.Items {
 		facts.OtherRecords = append(facts.OtherRecords, replicaSet.Annotations[record.Annotation])
 	}
-	return reload.Assess(facts), nil
+	return reload.Assess(facts), cmp.Or(keyErr, err)
 }

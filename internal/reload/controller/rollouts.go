@@ -19,10 +19,7 @@ type rollouts struct {
 }
 
 // inFlight leaves stalled deliveries out, or one broken workload could hold up a cluster for good.
-func inFlight(recordText string) bool {
-	delivery := record.Decode(recordText).Delivery
-	return delivery != nil && !delivery.Stalled
-}
+func inFlight(r record.Record) bool { return r.Delivery != nil && !r.Delivery.Stalled }
 
 // acquire reports whether the workload has a place. If not, it is woken when it has.
 func (r *rollouts) acquire(id workload.ID) bool {

@@ -6,8 +6,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,10 +23,35 @@ type Scope struct {
 	IgnoreNamespaces  []string
 	NamespaceSelector labels.Selector
 	Selector          labels.Selector // of workloads
+	ObjectSelector    labels.Selector // of Secrets and ConfigMaps
+	Kinds             []workload.Kind // those of workload.Optional to act on
+	IgnoreKinds       []workload.Kind // and those not even to warn of
+}
+
+func (s Scope) actsOn(kind workload.Kind) bool {
+	return slices.Contains(workload.Kinds, kind) || slices.Contains(s.Kinds, kind) && !slices.Contains(s.IgnoreKinds, kind)
+}
+
+func (s Scope) watches(namespace string) bool {
+	return len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, namespace)
+}
+
+func (s Scope) watchedNamespaces() []string {
+	if len(s.Namespaces) == 0 {
+		return []string{metav1.NamespaceAll}
+	}
+	return s.Namespaces
 }
 
 func (s Scope) cacheOptions() cache.Options {
-	options := cache.Options{DefaultTransform: trim, ByObject: map[client.Object]cache.ByObject{}}
+	options := cache.Options{
+		DefaultTransform: s.trim, ByObject: map[client.Object]cache.ByObject{},
+		DefaultWatchErrorHandler: func(ctx context.Context, reflector *toolscache.Reflector, err error) {
+			if !apierrors.IsNotFound(err) { // a custom kind may be removed, and come back
+				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
+			}
+		},
+	}
 	for _, kind := range workload.Kinds {
 		object, _ := kind.Empty()
 		options.ByObject[object] = cache.ByObject{Label: s.Selector}
@@ -40,9 +67,13 @@ func (s Scope) cacheOptions() cache.Options {
 
 // trim drops what the controller never reads. A workload keeps the rest,
 // because patches are computed from it.
-func trim(item any) (any, error) {
+func (s Scope) trim(item any) (any, error) {
 	if object, ok := item.(client.Object); ok {
 		object.SetManagedFields(nil)
+		if w := workload.Of(object); w.Kind != "" && (!s.actsOn(w.Kind) || w.MadeByCronJob()) {
+			w.Template.Spec = corev1.PodSpec{}
+			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		}
 	}
 	if metadata, ok := item.(*metav1.PartialObjectMetadata); ok {
 		metadata.Annotations = map[string]string{record.Annotation: metadata.Annotations[record.Annotation]}
@@ -64,8 +95,7 @@ func (r *reconciler) inScope(ctx context.Context, w workload.Workload) bool {
 
 func (r *reconciler) namespaceInScope(ctx context.Context, name string) bool {
 	scope := r.options.Scope
-	listed := len(scope.Namespaces) == 0 || slices.Contains(scope.Namespaces, name)
-	if !listed || slices.Contains(scope.IgnoreNamespaces, name) {
+	if !scope.watches(name) || slices.Contains(scope.IgnoreNamespaces, name) {
 		return false
 	}
 	if scope.NamespaceSelector.Empty() {

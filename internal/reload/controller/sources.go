@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -18,7 +18,6 @@ import (
 
 	"rotator/internal/consumers"
 	"rotator/internal/reload/digest"
-	"rotator/internal/reload/policy"
 	"rotator/internal/reload/snapshot"
 )
 
@@ -27,6 +26,7 @@ const pageSize = 100
 
 // sources is the cache of Secrets and ConfigMaps, as digests. Standby replicas fill it too.
 type sources struct {
+	marks     digest.Marks
 	informers map[informerKey]toolscache.SharedIndexInformer
 }
 
@@ -35,27 +35,34 @@ type informerKey struct {
 	namespace string // empty for all
 }
 
-func newSources(config *rest.Config, httpClient *http.Client, namespaces []string) (*sources, error) {
+func newSources(config *rest.Config, httpClient *http.Client, options Options) (*sources, error) {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	core, err := coreclient.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
 	}
-	if len(namespaces) == 0 {
-		namespaces = []string{metav1.NamespaceAll}
+	namespaces := options.watchedNamespaces()
+	if len(options.Namespaces) > 0 {
+		namespaces = slices.Concat(namespaces, options.Defaults.CrossNamespace)
 	}
-	s := &sources{informers: map[informerKey]toolscache.SharedIndexInformer{}}
+	s := &sources{
+		marks:     digest.Marks{Renamed: options.Defaults.Renamed, Selector: options.ObjectSelector},
+		informers: map[informerKey]toolscache.SharedIndexInformer{},
+	}
 	for _, namespace := range namespaces {
 		for kind, selector := range map[consumers.Kind]fields.Selector{
 			consumers.Secret:    fields.OneTermNotEqualSelector("type", "helm.sh/release.v1"),
 			consumers.ConfigMap: fields.Everything(),
 		} {
-			watch := toolscache.NewListWatchFromClient(core.RESTClient(), string(kind)+"s", namespace, selector)
-			watch.ListWithContextFunc = digestByPage(watch.ListWithContextFunc)
+			if !options.Defaults.Reads(kind) {
+				continue
+			}
+			watch := toolscache.NewListWatchFromClient(core.RESTClient(), kind.Plural(), namespace, selector)
+			watch.ListWithContextFunc = s.digestByPage(watch.ListWithContextFunc)
 			indexers := toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
 			informer := toolscache.NewSharedIndexInformer(watch, digest.Empty(kind), 0, indexers)
-			if err := informer.SetTransform(toDigest); err != nil {
+			if err := informer.SetTransform(s.toDigest); err != nil {
 				return nil, err
 			}
 			s.informers[informerKey{kind, namespace}] = informer
@@ -64,16 +71,16 @@ func newSources(config *rest.Config, httpClient *http.Client, namespaces []strin
 	return s, nil
 }
 
-func toDigest(item any) (any, error) {
+func (s *sources) toDigest(item any) (any, error) {
 	if _, done := item.(*digest.Object); done {
 		return item, nil
 	}
-	return digest.Of(item.(client.Object)), nil
+	return s.marks.Of(item.(client.Object)), nil
 }
 
 // digestByPage is for API servers that cannot stream a list. An informer's own
 // list would hold every value at once before it transforms any.
-func digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContextFunc {
+func (s *sources) digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContextFunc {
 	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 		all := &metainternal.List{}
 		options := metav1.ListOptions{Limit: pageSize}
@@ -83,7 +90,7 @@ func digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContex
 				return nil, err
 			}
 			if err := meta.EachListItem(page, func(item runtime.Object) error {
-				all.Items = append(all.Items, digest.Of(item.(client.Object)))
+				all.Items = append(all.Items, s.marks.Of(item.(client.Object)))
 				return nil
 			}); err != nil {
 				return nil, err
@@ -118,31 +125,38 @@ func (s *sources) ready() error {
 	return nil
 }
 
-// onChange calls back when an object comes, goes, or differs in a way that a workload could notice.
-func (s *sources) onChange(changed func(namespace string, object consumers.Ref)) error {
+// change is an object that has come, gone, or differs in a way that a workload could notice.
+type change struct {
+	kind          consumers.Kind
+	before, after *digest.Object // one may be nil
+	initial       bool           // it was there when this replica began to lead
+}
+
+func (s *sources) onChange(report func(change)) error {
 	for key, informer := range s.informers {
-		report := func(item any) {
-			if name, err := toolscache.DeletionHandlingObjectToName(item); err == nil {
-				changed(name.Namespace, consumers.Ref{Kind: key.kind, Name: name.Name})
-			}
-		}
 		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
 			AddFunc: func(item any, initial bool) {
-				if !initial {
-					report(item)
-				}
+				report(change{kind: key.kind, after: item.(*digest.Object), initial: initial})
 			},
 			UpdateFunc: func(before, after any) {
-				if !before.(*digest.Object).Same(after.(*digest.Object)) {
-					report(after)
+				if c := (change{kind: key.kind, before: before.(*digest.Object), after: after.(*digest.Object)}); !c.before.Same(c.after) {
+					report(c)
 				}
 			},
-			DeleteFunc: report,
+			DeleteFunc: func(item any) { report(change{kind: key.kind, before: lastState(item).(*digest.Object)}) },
 		}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// lastState also covers a deletion that a watch missed.
+func lastState(item any) any {
+	if missed, is := item.(toolscache.DeletedFinalStateUnknown); is {
+		return missed.Obj
+	}
+	return item
 }
 
 func (s *sources) copies() map[string][]snapshot.Stored {
@@ -158,41 +172,12 @@ func (s *sources) copies() map[string][]snapshot.Stored {
 	return copies
 }
 
-// namespaceView is the digest.Objects of one namespace.
-type namespaceView struct {
-	namespace string
-	indexers  map[consumers.Kind]toolscache.Indexer
-	live      *digest.Live
-}
-
-func (s *sources) view(namespace string, live *digest.Live) namespaceView {
-	view := namespaceView{namespace: namespace, indexers: map[consumers.Kind]toolscache.Indexer{}, live: live}
-	for _, kind := range policy.Kinds {
-		informer, scoped := s.informers[informerKey{kind, namespace}]
-		if !scoped {
-			informer = s.informers[informerKey{kind, metav1.NamespaceAll}]
+// indexer is nil for what the install does not read.
+func (s *sources) indexer(kind consumers.Kind, namespace string) toolscache.Indexer {
+	for _, scope := range []string{namespace, metav1.NamespaceAll} {
+		if informer, found := s.informers[informerKey{kind, scope}]; found {
+			return informer.GetIndexer()
 		}
-		view.indexers[kind] = informer.GetIndexer()
-	}
-	return view
-}
-
-func (v namespaceView) Get(ref consumers.Ref) *digest.Object {
-	if item, found, _ := v.indexers[ref.Kind].GetByKey(v.namespace + "/" + ref.Name); found {
-		return item.(*digest.Object)
-	}
-	// A copy may be too new for the cache, and must not be taken for lost.
-	if _, isCopy := snapshot.SourceOf(ref); isCopy {
-		return v.live.Get(ref)
 	}
 	return nil
-}
-
-func (v namespaceView) Names(kind consumers.Kind) []string {
-	keys, _ := v.indexers[kind].IndexKeys(toolscache.NamespaceIndex, v.namespace)
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = strings.TrimPrefix(key, v.namespace+"/")
-	}
-	return names
 }

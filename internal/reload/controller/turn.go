@@ -1,11 +1,14 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
@@ -14,63 +17,134 @@ import (
 	"rotator/internal/reload/workload"
 )
 
-// maxRestores ends a fight with a tool that strips the record from a workload.
-const maxRestores = 3
+const (
+	// maxRestores ends a fight with a tool that strips the record from a workload.
+	maxRestores = 3
+	// unmatchedGrace lets one apply create a workload first, and then what its annotations name.
+	unmatchedGrace = 3 * time.Second
+)
 
-// turn is one look at one managed workload.
+// turn is one look at one workload.
 type turn struct {
 	*reconciler
 	memory *memory
 	plan   *reload.Plan
 
 	queued   bool          // it waits for a place under the cap
+	rode     bool          // its own rollout has brought the changes
+	awaits   bool          // it waits for a canary
+	trying   []string      // the inputs that it is to be the canary of
 	again    time.Duration // when to look next; 0 for when something changes
 	problems []note        // lasting ones, each told once
 	news     []note        // to tell once the step is written
 	ended    time.Duration // how long a delivery took that ends with this step
 }
 
-func (t *turn) take(ctx context.Context, w workload.Workload, wishes policy.Policy) (err error) {
+func (t *turn) lookAgainIn(wait time.Duration) {
+	if wait > 0 && (t.again == 0 || wait < t.again) {
+		t.again = wait
+	}
+}
+
+func (t *turn) look(ctx context.Context, w workload.Workload) (err error) {
+	wishes, managed := t.policyOf(w)
+	t.complain(wishes.Problems)
+	if !managed {
+		t.letGo(w.ID)
+		return nil
+	}
 	live := digest.NewLive(ctx, t.api, w.Namespace)
-	if t.plan, err = t.assess(ctx, w, wishes, t.memory, live); err != nil {
+	if t.plan, err = t.assess(ctx, w, wishes, t.memory, live); err == nil {
+		t.checkNames()
+		err = t.take(ctx, live)
+	}
+	if err != nil {
+		t.memory.keepFirstSight(t.plan)
+		t.shareTrial(t.plan.Canary(), t.plan.Delivery())
 		return err
 	}
-	var step reload.Step
-	if t.mayDeliver() {
-		step = t.plan.Deliver(t.plan.Changed)
-		t.announce(step)
-	} else {
-		step = t.plan.Keep()
-		if t.plan.EditsTemplate(step) {
-			t.announcePins(step)
-		} else if step.Record.Delivery != nil {
-			step.Record.Delivery = t.follow(ctx, *step.Record.Delivery)
-		}
+	t.memory.unrecorded = nil
+	return nil
+}
+
+func (t *turn) complain(problems []policy.Problem) {
+	for _, problem := range problems {
+		t.problems = append(t.problems, badAnnotation(problem))
 	}
-	if err := live.Err(); err != nil {
+}
+
+func (t *turn) checkNames() {
+	unmatched := t.plan.Policy.Unmatched(t.plan.Uses(), t.plan.Objects)
+	if len(unmatched) == 0 {
+		t.memory.unmatchedSince = time.Time{}
+	} else if t.hasWaited(&t.memory.unmatchedSince, unmatchedGrace) {
+		t.complain(unmatched)
+	}
+}
+
+// hasWaited begins a wait if since is zero, and arranges a look at its end.
+func (t *turn) hasWaited(since *time.Time, period time.Duration) bool {
+	if since.IsZero() {
+		*since = t.plan.Now
+	}
+	left := since.Add(period).Sub(t.plan.Now)
+	t.lookAgainIn(left)
+	return left <= 0
+}
+
+func (t *turn) take(ctx context.Context, live *digest.Live) error {
+	step, err := t.decide(ctx)
+	if err := cmp.Or(err, live.Err()); err != nil {
 		return err
 	}
+	t.judgeTrial(&step)
 	if err := t.commit(ctx, step); err != nil {
 		return err
 	}
 
-	delivery := step.Record.Delivery
+	id, delivery := t.plan.Workload.ID, step.Record.Delivery
+	t.shareTrial(step.Record.Canary, delivery)
 	if delivery == nil || !delivery.Evicts {
-		t.evictions.stop(w.ID)
+		t.evictions.stop(id)
 	}
 	switch {
 	case delivery != nil && !delivery.Stalled:
-		t.rollouts.adopt(w.ID)
+		t.rollouts.adopt(id)
 	case !t.queued:
-		t.rollouts.release(w.ID)
+		t.rollouts.release(id)
 	}
 	return nil
 }
 
-// mayDeliver reports whether there are changes to deliver now. If they must wait, it notes why.
-func (t *turn) mayDeliver() bool {
+func (t *turn) decide(ctx context.Context) (step reload.Step, err error) {
+	if t.plan.Edited() {
+		t.memories.noteEdit(t.plan.Workload.ID, reload.Edit{Manifest: t.plan.Manifest(), Seen: t.plan.Now})
+	}
+	due, debounce := t.changesAreDue()
+	switch ride := t.ride(ctx, due); {
+	case ride == arrived:
+		step = t.plan.Absorb()
+		t.news = append(t.news, normal("Delivered", "every pod has the new %s, from the workload's own rollout", t.changed()))
+	case due && ride == noRide && t.mayDeliver(debounce):
+		step = t.plan.Deliver(t.plan.Changed)
+		t.announce(step)
+		return step, nil
+	default:
+		step = t.plan.Keep()
+	}
+	if t.plan.EditsTemplate(step) {
+		t.announceEdit(step)
+	} else if step.Record.Delivery != nil {
+		step.Record.Delivery, err = t.follow(ctx, step.Record)
+	}
+	return step, err
+}
+
+func (t *turn) changed() string { return strings.Join(reload.IDs(t.plan.Changed), ", ") }
+
+// changesAreDue reports whether there are changes that can be delivered, and how much longer they should gather.
+func (t *turn) changesAreDue() (due bool, debounce time.Duration) {
 	plan := t.plan
-	changed := strings.Join(reload.IDs(plan.Changed), ", ")
 	switch {
 	case plan.Stopped:
 		t.problems = append(t.problems, warning("Reverted",
@@ -78,30 +152,49 @@ func (t *turn) mayDeliver() bool {
 				"set %s: evict, or for snapshots turn the webhook on", policy.OnChange))
 	case len(plan.Changed) > 0 && len(plan.Missing) > 0:
 		t.problems = append(t.problems, warning("Held",
-			"%s changed, but new pods could not start without %s", changed, strings.Join(plan.Missing, ", ")))
+			"%s changed, but new pods could not start without %s", t.changed(), strings.Join(plan.Missing, ", ")))
 	case len(plan.Changed) > 0:
-		t.again = t.memory.debounce(plan)
-		if t.again > 0 {
-			return false
-		}
-		if plan.Action(plan.Changed) == policy.Notify {
-			return true // it replaces no pod, so the cap does not apply
-		}
-		t.queued = !t.rollouts.acquire(plan.Workload.ID)
-		return !t.queued
+		return true, t.memory.debounce(plan)
 	}
 	t.memory.endDebounce()
-	return false
+	return false, 0
+}
+
+func (t *turn) mayDeliver(debounce time.Duration) bool {
+	switch {
+	case debounce > 0:
+		t.lookAgainIn(debounce)
+		return false
+	case t.plan.Action(t.plan.Changed) == policy.Notify:
+		return true // it replaces no pod, so neither the canary nor the cap applies
+	case t.options.Canary && !t.passesCanary():
+		return false
+	}
+	t.queued = !t.rollouts.acquire(t.plan.Workload.ID)
+	return !t.queued
 }
 
 func (t *turn) announce(step reload.Step) {
 	reason := map[policy.Action]string{policy.Restart: "Restarting", policy.Evict: "Evicting", policy.Notify: "Notified"}[step.Action]
-	if reason != "" {
-		t.news = append(t.news, normal(reason, "%s changed", strings.Join(reload.IDs(t.plan.Changed), ", ")))
+	if reason == "" {
+		return
 	}
+	if t.plan.Workload.Kind.Runs() {
+		reason = "Running"
+	}
+	started := normal(reason, "%s changed", t.changed())
+	if len(t.trying) > 0 {
+		started.message += ", and this workload is the canary"
+	}
+	started.alert = true
+	t.news = append(t.news, started)
 }
 
-func (t *turn) announcePins(step reload.Step) {
+func (t *turn) announceEdit(step reload.Step) {
+	if scheduler := step.Template.Spec.SchedulerName; scheduler != t.plan.Workload.Template.Spec.SchedulerName {
+		t.news = append(t.news, normal("SchedulingEnabled", "all that its pods need is there, so %s is their scheduler again", scheduler))
+		return
+	}
 	if pins := slices.Sorted(maps.Values(step.Record.Pins)); len(pins) > 0 {
 		t.news = append(t.news, normal("Pinned", "the pod template names %s", strings.Join(pins, ", ")))
 	} else {
@@ -110,29 +203,36 @@ func (t *turn) announcePins(step reload.Step) {
 }
 
 // follow returns the delivery as it stands now, or nil once it has ended.
-func (t *turn) follow(ctx context.Context, delivery record.Delivery) *record.Delivery {
+func (t *turn) follow(ctx context.Context, r record.Record) (_ *record.Delivery, err error) {
+	w, delivery := t.plan.Workload, *r.Delivery
 	changed := strings.Join(delivery.Changed, ", ")
 	age := t.plan.Now.Sub(delivery.Since)
 	left := t.options.RolloutTimeout - age
-	progress := t.plan.Workload.Progress()
-	if delivery.Evicts {
-		progress = t.evictions.follow(ctx, t.plan.Workload, delivery)
-	} else if left <= 0 && progress.Stuck == "" {
+	progress := w.Progress()
+	switch {
+	case delivery.Evicts:
+		progress = t.evictions.follow(ctx, w, delivery)
+	case delivery.Run != "":
+		if progress.Done, err = t.run(ctx, r); progress.Done || err != nil {
+			return nil, err
+		}
+	}
+	if !delivery.Evicts && left <= 0 && progress.Stuck == "" {
 		progress.Stuck = "it has not ended in " + t.options.RolloutTimeout.String()
 	}
 
 	switch {
 	case progress.Done:
-		t.ended = age
+		t.ended = max(age, time.Nanosecond) // another leader's clock may have been ahead
 		t.news = append(t.news, normal("Delivered", "every pod has the new %s", changed))
-		return nil
+		return nil, nil
 	case progress.Stuck != "" && !delivery.Stalled:
 		delivery.Stalled = true
 		t.news = append(t.news, warning("Stalled", "not every pod has the new %s: %s", changed, progress.Stuck))
-	case left > 0 && (t.again == 0 || left < t.again):
-		t.again = left
+	default:
+		t.lookAgainIn(left)
 	}
-	return &delivery
+	return &delivery, nil
 }
 
 func (t *turn) commit(ctx context.Context, step reload.Step) error {
@@ -143,6 +243,9 @@ func (t *turn) commit(ctx context.Context, step reload.Step) error {
 		return nil
 	}
 	written, err := t.plan.Commit(ctx, t.api, step)
+	if step.Action != policy.None && !apierrors.IsConflict(err) {
+		countDelivery(t.plan.Workload.ID, err)
+	}
 	if written == nil {
 		return err
 	}

@@ -7,16 +7,20 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"rotator/internal/consumers"
+	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
+	"rotator/internal/reload/record"
 	"rotator/internal/reload/snapshot"
 	"rotator/internal/reload/workload"
 )
@@ -24,6 +28,7 @@ import (
 const (
 	byObject = "object" // indexes workloads by the objects that matter to them
 	byOwner  = "owner"  // indexes ReplicaSets by their Deployment's UID
+	byClass  = "class"  // indexes the CSI driver's mounts by their SecretProviderClass
 	workers  = 16
 )
 
@@ -34,34 +39,30 @@ func (r *reconciler) watch(ctx context.Context, mgr manager.Manager) error {
 	build := builder.TypedControllerManagedBy[workload.ID](mgr).Named("rotator").
 		WithOptions(controller.TypedOptions[workload.ID]{
 			MaxConcurrentReconciles: workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[workload.ID](50*time.Millisecond, time.Minute),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[workload.ID](50*time.Millisecond, 30*time.Second),
 		}).
-		WatchesRawSource(startSource{r})
+		WatchesRawSource(&leader{reconciler: r})
 
-	indexer := mgr.GetFieldIndexer()
-	err := indexer.IndexField(ctx, replicaSetMetadata(), byOwner, func(object client.Object) []string {
+	err := r.cache.IndexField(ctx, replicaSetMetadata(), byOwner, func(object client.Object) []string {
 		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 			return []string{string(owner.UID)}
 		}
 		return nil
 	})
+	// Indexing them now has a standby fill its cache too.
 	for _, kind := range workload.Kinds {
 		object, _ := kind.Empty()
-		err = errors.Join(err, indexer.IndexField(ctx, object, byObject, r.objectsOf))
-		build.Watches(object, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []workload.ID {
-			return []workload.ID{workload.Of(object).ID}
-		}))
+		err = errors.Join(err, r.cache.IndexField(ctx, object, byObject, r.objectsOf))
 	}
 	if !r.options.NamespaceSelector.Empty() {
 		build.Watches(namespaceMetadata(), handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, namespace client.Object) []workload.ID {
-			return r.usersOf(ctx, namespace.GetName(), digest.KeySecret)
+			return r.find(ctx, client.InNamespace(namespace.GetName()))
 		}))
 	}
 	return errors.Join(err, build.Complete(r))
 }
 
-// objectsOf is the reverse index. Every managed workload depends on the digest
-// key's Secret, so that Secret's users are all those of a namespace.
+// objectsOf is the reverse index. Every managed workload depends on the digest key's Secret.
 func (r *reconciler) objectsOf(object client.Object) []string {
 	w := workload.Of(object)
 	wishes, managed := r.policyOf(w)
@@ -69,7 +70,7 @@ func (r *reconciler) objectsOf(object client.Object) []string {
 		return nil
 	}
 	objects := []string{digest.KeySecret.String()}
-	for _, use := range consumers.Uses(&w.Template.Spec) {
+	for _, use := range append(consumers.Uses(&w.Template.Spec), consumers.Classes(&w.Template.Spec)...) {
 		source, _ := snapshot.SourceOf(use.Ref().Object())
 		objects = append(objects, source.String())
 	}
@@ -79,47 +80,93 @@ func (r *reconciler) objectsOf(object client.Object) []string {
 	return objects
 }
 
-func (r *reconciler) usersOf(ctx context.Context, namespace string, object consumers.Ref) []workload.ID {
+func (r *reconciler) find(ctx context.Context, options ...client.ListOption) []workload.ID {
 	// Reading the cache fails only once the controller is stopping.
-	users, _ := workload.List(ctx, r.cache, client.InNamespace(namespace), client.MatchingFields{byObject: object.String()}, client.UnsafeDisableDeepCopy)
-	ids := make([]workload.ID, len(users))
-	for i, user := range users {
-		ids[i] = user.ID
+	found, _ := workload.ListKinds(ctx, r.cache, r.found.list(), append(options, client.UnsafeDisableDeepCopy)...)
+	ids := make([]workload.ID, len(found))
+	for i, w := range found {
+		ids[i] = w.ID
 	}
 	return ids
 }
 
-// startSource runs when this replica becomes the leader, and holds the workers back until it is ready.
-type startSource struct{ *reconciler }
+// leader runs when this replica becomes the leader, and holds the workers back until it is ready.
+type leader struct {
+	*reconciler
+	queue queue
+	ready chan struct{} // closed once the kinds that the cluster has now are watched
+}
 
-var _ source.TypedSyncingSource[workload.ID] = startSource{}
+var _ source.TypedSyncingSource[workload.ID] = &leader{}
 
-func (s startSource) Start(ctx context.Context, q queue) error {
-	s.rollouts.wake = q.Add
-	s.evictions.wake = q.Add
-	return s.sources.onChange(func(namespace string, object consumers.Ref) {
-		source, _ := snapshot.SourceOf(object)
-		anyOfItsKind := consumers.Ref{Kind: object.Kind} // where workloads with a pattern are indexed
-		for _, ref := range []consumers.Ref{source, anyOfItsKind} {
-			for _, id := range s.usersOf(ctx, namespace, ref) {
-				q.Add(id)
-			}
+func (l *leader) String() string { return "workloads and what they use" }
+
+func (l *leader) Start(ctx context.Context, q queue) error {
+	ctx = log.IntoContext(ctx, log.Log)
+	l.queue, l.ready = q, make(chan struct{})
+	l.rollouts.wake, l.evictions.wake, l.canaries.wake = q.Add, q.Add, q.Add
+	for _, kind := range workload.Kinds {
+		if err := l.watchKind(ctx, kind); err != nil {
+			return err
 		}
+	}
+	go l.discover(ctx)
+	return l.sources.onChange(func(c change) { l.changed(ctx, c) })
+}
+
+func (l *leader) WaitForSync(ctx context.Context) error {
+	if err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
+		return l.sources.ready() == nil, nil
+	}); err != nil {
+		return errors.Join(l.sources.ready(), err)
+	}
+	select {
+	case <-l.ready:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// watchKind first takes over the rollouts and trials that an earlier leader left in flight.
+func (l *leader) watchKind(ctx context.Context, kind workload.Kind) error {
+	all, err := workload.ListKinds(ctx, l.cache, []workload.Kind{kind}, client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return err
+	}
+	for _, w := range all {
+		stored := record.Decode(w.Record())
+		if inFlight(stored) {
+			l.rollouts.adopt(w.ID)
+		}
+		l.canaries.set(w.ID, trialOf(w.ID, stored.Canary, stored.Delivery))
+	}
+	object, _ := kind.Empty()
+	return l.handle(ctx, object, func(before, after client.Object) {
+		w := workload.Of(after)
+		if before != nil && before.GetGeneration() != after.GetGeneration() {
+			l.noteEdit(workload.Of(before), w)
+		}
+		l.queue.Add(w.ID)
 	})
 }
 
-// WaitForSync also counts the rollouts that an earlier leader left in flight.
-func (s startSource) WaitForSync(ctx context.Context) error {
-	if err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
-		return s.sources.ready() == nil, nil
-	}); err != nil {
-		return errors.Join(s.sources.ready(), err)
+func (l *leader) noteEdit(before, after workload.Workload) {
+	if manifest := snapshot.Split(after.Template).Manifest(); manifest != snapshot.Split(before.Template).Manifest() {
+		l.memories.noteEdit(after.ID, reload.Edit{Manifest: manifest, Version: after.Object.GetResourceVersion(), Seen: time.Now()})
 	}
-	all, err := workload.List(ctx, s.cache, client.UnsafeDisableDeepCopy)
-	for _, w := range all {
-		if inFlight(w.Record()) {
-			s.rollouts.adopt(w.ID)
-		}
+}
+
+// handle calls back for each object of a kind that comes, changes or goes. Before is nil unless it has changed.
+func (l *leader) handle(ctx context.Context, kind client.Object, seen func(before, after client.Object)) error {
+	informer, err := l.cache.GetInformer(ctx, kind)
+	if err != nil {
+		return err
 	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { seen(nil, item.(client.Object)) },
+		UpdateFunc: func(before, after any) { seen(before.(client.Object), after.(client.Object)) },
+		DeleteFunc: func(item any) { seen(nil, lastState(item).(client.Object)) },
+	})
 	return err
 }

@@ -69,6 +69,15 @@ func EnsureKey(ctx context.Context, api client.Client, namespace string, objects
 	return KeyOf(Of(secret)), nil
 }
 
+// KeyFor is EnsureKey for an install that may not read the given kind. Without
+// Secrets there is nowhere to keep a key, and only ConfigMaps to digest.
+func KeyFor(ctx context.Context, api client.Client, namespace string, objects Objects, unread consumers.Kind) (Key, error) {
+	if unread == consumers.Secret {
+		return Key{[]byte(namespace)}, nil
+	}
+	return EnsureKey(ctx, api, namespace, objects)
+}
+
 // ID tells keys apart.
 func (k Key) ID() string { return k.Digest("id", &Object{}, nil)[:idDigits] }
 

@@ -1,6 +1,7 @@
 package digest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func NewLive(ctx context.Context, api client.Reader, namespace string) *Live {
 	return &Live{
 		read: map[consumers.Ref]*Object{},
 		fetch: func(ref consumers.Ref, into client.Object) error {
-			return api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, into)
+			return api.Get(ctx, client.ObjectKey{Namespace: cmp.Or(ref.Namespace, namespace), Name: ref.Name}, into)
 		},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,15 +25,20 @@ type Object struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
 	Traits
-	sums []sum // sorted by key
+	// WrittenAt is no earlier than the last time that a key was set. The API server does not note a removal.
+	WrittenAt time.Time
+	Rotated   bool  // of a provider class: the driver has replaced what a running pod was given
+	sums      []sum // sorted by key
 }
 
 // Traits are the facts in an object's metadata that decide how it is treated.
 type Traits struct {
-	Ignored bool // reloader.stakater.com/ignore
-	Matches bool // reloader.stakater.com/match
-	Copy    bool // a snapshot
-	Issued  bool // Kubernetes fills it, and a cluster rotation replaces it
+	Ignored    bool   // by reloader.stakater.com/ignore, or as Unselected
+	Unselected bool   // it lacks the labels that the install asks for
+	Matches    bool   // reloader.stakater.com/match
+	Copy       bool   // a snapshot
+	Issued     bool   // Kubernetes fills it, and a cluster rotation replaces it
+	Stray      string // the annotations of Reloader or Wave that mean nothing on it
 }
 
 type sum struct {
@@ -47,21 +53,22 @@ type Objects interface {
 	Names(kind consumers.Kind) []string
 }
 
-// Of digests a Secret or a ConfigMap.
-func Of(source client.Object) *Object {
+// Of digests a Secret or a ConfigMap, and reads its metadata in the usual way.
+func Of(source client.Object) *Object { return Marks{}.Of(source) }
+
+func (m Marks) digest(source client.Object, values map[string][]byte) *Object {
 	object := &Object{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: source.GetNamespace(), Name: source.GetName(),
-			UID: source.GetUID(), ResourceVersion: source.GetResourceVersion(),
+			Namespace: source.GetNamespace(), Name: source.GetName(), UID: source.GetUID(),
+			ResourceVersion: source.GetResourceVersion(), CreationTimestamp: source.GetCreationTimestamp(),
 		},
-		Traits: Traits{
-			Ignored: source.GetAnnotations()["reloader.stakater.com/ignore"] == "true",
-			Matches: source.GetAnnotations()["reloader.stakater.com/match"] == "true",
-			Copy:    source.GetLabels()[CopyLabel] == "true",
-			Issued:  isIssued(source),
-		},
+		Traits: m.traits(source),
 	}
-	values := consumers.Values(source)
+	for _, entry := range source.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(object.WrittenAt) {
+			object.WrittenAt = entry.Time.Time
+		}
+	}
 	object.sums = make([]sum, 0, len(values))
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		object.sums = append(object.sums, sum{key, sha256.Sum256(values[key])})
@@ -103,8 +110,11 @@ func (o *Object) Lacks(use consumers.Use) bool {
 
 // Same reports whether no workload could tell the two versions apart.
 func (o *Object) Same(other *Object) bool {
-	return o.Traits == other.Traits && slices.Equal(o.sums, other.sums)
+	return o.Traits == other.Traits && o.SameValues(other)
 }
+
+// SameValues leaves the metadata aside.
+func (o *Object) SameValues(other *Object) bool { return slices.Equal(o.sums, other.sums) }
 
 // DeepCopyObject lets an informer hold the object. Its sums never change, so they are shared.
 func (o *Object) DeepCopyObject() runtime.Object {

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"rotator/internal/consumers"
+	"rotator/internal/reload/peer"
 	"rotator/internal/reload/record"
 )
 
@@ -22,6 +23,7 @@ const (
 	Ignore   = prefix + "ignore"
 	Snapshot = prefix + "snapshot"
 	Debounce = prefix + "debounce"
+	Release  = prefix + "release"
 )
 
 // Action is how a change reaches the pods.
@@ -37,10 +39,22 @@ const (
 
 // Defaults are the controller's settings, for what annotations leave open.
 type Defaults struct {
-	Debounce    time.Duration
-	All         bool // manage workloads that have no annotation
-	WholeObject bool // any key of a used object is a trigger
-	NoSnapshots bool
+	Debounce       time.Duration
+	All            bool // manage workloads that have no annotation
+	WholeObject    bool // any key of a used object is a trigger
+	NoSnapshots    bool
+	Wave           bool           // honour Wave's annotations
+	CSI            bool           // follow SecretProviderClasses
+	OnCreate       bool           // a listed object counts when it appears
+	OnDelete       bool           // and when it goes
+	IgnoredKind    consumers.Kind // never read
+	Renamed        peer.Renames
+	CrossNamespace []string // whose objects any workload may follow; * for all
+}
+
+// Reads reports whether the install follows objects of this kind.
+func (d Defaults) Reads(kind consumers.Kind) bool {
+	return kind != d.IgnoredKind && (kind != consumers.ProviderClass || d.CSI)
 }
 
 // Policy is one workload's wishes.
@@ -50,10 +64,17 @@ type Policy struct {
 	Debounce time.Duration
 	Snapshot Pinning
 	Problems []Problem
+	Install  Defaults
+	// AskedBy is an annotation that put it in the controller's care, if one did.
+	AskedBy string
+	// RestartsInPlace has Argo Rollouts replace the pods, and leaves the template alone.
+	RestartsInPlace bool
+	// Scheduler is the one to put back, where Wave has kept the pods from starting.
+	Scheduler string
 
 	watch, ignore []consumers.Ref
-	wholeObject   bool
-	everyUse      bool // else Reloader's annotations choose the objects
+	extras        []consumers.Ref // Wave's
+	everyUse      bool            // else Reloader's annotations choose the objects
 	reloader      map[consumers.Kind]reloaderRule
 }
 
@@ -71,6 +92,7 @@ func (p Pinning) Any() bool { return p.All || p.Existing || len(p.Objects) > 0 }
 type Problem struct {
 	Annotation string
 	Err        error
+	Idle       bool // it is Reloader's or Wave's, and has no effect here
 }
 
 func (p Problem) String() string { return fmt.Sprintf("%s: %v", p.Annotation, p.Err) }
@@ -78,26 +100,29 @@ func (p Problem) String() string { return fmt.Sprintf("%s: %v", p.Annotation, p.
 // Parse reads the annotations of a workload and of its pod template. It makes
 // the best of bad ones, and lists them in Problems.
 func Parse(annotations, onTemplate map[string]string, defaults Defaults) Policy {
-	p := Policy{Action: Restart, Debounce: defaults.Debounce, wholeObject: defaults.WholeObject}
-	reloaderChooses, reloaderMentioned := p.parseReloader(annotations, onTemplate)
-	asked := false
+	p := Policy{Action: Restart, Debounce: defaults.Debounce, Install: defaults}
+	annotations, onTemplate = p.withUsualNames(annotations), p.withUsualNames(onTemplate)
+	p.parseReloader(annotations, onTemplate)
+	reloaderChooses := p.AskedBy != ""
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(name, prefix) {
 			p.note(name, p.parse(name, annotations[name], defaults))
-			asked = asked || name == OnChange || name == Watch || name == Snapshot
+		}
+		if name == OnChange || name == Watch || name == Snapshot {
+			p.AskedBy, p.everyUse = name, !reloaderChooses
 		}
 	}
-	for _, name := range []string{OnChange, Watch, Ignore, Snapshot, Debounce} {
+	for _, name := range []string{OnChange, Watch, Ignore, Snapshot, Debounce, Release} {
 		if _, misplaced := onTemplate[name]; misplaced {
-			p.note(name, errors.New("it is on the pod template, and belongs in the workload's own metadata"))
+			p.note(name, errors.New(belongsOnWorkload))
 		}
 	}
-	byDefault := defaults.All && !reloaderMentioned
-	p.Managed = asked || byDefault || reloaderChooses
-	p.everyUse = p.Managed && !reloaderChooses
+	p.parseWave(annotations)
+	p.Managed = p.AskedBy != "" || slices.ContainsFunc(followable, func(kind consumers.Kind) bool { return p.reloader[kind].auto })
 	if !p.Managed {
 		p.Action = None
 	}
+	p.noteIdle(annotations, onTemplate)
 	return p
 }
 
@@ -120,9 +145,9 @@ func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
 		p.Snapshot, err = parsePinning(split(value))
 	case Debounce:
 		err = p.parseDebounce(value)
-	case record.Annotation: // rotator's own
+	case Release, record.Annotation: // read elsewhere
 	default:
-		err = errors.New("no such annotation; there are on-change, watch, ignore, snapshot and debounce")
+		err = errors.New("no such annotation; there are on-change, watch, ignore, snapshot, debounce and release")
 	}
 	return err
 }
@@ -138,7 +163,14 @@ func (p *Policy) parseDebounce(value string) error {
 
 func (p *Policy) note(annotation string, err error) {
 	if err != nil {
-		p.Problems = append(p.Problems, Problem{annotation, err})
+		p.Problems = append(p.Problems, Problem{Annotation: p.Install.Renamed.Of(annotation), Err: err})
+	}
+}
+
+// idle notes, once, why a peer's annotation has no effect.
+func (p *Policy) idle(annotation, format string, args ...any) {
+	if !slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Annotation == annotation }) {
+		p.Problems = append(p.Problems, Problem{Annotation: annotation, Err: fmt.Errorf(format, args...), Idle: true})
 	}
 }
 

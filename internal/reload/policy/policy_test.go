@@ -15,7 +15,21 @@ import (
 
 type pairs = map[string]string
 
-const r = reloaderDomain
+const (
+	r    = "reloader.stakater.com"
+	w    = "wave.pusher.com"
+	wave = w + "/update-on-config-change"
+)
+
+var renamedAuto = Defaults{Renamed: pairs{r + "/auto": "example.com/auto"}}
+
+func annotationsOf(problems []Problem) string {
+	var names []string
+	for _, problem := range problems {
+		names = append(names, problem.Annotation)
+	}
+	return strings.Join(names, " ")
+}
 
 // secrets maps names to annotations.
 type secrets map[string]pairs
@@ -50,11 +64,20 @@ func TestTriggers(t *testing.T) {
 		name            string
 		own, onTemplate pairs
 		defaults        Defaults
-		want            string
+		want, idle      string
 	}{
 		{name: "no annotation"},
 		{name: "all", defaults: Defaults{All: true}, want: every},
 		{name: "all, opted out", own: pairs{r + "/auto": "false"}, defaults: Defaults{All: true}},
+		{name: "all, and a listed Secret", own: pairs{"secret." + r + "/reload": "db-extra"}, defaults: Defaults{All: true}, want: "configmap/app secret/db-extra secret/db/password secret/tls"},
+		{name: "all, and search", own: pairs{r + "/search": "true"}, defaults: Defaults{All: true}, want: every},
+		{name: "all, and one kind opted out", own: pairs{"secret." + r + "/auto": "false"}, defaults: Defaults{All: true}, want: "configmap/app"},
+		{name: "all, opted out but for a list", own: pairs{r + "/auto": "false", "secret." + r + "/reload": "tls"}, defaults: Defaults{All: true}, want: "secret/tls"},
+		{name: "all, less an excluded one", own: pairs{"secrets.exclude." + r + "/reload": "db"}, defaults: Defaults{All: true}, want: "configmap/app secret/tls"},
+		{name: "an ignored kind", own: pairs{r + "/auto": "true"}, defaults: Defaults{IgnoredKind: consumers.Secret}, want: "configmap/app"},
+		{name: "renamed", own: pairs{"example.com/auto": "true"}, defaults: renamedAuto, want: every},
+		{name: "Wave's", own: pairs{wave: "true", w + "/extra-secrets": "db-extra, db"}, defaults: Defaults{Wave: true}, want: "configmap/app secret/db secret/db-extra secret/tls"},
+		{name: "Wave's, not asked for", own: pairs{wave: "true"}, idle: wave},
 		{name: "restart", own: pairs{OnChange: "restart"}, want: every},
 		{name: "none", own: pairs{OnChange: "none", r + "/auto": "true"}},
 		{name: "whole object", own: pairs{OnChange: "evict"}, defaults: Defaults{WholeObject: true}, want: "configmap/app secret/db secret/tls"},
@@ -68,7 +91,7 @@ func TestTriggers(t *testing.T) {
 		{name: "triggers are or-ed", own: pairs{"secret." + r + "/reload": "db", r + "/search": "true"}, want: "secret/db/password secret/tls"},
 		{name: "exclude", own: pairs{r + "/auto": "true", "secrets.exclude." + r + "/reload": "db, t.*"}, want: "configmap/app secret/tls"},
 		{name: "on the template", onTemplate: pairs{r + "/auto": "true"}, want: every},
-		{name: "own beats the template", own: pairs{r + "/search": "true"}, onTemplate: pairs{r + "/auto": "true"}, want: "secret/tls"},
+		{name: "own beats the template", own: pairs{r + "/search": "true"}, onTemplate: pairs{r + "/auto": "true"}, want: "secret/tls", idle: r + "/auto"},
 		{name: "Reloader chooses, on-change acts", own: pairs{"secret." + r + "/reload": "db", OnChange: "evict"}, want: "secret/db/password"},
 	}
 	for _, test := range tests {
@@ -79,7 +102,7 @@ func TestTriggers(t *testing.T) {
 				ids = append(ids, trigger.ID())
 			}
 			slices.Sort(ids)
-			if got := strings.Join(slices.Compact(ids), " "); got != test.want || len(p.Problems) > 0 {
+			if got := strings.Join(slices.Compact(ids), " "); got != test.want || annotationsOf(p.Problems) != test.idle {
 				t.Errorf("got %q with %v, want %q", got, p.Problems, test.want)
 			}
 		})

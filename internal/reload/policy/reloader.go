@@ -1,32 +1,23 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 
 	"rotator/internal/consumers"
 	"rotator/internal/reload/digest"
+	"rotator/internal/reload/peer"
 )
 
-// Reloader's annotations on a workload.
-const (
-	reloaderDomain = "reloader.stakater.com"
-	reloaderAuto   = reloaderDomain + "/auto"
-	reloaderSearch = reloaderDomain + "/search"
-	reloaderPause  = "deployment." + reloaderDomain + "/pause-period"
-)
-
-func autoOf(kind consumers.Kind) string   { return string(kind) + "." + reloaderAuto }
-func reloadOf(kind consumers.Kind) string { return string(kind) + "." + reloaderDomain + "/reload" }
-func excludeOf(kind consumers.Kind) string {
-	return string(kind) + "s.exclude." + reloaderDomain + "/reload"
-}
-
-// Kinds are the kinds of object that a workload can use.
+// Kinds are the kinds of object that hold values.
 var Kinds = []consumers.Kind{consumers.Secret, consumers.ConfigMap}
+
+var followable = []consumers.Kind{consumers.Secret, consumers.ConfigMap, consumers.ProviderClass}
 
 // reloaderRule is what Reloader's annotations say about one kind of object.
 type reloaderRule struct {
@@ -49,38 +40,78 @@ func (r reloaderRule) choosesAny() bool {
 	return r.auto || r.search || len(r.names) > 0 || len(r.patterns) > 0
 }
 
-// parseReloader reports whether the annotations choose any object, and whether
-// there are any at all: `auto: "false"` is a way to opt out.
-func (p *Policy) parseReloader(annotations, onTemplate map[string]string) (chooses, mentioned bool) {
+// withUsualNames undoes the install's renaming, so that nothing else need know of it.
+func (p *Policy) withUsualNames(annotations map[string]string) map[string]string {
+	renamed := p.Install.Renamed
+	if len(renamed) == 0 {
+		return annotations
+	}
+	usual := maps.Clone(annotations)
+	read := slices.Collect(maps.Values(renamed))
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		if slices.Contains(read, name) {
+			delete(usual, name)
+		} else if renamed[name] != "" {
+			delete(usual, name)
+			p.idle(name, "the controller reads %s in its place", renamed[name])
+		}
+	}
+	for name, instead := range renamed {
+		if value, has := annotations[instead]; has {
+			usual[name] = value
+		}
+	}
+	return usual
+}
+
+func (p *Policy) parseReloader(annotations, onTemplate map[string]string) {
 	p.reloader = map[consumers.Kind]reloaderRule{}
-	for _, kind := range Kinds {
+	for _, kind := range followable {
+		if !p.Install.Reads(kind) {
+			continue
+		}
 		triggers := annotations
-		if !hasTrigger(annotations, kind) {
+		if firstTrigger(annotations, kind) == "" {
 			triggers = onTemplate
 		}
 		rule := reloaderRule{
-			auto:     p.isTrue(triggers, reloaderAuto) || p.isTrue(triggers, autoOf(kind)),
-			search:   triggers[reloaderSearch] == "true",
-			excluded: split(annotations[excludeOf(kind)]),
+			auto:     p.isTrue(triggers, peer.Auto) || p.isTrue(triggers, peer.AutoOf(kind)),
+			search:   triggers[peer.Search] == "true",
+			excluded: split(annotations[peer.ExcludeOf(kind)]),
 		}
-		p.note(reloadOf(kind), rule.parsePatterns(triggers[reloadOf(kind)]))
+		p.note(peer.ReloadOf(kind), rule.parsePatterns(triggers[peer.ReloadOf(kind)]))
+		if rule.choosesAny() {
+			p.AskedBy = p.Install.Renamed.Of(firstTrigger(triggers, kind))
+		}
+		// Only a value for auto opts out of --all, and only for the kinds that it covers.
+		if p.Install.All && triggers[peer.Auto] == "" && triggers[peer.AutoOf(kind)] == "" {
+			rule.auto = true
+		}
 		p.reloader[kind] = rule
-		chooses = chooses || rule.choosesAny()
-		mentioned = mentioned || hasTrigger(triggers, kind)
 	}
-	if value, has := annotations[reloaderPause]; has {
-		p.note(reloaderPause, p.parseDebounce(value))
+	if value := cmp.Or(annotations[peer.PausePeriod], onTemplate[peer.PausePeriod]); value != "" {
+		p.note(peer.PausePeriod, p.parseDebounce(value))
 	}
-	return chooses, mentioned
+	switch strategy := annotations[peer.RolloutStrategy]; strategy {
+	case "restart":
+		p.RestartsInPlace = true
+	case "", "rollout":
+	default:
+		p.note(peer.RolloutStrategy, fmt.Errorf("%q is not rollout or restart", strategy))
+	}
 }
 
-func hasTrigger(annotations map[string]string, kind consumers.Kind) bool {
-	for _, name := range []string{reloaderAuto, reloaderSearch, autoOf(kind), reloadOf(kind)} {
+func triggersOf(kind consumers.Kind) []string {
+	return []string{peer.ReloadOf(kind), peer.AutoOf(kind), peer.Search, peer.Auto}
+}
+
+func firstTrigger(annotations map[string]string, kind consumers.Kind) string {
+	for _, name := range triggersOf(kind) {
 		if _, has := annotations[name]; has {
-			return true
+			return name
 		}
 	}
-	return false
+	return ""
 }
 
 func (r *reloaderRule) parsePatterns(list string) (problems error) {
@@ -102,7 +133,7 @@ func (r *reloaderRule) parsePatterns(list string) (problems error) {
 // isTrue notes a bad value once, though it is asked for each kind.
 func (p *Policy) isTrue(annotations map[string]string, name string) bool {
 	value, err := strconv.ParseBool(annotations[name])
-	noted := slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Annotation == name })
+	noted := slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Annotation == p.Install.Renamed.Of(name) })
 	if err != nil && annotations[name] != "" && !noted {
 		p.note(name, fmt.Errorf("%q is not true or false", annotations[name]))
 	}

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,9 +14,9 @@ import (
 type Input struct {
 	consumers.Ref
 	Except []string
-	// OutlastsObject keeps the last digest while the object is gone, since
-	// Reloader restarts nothing when an object that it lists is deleted.
-	OutlastsObject bool
+	// Listed is for an object that only Reloader's reload annotation names.
+	// Unless the install says otherwise, its coming and going restart nothing.
+	Listed bool
 }
 
 // ID names the input in a record. Ignoring another key makes another input,
@@ -22,9 +24,15 @@ type Input struct {
 func (i Input) ID() string { return strings.Join(append([]string{i.String()}, i.Except...), "!") }
 
 // RefOf undoes ID.
-func RefOf(id string) (consumers.Ref, error) {
+func RefOf(id string) (ref consumers.Ref) {
 	text, _, _ := strings.Cut(id, "!")
-	return consumers.ParseRef(text)
+	if namespace, rest, foreign := strings.Cut(text, ":"); foreign {
+		ref.Namespace, text = namespace, rest
+	}
+	kind, text, _ := strings.Cut(text, "/")
+	ref.Kind = consumers.Kind(kind)
+	ref.Name, ref.Key, _ = strings.Cut(text, "/")
+	return ref
 }
 
 // Digest covers this input's part of the object, which may be nil.
@@ -48,11 +56,11 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 	}
 	var triggers []Input
 	add := func(input Input) {
-		if input, wanted := p.lessIgnored(input, objects.Get(input.Object())); wanted {
+		if input, wanted := p.lessIgnored(input, objects.Get(input.Object())); wanted && p.Install.Reads(input.Kind) {
 			triggers = append(triggers, input)
 		}
 	}
-	for _, ref := range p.watch {
+	for _, ref := range slices.Concat(p.watch, p.extras) {
 		add(Input{Ref: ref})
 	}
 	for _, use := range uses {
@@ -61,7 +69,7 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 		if !chosen || !use.Delivered() || p.watches(ref.Object()) {
 			continue
 		}
-		if p.wholeObject {
+		if p.Install.WholeObject {
 			ref = ref.Object()
 		}
 		add(Input{Ref: ref})
@@ -71,7 +79,7 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 		object := objects.Get(ref)
 		rotatorsOwn := ref == digest.KeySecret || object != nil && object.Copy
 		if !rotatorsOwn && !used && !p.watches(ref) {
-			add(Input{Ref: ref, OutlastsObject: true})
+			add(Input{Ref: ref, Listed: true})
 		}
 	}
 	return triggers
@@ -81,7 +89,7 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 // any object of its kind.
 func (p Policy) Named() []consumers.Ref {
 	var refs []consumers.Ref
-	for _, ref := range p.watch {
+	for _, ref := range slices.Concat(p.watch, p.extras) {
 		refs = append(refs, ref.Object())
 	}
 	for kind, rule := range p.reloader {
@@ -95,23 +103,37 @@ func (p Policy) Named() []consumers.Ref {
 	return refs
 }
 
+// Patterns is a hash of what chooses the listed objects, or empty if no pattern does.
+func (p Policy) Patterns() string {
+	var text []byte
+	for _, kind := range followable {
+		if rule := p.reloader[kind]; len(rule.patterns) > 0 {
+			text = fmt.Appendln(text, kind, rule.patterns, rule.names, rule.excluded, p.ignore, p.watch, p.extras, p.Action == None)
+		}
+	}
+	if text == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.4x", sha256.Sum256(text))
+}
+
 // listed returns the objects that Reloader's reload annotations match.
 func (p Policy) listed(objects digest.Objects, recorded []consumers.Ref) []consumers.Ref {
 	var refs []consumers.Ref
-	for _, kind := range Kinds {
+	for _, kind := range followable {
 		rule := p.reloader[kind]
 		names := slices.Clone(rule.names)
 		if len(rule.patterns) > 0 {
 			names = append(names, objects.Names(kind)...)
 			for _, ref := range recorded {
-				if ref.Kind == kind {
+				if ref.Kind == kind && ref.Namespace == "" {
 					names = append(names, ref.Name)
 				}
 			}
 		}
 		for _, name := range names {
-			if ref, err := consumers.ParseRef(string(kind) + "/" + name); err == nil && rule.lists(name) {
-				refs = append(refs, ref.Object())
+			if consumers.ValidName(name) && rule.lists(name) {
+				refs = append(refs, consumers.Ref{Kind: kind, Name: name})
 			}
 		}
 	}
@@ -119,7 +141,7 @@ func (p Policy) listed(objects digest.Objects, recorded []consumers.Ref) []consu
 }
 
 func (p Policy) watches(object consumers.Ref) bool {
-	return slices.ContainsFunc(p.watch, object.Overlaps)
+	return slices.ContainsFunc(p.watch, object.Overlaps) || slices.Contains(p.extras, object)
 }
 
 // lessIgnored takes the ignored keys out of an input, and reports whether any of it is left.

@@ -27,15 +27,32 @@ type Record struct {
 	Pins     map[string]string `json:"pins,omitempty"`    // the name of each object's copy
 	Delivery *Delivery         `json:"delivery,omitempty"`
 	Reverts  Reverts           `json:"reverts,omitzero"`
+	Ignored  []string          `json:"ignored,omitempty"` // objects in use that were ignored when last seen
+	Listing  Listing           `json:"listing,omitzero"`
+	Canary   Canary            `json:"canary,omitzero"`
 }
 
-// Delivery is a rollout or a round of evictions that has not ended.
+// Listing says since when every object that some patterns match has had a digest. Any other is new.
+type Listing struct {
+	Of    string    `json:"of"` // a hash of the patterns
+	Since time.Time `json:"since"`
+}
+
+// Canary marks a workload that got a change ahead of others, and has not become ready with it.
+type Canary struct {
+	ID string   `json:"id"` // what rotator/release must say
+	Of []string `json:"of"` // the inputs
+}
+
+// Delivery is a rollout, a round of evictions or a run that has not ended.
 type Delivery struct {
 	Changed     []string  `json:"changed"`
 	Since       time.Time `json:"since"`
 	Stamp       string    `json:"stamp,omitempty"`
 	Evicts      bool      `json:"evicts,omitempty"`
 	EvictsUntil time.Time `json:"evictsUntil,omitzero"` // when the youngest stale pod was made
+	RestartAt   time.Time `json:"restartAt,omitzero"`   // for an Argo Rollout's field of that name
+	Run         string    `json:"run,omitempty"`        // the Job to make
 	Stalled     bool      `json:"stalled,omitempty"`
 }
 

@@ -36,7 +36,7 @@ var ErrSourceChanged = errors.New("it changed while it was being copied")
 // SourceOf returns the object that this one is a copy of, or else the object itself.
 func SourceOf(object consumers.Ref) (source consumers.Ref, isCopy bool) {
 	cut := len(object.Name) - suffixLength
-	if cut <= 0 || !suffixPattern.MatchString(object.Name[cut:]) {
+	if cut <= 0 || object.Namespace != "" || object.Kind == consumers.ProviderClass || !suffixPattern.MatchString(object.Name[cut:]) {
 		return object, false
 	}
 	return consumers.Ref{Kind: object.Kind, Name: object.Name[:cut]}, true

@@ -79,7 +79,10 @@ func Pin(r Request) (Pins, []Copy) {
 	uses := consumers.Uses(&r.Template.Unpinned.Spec)
 	for _, use := range uses {
 		object := use.Ref().Object()
-		if !use.Delivered() || pins[object.String()] != "" || !r.wants(object) {
+		if name := r.Template.Pins[object.String()]; name != "" && !r.Policy.Install.Reads(object.Kind) {
+			pins[object.String()] = name // taking it out would be a rollout that nobody asked for
+		}
+		if !use.Delivered() || !r.Policy.Install.Reads(object.Kind) || pins[object.String()] != "" || !r.wants(object) {
 			continue
 		}
 		source := r.Objects.Get(object)
@@ -125,6 +128,6 @@ func (r Request) kept(wanted Copy) string {
 func (r Request) due(object consumers.Ref) bool {
 	named := r.Template.Pins[object.String()]
 	picked := named != "" && named != r.Previous[object.String()] // as by `kubectl rollout undo`
-	ridesOnRollout := r.NewRollout && r.Policy.Action == policy.None && !picked
+	ridesOnRollout := r.NewRollout && !picked
 	return slices.Contains(r.Renew, object) || ridesOnRollout
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"gomodules.xyz/jsonpatch/v2"
 	"k8s.io/utils/ptr"
@@ -38,7 +39,7 @@ func (h Webhook) pin(ctx context.Context, request admission.Request) ([]jsonpatc
 	if err != nil {
 		return nil, err
 	}
-	wishes := policy.Parse(w.Object.GetAnnotations(), w.Template.Annotations, h.Defaults)
+	wishes := policy.Of(w, h.Defaults)
 	if !wishes.Snapshot.Any() || !h.InScope(ctx, w) {
 		return nil, nil
 	}
@@ -47,7 +48,7 @@ func (h Webhook) pin(ctx context.Context, request admission.Request) ([]jsonpatc
 		api = client.NewDryRunClient(api)
 	}
 	objects := digest.NewLive(ctx, api, request.Namespace)
-	key, err := digest.EnsureKey(ctx, api, request.Namespace, objects)
+	key, err := digest.KeyFor(ctx, api, request.Namespace, objects, h.Defaults.IgnoredKind)
 	if err != nil {
 		return nil, err
 	}
@@ -75,13 +76,13 @@ func (h Webhook) pin(ctx context.Context, request admission.Request) ([]jsonpatc
 
 func decode(request admission.Request, raw []byte) (workload.Workload, error) {
 	kind := workload.Kind(request.Kind.Kind)
+	if !slices.Contains(workload.Kinds, kind) {
+		return workload.Workload{}, errors.New("it is not a Deployment, a StatefulSet or a DaemonSet")
+	}
 	object, _ := kind.Empty()
 	if err := json.Unmarshal(raw, object); err != nil {
 		return workload.Workload{}, err
 	}
 	object.SetNamespace(request.Namespace)
-	if w := workload.Of(object); w.Kind == kind {
-		return w, nil
-	}
-	return workload.Workload{}, errors.New("it is not a Deployment, a StatefulSet or a DaemonSet")
+	return workload.Of(object), nil
 }

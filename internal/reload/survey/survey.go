@@ -23,6 +23,9 @@ import (
 	"rotator/internal/report"
 )
 
+// anyPeer counts an object that Wave's annotations name as used, whoever acts on them.
+var anyPeer = policy.Defaults{Wave: true}
+
 // Survey is about one object, or one key of it.
 type Survey struct {
 	API       client.Client
@@ -88,25 +91,22 @@ func (s *Survey) readSubject(ctx context.Context) {
 	if !s.exists && client.IgnoreNotFound(err) == nil {
 		s.Notes = append(s.Notes, fmt.Sprintf("%s does not exist in the namespace %s", s.Subject, s.Namespace))
 	}
-	for _, entry := range object.GetManagedFields() {
-		if entry.Time != nil && entry.Time.After(s.writtenAt) {
-			s.writtenAt = entry.Time.Time
-		}
-	}
+	s.writtenAt = digest.Of(object).WrittenAt
 }
 
 // mayConcern spares the reads that assessing an unrelated workload would take.
 func (s *Survey) mayConcern(w workload.Workload) bool {
-	named := policy.Parse(w.Object.GetAnnotations(), w.Template.Annotations, policy.Defaults{}).Named()
+	named := policy.Of(w, anyPeer).Named()
 	return len(s.usesIn(&w.Template.Spec, nil)) > 0 ||
 		slices.Contains(named, s.Subject.Object()) || slices.Contains(named, consumers.Ref{Kind: s.Subject.Kind})
 }
 
 func (s *Survey) assess(w workload.Workload, objects *digest.Live, key digest.Key) *reload.Plan {
 	objects.Get(s.Subject.Object()) // so that patterns can match it
-	wishes := policy.Parse(w.Object.GetAnnotations(), w.Template.Annotations, policy.Defaults{})
+	wishes := policy.Of(w, anyPeer)
 	// Only a controller pins more, since only a controller collects the copies.
 	wishes.Snapshot = policy.Pinning{Existing: true}
+	wishes.Scheduler = ""
 	if wishes.Action == policy.Notify {
 		wishes.Action = policy.Restart
 	}

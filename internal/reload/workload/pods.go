@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,10 +20,15 @@ const nudge = "rotator/refreshed-for"
 // Owns reports whether the pod is this workload's. Selectors may overlap.
 func (w Workload) Owns(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner != nil && w.Kind == Deployment {
-		return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	switch {
+	case owner == nil:
+		return false
+	case w.revisionLabel != "":
+		return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[w.revisionLabel]
+	case w.Kind == DeploymentConfig:
+		return owner.Kind == "ReplicationController" && pod.Annotations["openshift.io/deployment-config.name"] == w.Name
 	}
-	return owner != nil && owner.UID == w.Object.GetUID()
+	return owner.UID == w.Object.GetUID()
 }
 
 // Finished reports whether none of the pod's containers will run again.

@@ -1,13 +1,13 @@
-// Package workload treats Deployments, StatefulSets and DaemonSets alike.
+// Package workload treats every kind of workload alike.
 package workload
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"gomodules.xyz/jsonpatch/v2"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,34 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/reload/custom"
 	"rotator/internal/reload/record"
 )
 
 const fieldOwner = client.FieldOwner("rotator")
 
-// Kind is a kind of workload.
-type Kind string
-
-// The kinds.
-const (
-	Deployment  Kind = "Deployment"
-	StatefulSet Kind = "StatefulSet"
-	DaemonSet   Kind = "DaemonSet"
-)
-
-// Kinds lists them.
-var Kinds = []Kind{Deployment, StatefulSet, DaemonSet}
-
-// Empty returns an object and a list of this kind, to read into.
-func (k Kind) Empty() (client.Object, client.ObjectList) {
-	switch k {
-	case StatefulSet:
-		return &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}
-	case DaemonSet:
-		return &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}
-	}
-	return &appsv1.Deployment{}, &appsv1.DeploymentList{}
-}
+// ErrDiscarded means that the API server accepted a patch and stored nothing.
+var ErrDiscarded = errors.New("the patch changed nothing, so an admission webhook must have taken it back")
 
 // ID names a workload.
 type ID struct {
@@ -52,24 +32,21 @@ type ID struct {
 
 func (id ID) String() string { return fmt.Sprintf("%s %s/%s", id.Kind, id.Namespace, id.Name) }
 
-// Workload is a view of one object. Template points into Object.
+// Workload is a view of one object.
 type Workload struct {
 	ID
-	Object   client.Object
-	Template *corev1.PodTemplateSpec
-	selector *metav1.LabelSelector
+	Object client.Object
+	shape
 }
 
-// Of views an object of one of the Kinds.
+// Of views an object. Its Kind is empty if it is no workload.
 func Of(object client.Object) Workload {
 	w := Workload{ID: ID{Namespace: object.GetNamespace(), Name: object.GetName()}, Object: object}
-	switch object := object.(type) {
-	case *appsv1.Deployment:
-		w.Kind, w.Template, w.selector = Deployment, &object.Spec.Template, object.Spec.Selector
-	case *appsv1.StatefulSet:
-		w.Kind, w.Template, w.selector = StatefulSet, &object.Spec.Template, object.Spec.Selector
-	case *appsv1.DaemonSet:
-		w.Kind, w.Template, w.selector = DaemonSet, &object.Spec.Template, object.Spec.Selector
+	for _, row := range table {
+		if shape, is := row.shapeOf(object); is {
+			w.Kind, w.shape = row.kind, shape
+			break
+		}
 	}
 	return w
 }
@@ -81,10 +58,15 @@ func Get(ctx context.Context, reader client.Reader, id ID) (Workload, error) {
 	return Of(object), err
 }
 
-// List reads workloads of every kind.
+// List reads the workloads of the Kinds.
 func List(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]Workload, error) {
+	return ListKinds(ctx, reader, Kinds, options...)
+}
+
+// ListKinds reads the workloads of these kinds.
+func ListKinds(ctx context.Context, reader client.Reader, kinds []Kind, options ...client.ListOption) ([]Workload, error) {
 	var workloads []Workload
-	for _, kind := range Kinds {
+	for _, kind := range kinds {
 		_, list := kind.Empty()
 		if err := reader.List(ctx, list, options...); err != nil {
 			return nil, fmt.Errorf("cannot list %ss: %w", kind, err)
@@ -131,6 +113,9 @@ func (w Workload) Write(ctx context.Context, api client.Writer, template *corev1
 	if err != nil {
 		return err
 	}
+	if rollout, is := w.Object.(*custom.Rollout); is && r.Delivery != nil && r.Delivery.RestartAt.After(rollout.Spec.RestartAt.Time) {
+		operations = append(operations, jsonpatch.NewOperation("add", "/spec/restartAt", r.Delivery.RestartAt))
+	}
 	guard := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.Object.GetResourceVersion())
 	patch, err := json.Marshal(append(operations, guard))
 	if err != nil {
@@ -139,5 +124,9 @@ func (w Workload) Write(ctx context.Context, api client.Writer, template *corev1
 	target, _ := w.Kind.Empty()
 	target.SetNamespace(w.Namespace)
 	target.SetName(w.Name)
-	return api.Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch), fieldOwner)
+	err = api.Patch(ctx, target, client.RawPatch(types.JSONPatchType, patch), fieldOwner)
+	if err == nil && target.GetResourceVersion() == w.Object.GetResourceVersion() {
+		return ErrDiscarded
+	}
+	return err
 }

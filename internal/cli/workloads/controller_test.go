@@ -1,0 +1,36 @@
+package workloads
+
+import (
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"rotator/internal/exit"
+)
+
+func TestWrongControllerFlagsAreExplained(t *testing.T) {
+	for line, want := range map[string]string{
+		"--workload-types jobs,pods":                          `unknown workload type "pods"`,
+		"--resources-to-ignore secrets,configMaps":            "not both",
+		"--cross-namespace-sources certs":                     "needs --wave",
+		"--wave --cross-namespace-sources * --namespace shop": "name each namespace",
+		"--auto-annotation a/b/c":                             "name of an annotation",
+		"--webhook-url hooks.example/t0ken":                   "https://",
+		"--log-level loud":                                    "unknown log level",
+	} {
+		_, err := execute(t, &recordedCredentials{}, "controller "+line)
+		if exit.CodeOf(err) != exit.Usage || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "t0ken") {
+			t.Errorf("%s: got %v, want a usage error about %q", line, err, want)
+		}
+	}
+}
+
+func TestSelectorsMayBeSpelledAsForReloader(t *testing.T) {
+	for typed, want := range map[string]string{"team:shop": "team=shop", "a:*,b=*": "a,b", "a in (x, y),b!=z": "a in (x,y),b!=z"} {
+		var got labels.Selector
+		if err := (reloaderSelector{selector(&got)}).Set(typed); err != nil || got.String() != want {
+			t.Errorf("%s gives %v, %v", typed, got, err)
+		}
+	}
+}

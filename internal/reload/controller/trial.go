@@ -1,0 +1,105 @@
+package controller
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"rotator/internal/reload"
+	"rotator/internal/reload/policy"
+	"rotator/internal/reload/record"
+)
+
+// unfitGrace is how long a workload that would make a poor canary waits for a better one.
+const unfitGrace = 2 * time.Second
+
+// passesCanary reports whether the changes may go to this workload now: as their canary, or after it.
+func (t *turn) passesCanary() bool {
+	plan := t.plan
+	w := plan.Workload
+	// With no pods to replace, it could neither prove a value nor come to harm.
+	proves := w.Replicas > 0 && (w.Manual == "" || plan.Action(plan.Changed) == policy.Evict)
+	inTrial := len(plan.Canary().Of) > 0
+	ready := proves && (w.Progress().Done || inTrial) || t.hasWaited(&t.memory.unfitSince, unfitGrace)
+
+	awaited, unproved := t.canaries.ask(w.ID, t.values(plan.Changed), proves && ready)
+	switch {
+	case awaited != nil:
+		t.awaits, t.memory.unfitSince = true, time.Time{}
+		t.problems = append(t.problems, t.waitingFor(*awaited))
+		return false
+	case len(unproved) > 0 && !ready:
+		return false
+	}
+	for _, input := range plan.Changed {
+		if proves && slices.ContainsFunc(unproved, func(v value) bool { return v.Ref == inNamespace(input.Ref, w.Namespace) }) {
+			t.trying = append(t.trying, input.ID())
+		}
+	}
+	return true
+}
+
+func (t *turn) waitingFor(awaited trial) note {
+	canary := awaited.canary
+	if !awaited.failed {
+		return normal("AwaitingCanary", "%s changed, and goes to %s first", t.changed(), canary)
+	}
+	held := warning("CanaryFailed", "%s changed, but %s did not become ready with it. Mend the value, or deliver it all the same: "+
+		"kubectl annotate --overwrite -n %s %s/%s %s=%s",
+		t.changed(), canary, canary.Namespace, strings.ToLower(string(canary.Kind)), canary.Name, policy.Release, awaited.id)
+	held.action, held.alert = awaited.id, true
+	return held
+}
+
+func (t *turn) values(inputs []reload.Input) []value {
+	values := make([]value, len(inputs))
+	for i, input := range inputs {
+		values[i] = value{input.Input, t.plan.Objects.Get(input.Object())}
+		values[i].Ref = inNamespace(input.Ref, t.plan.Workload.Namespace)
+	}
+	return values
+}
+
+// judgeTrial begins, keeps or ends the workload's own trial in the step's record.
+func (t *turn) judgeTrial(step *reload.Step) {
+	plan, canary := t.plan, step.Record.Canary
+	begins := len(t.trying) > 0 && step.Action != policy.None
+	if begins {
+		// Each trial has its own ID, so a release that is left on the workload frees no later one.
+		id := sha256.Sum256(fmt.Append(nil, plan.Fingerprint, step.Record.Serial))
+		canary = record.Canary{ID: fmt.Sprintf("%.4x", id), Of: slices.Concat(canary.Of, t.trying)}
+	}
+	tried := slices.DeleteFunc(slices.Clone(plan.Inputs), func(input reload.Input) bool {
+		return !input.Trigger || !slices.Contains(canary.Of, input.ID())
+	})
+	released := plan.Workload.Object.GetAnnotations()[policy.Release] == canary.ID
+	switch {
+	case len(tried) == 0 || !t.options.Canary:
+		canary = record.Canary{}
+	case released || t.ended > 0 || t.rode:
+		// A value that has changed again was not what it tried.
+		t.canaries.prove(t.values(slices.DeleteFunc(tried, func(input reload.Input) bool {
+			return slices.Contains(reload.IDs(plan.Changed), input.ID()) && !t.rode
+		})), plan.Now)
+		if released {
+			t.news = append(t.news, normal("Released", "the other workloads get %s too", strings.Join(canary.Of, ", ")))
+		}
+		canary = record.Canary{}
+	default:
+		canary.Of = reload.IDs(tried)
+	}
+	step.Record.Canary = canary
+}
+
+// shareTrial tells the other workloads what this one's record now says.
+func (t *turn) shareTrial(canary record.Canary, delivery *record.Delivery) {
+	id := t.plan.Workload.ID
+	if !t.awaits {
+		t.canaries.stopWaiting(id)
+	}
+	if keepsItsClaim := t.queued && len(t.trying) > 0; !keepsItsClaim {
+		t.canaries.set(id, trialOf(id, canary, delivery))
+	}
+}
