@@ -7,6 +7,9 @@ TOOLS := $(CURDIR)/.tools
 CONDA_PACKAGES := etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-node=1.34.3 \
 	moto=5.1.22 flask flask-cors
 GOLANGCI_LINT_VERSION := v2.15.0
+# integration/lab/labtest names it too.
+KOPS_VERSION := 1.36.2
+KOPS := $(TOOLS)/kops-$(KOPS_VERSION)/kops
 ACTIONLINT := $(TOOLS)/actionlint-1.7.12/bin/actionlint
 GORELEASER := $(TOOLS)/goreleaser-2.11.2/bin/goreleaser
 
@@ -19,7 +22,7 @@ GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 build: ## bin/rotator and bin/lab
 	go build -o bin/ ./cmd/rotator ./integration/cmd/lab/...
 
-tools: $(LAB_TOOLS) ## etcd, Kubernetes and moto for the lab, into .tools/
+tools: $(LAB_TOOLS) $(KOPS) ## etcd, Kubernetes, moto and kOps for the lab, into .tools/
 
 $(LAB_TOOLS):
 	@test -n "$(CONDA)" || { \
@@ -29,6 +32,9 @@ $(LAB_TOOLS):
 	rm -rf $(TOOLS)/lab
 	$(CONDA) create --yes --quiet --prefix $(TOOLS)/lab --override-channels --channel conda-forge $(CONDA_PACKAGES)
 	touch $@
+
+$(KOPS):
+	GOBIN=$(@D) go install -ldflags "-s -w -X k8s.io/kops.Version=$(KOPS_VERSION)" k8s.io/kops/cmd/kops@v$(KOPS_VERSION)
 
 # Built from source, because a release binary refuses code for a newer Go than its own.
 $(GOLANGCI_LINT):
@@ -64,7 +70,6 @@ quick: ## the tests that need no lab
 demo: build $(LAB_TOOLS) ## rotate a lab under traffic
 	integration/demo.sh
 
-# The comparison with kOps needs a real binary at $ROTATOR_TEST_KOPS.
 bench: build tools ## the figures in docs/performance.md; takes over an hour, on an otherwise idle machine
 	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 3h -v ./integration/bench ./integration/model ./integration/workloads
 

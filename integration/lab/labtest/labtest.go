@@ -2,6 +2,7 @@
 package labtest
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -21,8 +22,11 @@ import (
 	"rotator/integration/lab/state"
 )
 
-// KopsVariable is the environment variable that holds the path of a real kops.
-const KopsVariable = "ROTATOR_TEST_KOPS"
+const (
+	// KopsVariable is the environment variable that names another kops than the one that `make tools` builds.
+	KopsVariable = "ROTATOR_TEST_KOPS"
+	builtKops    = ".tools/kops-1.36.2/kops"
+)
 
 // Options shape a lab. The zero value is one master, no nodes, and the sample workloads on the master.
 type Options = lab.Options
@@ -41,12 +45,13 @@ type Lab struct {
 	info lab.Info
 }
 
-// RealKops returns the path for Options.Kops, or skips the test.
+// RealKops returns the path for Options.Kops, and skips the test under -short.
 func RealKops(t testing.TB) string {
 	t.Helper()
-	path := os.Getenv(KopsVariable)
-	if path == "" {
-		t.Skipf("needs a real kops: set %s to its path", KopsVariable)
+	root := filepath.Dir(filepath.Dir(Binary(t, "lab")))
+	path := cmp.Or(os.Getenv(KopsVariable), filepath.Join(root, builtKops))
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("no real kops: %v: run `make tools`, or set %s to the path of one", err, KopsVariable)
 	}
 	return path
 }
