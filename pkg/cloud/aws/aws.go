@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -45,16 +44,11 @@ func New(config aws.Config, cluster string) cloud.Cloud {
 }
 
 func (c *client) TemplateUserData(ctx context.Context, template cloud.Template) ([]byte, error) {
-	reply, err := c.ec2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-		LaunchTemplateId: &template.ID, Versions: []string{fmt.Sprint(template.Version)},
-	})
-	if hasCode(err, "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound") {
-		return nil, nil
-	}
-	if err != nil || len(reply.LaunchTemplateVersions) == 0 || reply.LaunchTemplateVersions[0].LaunchTemplateData == nil {
+	data, err := c.templateData(ctx, template)
+	if data == nil {
 		return nil, err
 	}
-	return base64.StdEncoding.DecodeString(aws.ToString(reply.LaunchTemplateVersions[0].LaunchTemplateData.UserData))
+	return base64.StdEncoding.DecodeString(aws.ToString(data.UserData))
 }
 
 func (c *client) InstanceUserData(ctx context.Context, id string) ([]byte, error) {
