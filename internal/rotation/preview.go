@@ -137,6 +137,9 @@ func (r *Run) outages(fleet roll.Fleet) []string {
 	if r.state.rotates(phases.KubernetesCA) && len(selected) > 0 {
 		outages = append(outages, "Every kubeconfig outside the cluster stops working; `rotator kubeconfig` prints one that is right for the present phase.")
 	}
+	if r.state.rotates(phases.KubernetesCA) && r.state.Strategy == phases.Graceful && len(selected) > 0 {
+		outages = append(outages, firstCAOutages(r.state.Rollback)...)
+	}
 	if r.state.rotates(phases.Tokens) && r.shape.TokenAuthFile && len(selected) > 0 {
 		outages = append(outages, "Static tokens change with no overlap; `kops get secrets` has the new ones.")
 	}
