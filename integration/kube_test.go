@@ -151,6 +151,9 @@ func readUnusualObjects(t *testing.T, client *kube.Client) {
 	if got := must(client.NodePoolUserData(t.Context()))(t); string(got["pool"]) != "script" {
 		t.Errorf("user data: %q", got)
 	}
+	if got := must(client.Karpenter(t.Context()))(t); !slices.Equal(got.APIVersions, []string{"v1"}) || len(got.Pools) != 1 || !got.Pools[0].NoDriftAtTimes || got.Pools[0].ClassIsKops {
+		t.Errorf("Karpenter: %+v", got)
+	}
 	if got := must(client.CriticalNodes(t.Context()))(t); !slices.Equal(got, []string{"guarding"}) {
 		t.Errorf("critical nodes: %v", got)
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ type userData struct {
 	data       []byte
 	configHash string
 	rootCAs    keys
+	release    string // of kOps, whose nodeup it fetches
 	createdAt  time.Time
 }
 
@@ -71,7 +73,7 @@ func (w *world) plan(roles []kops.Role) (changes []change) {
 }
 
 func (w *world) planGroup(g *group) (changes []change) {
-	id, next := g.id, userData{}
+	id, next := g.id, userData{release: w.shape.kopsVersion}
 	if g.role != kops.Bastion {
 		text, rendered := w.renderConfig(g)
 		if current := w.objects[g.configURL()]; current == nil || current.config.hash != rendered.hash {
@@ -82,7 +84,7 @@ func (w *world) planGroup(g *group) (changes []change) {
 	if g.role == kops.Node {
 		next.rootCAs = w.keyset(kubernetesCA).trusts
 	}
-	if len(g.versions) == 0 || g.latest().configHash != next.configHash || g.latest().rootCAs != next.rootCAs {
+	if len(g.versions) == 0 || g.latest().configHash != next.configHash || g.latest().rootCAs != next.rootCAs || g.latest().release != next.release {
 		changes = append(changes, change{"LaunchTemplate/" + g.name, func(w *world) {
 			g := w.groups[id]
 			next.data, next.createdAt = w.renderUserData(g, next), time.Now()
@@ -100,6 +102,8 @@ func (w *world) planGroup(g *group) (changes []change) {
 func (g *group) configURL() string {
 	return configBase + "/igconfig/" + string(g.role) + "/" + g.name + "/nodeupconfig.yaml"
 }
+
+var kubernetesVersion = regexp.MustCompile(`kubernetesVersion: ([\d.]+)`)
 
 func (w *world) renderConfig(g *group) ([]byte, *config) {
 	var rendered config
@@ -126,6 +130,9 @@ func (w *world) renderConfig(g *group) ([]byte, *config) {
 		fmt.Fprintf(&apiServer, "  EncryptionConfigSecretHash: %s\n", base64.URLEncoding.EncodeToString(sum[:]))
 	}
 	text := fmt.Appendf(nil, "%sCAs:\n%sKeypairIDs:\n%s", &apiServer, &cas, &ids)
+	if version := kubernetesVersion.FindSubmatch(w.objects[configBase+"/config"].data); version != nil {
+		text = fmt.Appendf(text, "KubernetesVersion: %s\n", version[1])
+	}
 	sum := sha256.Sum256(text)
 	rendered.hash = base64.StdEncoding.EncodeToString(sum[:])
 	return text, &rendered
@@ -142,7 +149,7 @@ func (w *world) renderUserData(g *group, u userData) []byte {
 		env = fmt.Appendf(env, "ConfigServer:\n  CACertificates: |\n%s", indented(bundle(kubernetesCA, u.rootCAs)))
 	}
 	if !w.shape.compressUserData {
-		return fmt.Appendf(nil, "#!/bin/bash\ncat > conf/kube_env.yaml << '__EOF_KUBE_ENV'\n%s\n__EOF_KUBE_ENV\n", env)
+		return fmt.Appendf(nil, "#!/bin/bash\nNODEUP_URL_AMD64=%s\ncat > conf/kube_env.yaml << '__EOF_KUBE_ENV'\n%s\n__EOF_KUBE_ENV\n", u.release, env)
 	}
 	var packed bytes.Buffer
 	writer := compressors.Get().(*gzip.Writer)
@@ -150,7 +157,7 @@ func (w *world) renderUserData(g *group, u userData) []byte {
 	writer.Reset(&packed)
 	must(writer.Write(env))
 	must(0, writer.Close())
-	return fmt.Appendf(nil, "#!/bin/bash\necho %q | base64 -d | gzip -d > conf/kube_env.yaml\n", base64.StdEncoding.EncodeToString(packed.Bytes()))
+	return fmt.Appendf(nil, "#!/bin/bash\nNODEUP_URL_AMD64=%s\necho %q | base64 -d | gzip -d > conf/kube_env.yaml\n", u.release, base64.StdEncoding.EncodeToString(packed.Bytes()))
 }
 
 func indented(text []byte) (block []byte) {

@@ -49,7 +49,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 	})
 	inSection(command, "Overrides, each for one run", func() {
 		overrides := &options.Overrides
-		flags.BoolVar(&overrides.ApplyPendingChanges, "apply-pending-changes", false, "apply edits to the kOps specs along with the keys")
+		flags.BoolVar(&overrides.ApplyPendingChanges, "apply-pending-changes", false, "let kOps changes that are pending, or applied but never rolled, go out along with the keys, and list them")
 		flags.BoolVar(&overrides.ForcePods, "force-pods", false, "evict bare pods and running Jobs, which are then lost")
 		flags.BoolVar(&overrides.AbandonNodes, "abandon-nodes", false, "lock out Nodes that belong to no group or NodePool")
 		flags.BoolVar(&overrides.AbandonCopies, "abandon-copies", false, "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ type Boot struct {
 	InstanceGroup string
 	ConfigHash    string // of the only nodeup config with which it can boot
 	RootCAs       []byte // a node's kubernetes-ca bundle, which is nowhere else
+	// Settings has a digest of each of its other parts, by a name that is safe to print.
+	Settings map[string]string
 }
 
 // A MIME multipart carries the script unencoded, so these find it there too.
@@ -41,10 +44,22 @@ func ParseUserData(userData []byte) (Boot, error) {
 		NodeupConfigHash  string
 		ConfigServer      struct{ CACertificates string }
 	}
-	if yaml.Unmarshal(env, &parsed) != nil || parsed.NodeupConfigHash == "" {
+	whole, err := parseYAML(env, &parsed)
+	if err != nil || parsed.NodeupConfigHash == "" {
 		return Boot{}, errors.New("its kube_env.yaml names no nodeup config")
 	}
-	return Boot{parsed.InstanceGroupName, parsed.NodeupConfigHash, []byte(parsed.ConfigServer.CACertificates)}, nil
+	return Boot{parsed.InstanceGroupName, parsed.NodeupConfigHash, []byte(parsed.ConfigServer.CACertificates), userDataSettings(userData, whole)}, nil
+}
+
+// parseYAML fills in what rotator knows of a document, and returns all of it. Its error may quote a secret.
+func parseYAML[T any](data []byte, known *T) (fields, error) {
+	document, err := yaml.YAMLToJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	var whole fields
+	err = errors.Join(json.Unmarshal(document, known), json.Unmarshal(document, &whole))
+	return whole, err
 }
 
 func kubeEnv(userData []byte) ([]byte, error) {
@@ -63,34 +78,49 @@ func kubeEnv(userData []byte) ([]byte, error) {
 	if len(env) > largestKubeEnv {
 		return nil, fmt.Errorf("its compressed kube_env.yaml holds more than %d KiB, the most that rotator reads", largestKubeEnv>>10)
 	}
-	return env, err
+	if err != nil {
+		return nil, fmt.Errorf("its compressed kube_env.yaml is damaged: %w", err)
+	}
+	return env, nil
 }
 
-// NodeupConfig is the credentials in a group's nodeupconfig.yaml.
+// NodeupConfig is what rotator reads of a group's nodeupconfig.yaml.
 type NodeupConfig struct {
 	Hash           string
 	Signers        map[string]string // key IDs by keyset
 	Bundles        map[string]string // PEM by keyset
 	EncryptionHash string
+
+	Settings          string // a digest of all but its keys
+	KubernetesVersion string
+	APIServer         APIServerSettings
+	Manifests         []string // the URLs of etcd's static pods, whose content its hash does not cover
 }
 
 // ParseNodeupConfig reads a nodeupconfig.yaml.
 func ParseNodeupConfig(data []byte) (NodeupConfig, error) {
 	var parsed struct {
-		CAs             map[string]string
-		KeypairIDs      map[string]string
-		APIServerConfig struct {
+		CAs               map[string]string
+		KeypairIDs        map[string]string
+		KubernetesVersion string
+		EtcdManifests     []string
+		APIServerConfig   struct {
+			KubeAPIServer              APIServerSettings
 			ServiceAccountPublicKeys   string
 			EncryptionConfigSecretHash string
 		}
 	}
-	if yaml.Unmarshal(data, &parsed) != nil || len(parsed.KeypairIDs) == 0 {
+	whole, err := parseYAML(data, &parsed)
+	if err != nil || len(parsed.KeypairIDs) == 0 {
 		return NodeupConfig{}, errors.New("it names no keys")
 	}
 	if keys := parsed.APIServerConfig.ServiceAccountPublicKeys; keys != "" && parsed.CAs != nil {
 		parsed.CAs["service-account"] = keys
 	}
-	return NodeupConfig{configHash(data), parsed.KeypairIDs, parsed.CAs, parsed.APIServerConfig.EncryptionConfigSecretHash}, nil
+	return NodeupConfig{
+		Hash: configHash(data), Signers: parsed.KeypairIDs, Bundles: parsed.CAs, EncryptionHash: parsed.APIServerConfig.EncryptionConfigSecretHash,
+		Settings: configSettings(whole), KubernetesVersion: parsed.KubernetesVersion, APIServer: parsed.APIServerConfig.KubeAPIServer, Manifests: parsed.EtcdManifests,
+	}, nil
 }
 
 // NodeupConfig reads what a group's next instance would be configured with.

@@ -73,6 +73,11 @@ func (c *Cluster) Group(name string) (InstanceGroup, bool) {
 	return InstanceGroup{}, false
 }
 
+// UsesGossip reports whether machines find the masters by gossip, and not by DNS or a load balancer's address.
+func (c *Cluster) UsesGossip() bool {
+	return strings.HasSuffix(c.Name, ".k8s.local") && c.Spec.Topology.DNS.Type != "None"
+}
+
 // URL locates a file below the cluster's configBase.
 func (c *Cluster) URL(elements ...string) string {
 	return join(cmp.Or(c.Spec.ConfigBase, c.folder), elements...)

@@ -85,6 +85,12 @@ func checkBoot(t *testing.T, data string, group kops.InstanceGroup) string {
 	if group.Role.IsMaster() != strings.Contains(config.Bundles["service-account"], "PUBLIC KEY") {
 		t.Errorf("%s: a %s, and its service-account keys disagree", paths[0], group.Role)
 	}
+	if config.KubernetesVersion == "" || group.Role.IsMaster() != (len(config.APIServer.Issuers()) > 0) || group.Role == kops.ControlPlane && len(config.Manifests) == 0 {
+		t.Errorf("%s: its version, issuer or etcd manifests were not read", paths[0])
+	}
+	if boot.Settings["the release of nodeup, which is kOps' own"] == "" || boot.Settings["InstanceGroupRole in the user data"] == "" {
+		t.Errorf("%s: its settings are %v", paths[0], boot.Settings)
+	}
 	form := "plain"
 	if bytes.Contains(userData, []byte("gzip -d")) {
 		form = "compressed"

@@ -24,6 +24,7 @@ type Spec struct {
 		LoadBalancer struct {
 			SSLCertificate    string `json:"sslCertificate"`
 			UseForInternalAPI bool   `json:"useForInternalApi"`
+			Class             string `json:"class"`
 		} `json:"loadBalancer"`
 	} `json:"api"`
 	KubeAPIServer struct {
@@ -38,6 +39,14 @@ type Spec struct {
 		} `json:"discoveryService"`
 		AdditionalAudiences []string `json:"additionalAudiences"`
 	} `json:"serviceAccountIssuerDiscovery"`
+	Networking struct {
+		Cilium *struct{} `json:"cilium"`
+	} `json:"networking"`
+	Topology struct {
+		DNS struct {
+			Type string `json:"type"`
+		} `json:"dns"`
+	} `json:"topology"`
 	Subnets []struct {
 		Zone string `json:"zone"`
 	} `json:"subnets"`

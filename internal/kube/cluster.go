@@ -62,6 +62,9 @@ type Reader interface {
 	Values(ctx context.Context, visit func(Value)) error
 	// NodePoolUserData returns what each of Karpenter's NodePools would boot.
 	NodePoolUserData(ctx context.Context) (map[string][]byte, error)
+	Karpenter(ctx context.Context) (Karpenter, error)
+	// Running returns what it has read so far beside an error.
+	Running(ctx context.Context) (Running, error)
 }
 
 // Writer changes the cluster.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,8 +16,13 @@ import (
 	"rotator/internal/wait"
 )
 
-// driftHeldAnnotation marks a NodePool whose first budget is rotator's.
-const driftHeldAnnotation = "rotator/drift-held"
+const (
+	// driftHeldAnnotation marks a NodePool whose first budget is rotator's.
+	driftHeldAnnotation = "rotator/drift-held"
+	// A NodeClaim that rotator marked as drifted has markedHash in place of its NodePool's.
+	poolHashAnnotation = "karpenter.sh/nodepool-hash"
+	markedHash         = "rotated"
+)
 
 var (
 	nodePools   = schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"}
@@ -39,7 +45,9 @@ func (b disruptionBudget) holdsDrift() bool {
 type karpenterObject struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		UserData   string `json:"userData"`
+		UserData   string              `json:"userData"`
+		Replicas   *int64              `json:"replicas"`
+		Limits     corev1.ResourceList `json:"limits"`
 		Disruption struct {
 			Budgets []disruptionBudget `json:"budgets"`
 		} `json:"disruption"`
@@ -51,6 +59,12 @@ type karpenterObject struct {
 			} `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition  `json:"conditions"`
+		Resources  corev1.ResourceList `json:"resources"`
+		NodeName   string              `json:"nodeName"`
+		ProviderID string              `json:"providerID"`
+	} `json:"status"`
 }
 
 // listKarpenter finds nothing where Karpenter is not installed.
@@ -122,7 +136,7 @@ func (c *Client) HoldDrift(ctx context.Context, hold bool) error {
 func (c *Client) DriftNodeClaim(ctx context.Context, node string) error {
 	claim, err := c.claimOf(ctx, node)
 	if err == nil {
-		patch := []byte(`{"metadata":{"annotations":{"karpenter.sh/nodepool-hash":"rotated"}}}`)
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, poolHashAnnotation, markedHash)
 		_, err = c.dynamic.Resource(nodeClaims).Patch(ctx, claim, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return ignoreGone(err)

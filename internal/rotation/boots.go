@@ -3,6 +3,7 @@ package rotation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 
@@ -73,7 +74,7 @@ func (r *Run) profileOf(config kops.NodeupConfig) profile {
 }
 
 // withRootCAs adds the bundle that a node has in its user data.
-func (r *Run) withRootCAs(held profile, boot kops.Boot) profile {
+func (r *Run) withRootCAs(held profile, boot boot) profile {
 	if len(boot.RootCAs) == 0 || held == nil {
 		return held
 	}
@@ -82,20 +83,34 @@ func (r *Run) withRootCAs(held profile, boot kops.Boot) profile {
 	return held
 }
 
-// templateBoot is empty for a version that is gone or that kOps did not write.
-func (r *Run) templateBoot(ctx context.Context, template cloud.Template) (kops.Boot, error) {
-	if boot, known := r.templates[template]; known || template.ID == "" {
-		return boot, nil
+// boot is what user data says. Where kOps did not write that, it is empty but for the fault.
+type boot struct {
+	kops.Boot
+	fault error
+}
+
+func bootOf(userData []byte) boot {
+	parsed, fault := kops.ParseUserData(userData)
+	return boot{parsed, fault}
+}
+
+func (r *Run) templateBoot(ctx context.Context, template cloud.Template) (boot, error) {
+	if known, found := r.templates[template]; found || template.ID == "" {
+		return known, nil
 	}
 	userData, err := r.edges.Cloud.TemplateUserData(ctx, template)
-	if err != nil || userData == nil {
-		return kops.Boot{}, err
+	if err != nil {
+		return boot{}, err
 	}
-	r.templates[template], _ = kops.ParseUserData(userData)
+	// Not remembered, because EC2 may have yet to show it.
+	if userData == nil {
+		return boot{fault: fmt.Errorf("its version %d does not exist", template.Version)}, nil
+	}
+	r.templates[template] = bootOf(userData)
 	return r.templates[template], nil
 }
 
-func (r *Run) instanceBoot(ctx context.Context, instance cloud.Instance) (kops.Boot, error) {
+func (r *Run) instanceBoot(ctx context.Context, instance cloud.Instance) (boot, error) {
 	if instance.Group != "" {
 		if boot, err := r.templateBoot(ctx, instance.Template); err != nil || boot.ConfigHash != "" {
 			return boot, err
@@ -106,8 +121,8 @@ func (r *Run) instanceBoot(ctx context.Context, instance cloud.Instance) (kops.B
 	}
 	userData, err := r.edges.Cloud.InstanceUserData(ctx, instance.ID)
 	if err != nil {
-		return kops.Boot{}, err
+		return boot{}, err
 	}
-	r.userData[instance.ID], _ = kops.ParseUserData(userData)
+	r.userData[instance.ID] = bootOf(userData)
 	return r.userData[instance.ID], nil
 }

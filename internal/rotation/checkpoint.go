@@ -43,6 +43,8 @@ type checkpoint struct {
 	Phases   []phaseRecord      `json:"phases"`
 	Profiles map[string]profile `json:"profiles,omitempty"` // by nodeup config hash
 	Marks    marks              `json:"marks"`
+	// Launches is what each instance group would boot, keys apart, as the last run accepted it.
+	Launches map[string]launchDigest `json:"launches,omitempty"`
 	// Updating means that an update of node groups may have died halfway, in parts that no template shows.
 	Updating bool `json:"updating,omitempty"`
 	// Reissuing is the token Secret whose consumers have yet to be restarted.

@@ -55,6 +55,7 @@ func (r *Run) converge(ctx context.Context) error {
 	}
 	r.useIdentity()
 	off, err := r.drift(ctx, trust)
+	updates := len(off) > 0
 	for attempt := 1; err == nil && len(off) > 0; attempt++ {
 		if attempt > updateAttempts {
 			return exit.Refused.Errorf("after the update, %s", words.Some(words.Map(off, func(d drift) string { return d.text }))).
@@ -65,7 +66,10 @@ func (r *Run) converge(ctx context.Context) error {
 		}
 		off, err = r.readBack(ctx, trust, off)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.checkLaunches(ctx, updates)
 }
 
 // readBack waits until the update shows, or something else is off than before it.

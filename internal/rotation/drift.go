@@ -28,6 +28,7 @@ func (r *Run) drift(ctx context.Context, trust phases.Trust) ([]drift, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.launches.groups = groups
 	pinned := slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.Pinned })
 	var off []drift
 	for _, spec := range r.edges.Cluster.Groups {
@@ -78,6 +79,9 @@ func (r *Run) templateMismatch(ctx context.Context, spec kops.InstanceGroup, tem
 		return "", err
 	}
 	config := r.configs[spec.Name]
+	if boot.fault != nil {
+		return "cannot be read: " + boot.fault.Error(), nil
+	}
 	if boot.ConfigHash != config.Hash {
 		return "names another nodeup config", nil
 	}

@@ -22,9 +22,9 @@ func (r *Run) awaitNodePools(ctx context.Context, trust phases.Trust) error {
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pools, err := r.edges.Kube.NodePoolUserData(ctx)
 		for _, name := range slices.Sorted(maps.Keys(pools)) {
-			boot, unknown := kops.ParseUserData(pools[name])
+			boot := bootOf(pools[name]) // preflight has warned of one with a fault
 			config, applied := r.configs[boot.InstanceGroup]
-			if unknown != nil || r.staleness(boot, kops.Node, trust) == "" && (!applied || boot.ConfigHash == config.Hash) {
+			if boot.fault != nil || r.staleness(boot, kops.Node, trust) == "" && (!applied || boot.ConfigHash == config.Hash) {
 				continue
 			}
 			return wait.State{

@@ -14,10 +14,14 @@ import (
 	"rotator/pkg/phases"
 )
 
-var firstWithRoleFilter = version.MajorMinor(1, 31)
+var (
+	firstWithRoleFilter = version.MajorMinor(1, 31)
+	// From 1.36 on, the workers of a gossip cluster find the API at its Network Load Balancer, if it has one.
+	firstWithHybridGossip = version.MajorMinor(1, 36)
+	ciliumGossipPatch     = version.MustParseGeneric("1.35.2")
+)
 
-// checkKops makes sure that an update would change keys and nothing else. Where node
-// groups cannot be updated alone, it falls back to three node rolls.
+// checkKops makes sure that an update, and the machines that boot after it, would change keys and nothing else.
 func (r *Run) checkKops(ctx context.Context, fleet roll.Fleet) []finding {
 	terraform := terraformed(fleet)
 	updatedByOthers := terraform || r.edges.Apply != nil
@@ -30,28 +34,78 @@ func (r *Run) checkKops(ctx context.Context, fleet roll.Fleet) []finding {
 	}
 	applied, err := r.edges.Cluster.AppliedVersion(ctx)
 	if err != nil {
-		return append(findings, failure("cannot tell which kOps last updated the cluster", err))
+		findings = append(findings, failure("cannot tell which kOps last updated the cluster", err))
+	} else {
+		findings = append(findings, r.checkUpdate(ctx, applied, terraform)...)
 	}
+	release, _ := version.ParseGeneric(applied) // nil for a build that is no release
+	ofKarpenter, pools := r.checkKarpenter(ctx, release, updatedByOthers)
+	findings = slices.Concat(findings, ofKarpenter, r.checkGossip(release))
+	// With no group listed, preflight refuses already.
+	if len(fleet.Groups) == 0 {
+		return findings
+	}
+	return slices.Concat(findings, r.checkUserData(ctx, fleet), r.checkUnrolled(ctx, fleet, pools))
+}
+
+// checkUpdate falls back to three node rolls where node groups cannot be updated alone.
+func (r *Run) checkUpdate(ctx context.Context, applied string, terraform bool) []finding {
 	hint := fmt.Sprintf("put kOps %s on PATH, or name it with --kops", applied)
 	installed, err := r.edges.Kops.Version(ctx)
 	if err != nil {
-		return append(findings, blocker("kops-missing", hint, "cannot run kops: %v", err).unless(updatedByOthers))
+		return []finding{blocker("kops-missing", hint, "cannot run kops: %v", err).unless(terraform || r.edges.Apply != nil)}
 	}
 	if installed != applied {
-		return append(findings, blocker("kops-version", hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied))
+		return []finding{blocker("kops-version", hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied)}
 	}
 	if parsed, err := version.ParseGeneric(applied); err != nil || !parsed.AtLeast(firstWithRoleFilter) {
 		r.useThreeNodeRolls("kOps before 1.31 cannot update node groups alone")
 	}
-	// Midway, what is pending may be the rotation's own keys.
-	if r.kind != starting || terraform {
-		return findings
+	// Midway, what is pending may be the rotation's own keys, so it is of interest only after an edit.
+	if terraform || r.kind != starting && r.state.SpecHash == r.edges.Cluster.SpecHash {
+		return nil
 	}
-	findings = append(findings, r.checkPending(ctx)...)
-	if r.plansTwoNodeRolls() && len(blocking(findings)) == 0 {
+	findings := r.checkPending(ctx)
+	if r.kind == starting && r.plansTwoNodeRolls() && len(blocking(findings)) == 0 {
 		r.tryUpdatingNodesAlone(ctx)
 	}
 	return findings
+}
+
+// checkUserData finds groups whose next machine could never be judged. Midway, an update mends such a template.
+func (r *Run) checkUserData(ctx context.Context, fleet roll.Fleet) []finding {
+	var subjects []report.Subject
+	for _, group := range fleet.Groups {
+		if r.kind != starting || r.phaseReplacing(group.Role) == "" {
+			continue
+		}
+		// checkUnrolled reports a template that cannot be fetched.
+		if next, err := r.templateBoot(ctx, group.Template); err == nil && next.fault != nil {
+			subjects = append(subjects, report.Subject{Name: group.InstanceGroup, Reason: next.fault.Error()})
+		}
+	}
+	return blocker("user-data-unreadable", "have `kops update cluster --yes` write them again", "rotator cannot tell which keys some launch templates hold").
+		unless(r.state.Strategy == phases.Emergency && r.options.Overrides.ApplyPendingChanges).about(subjects)
+}
+
+func (r *Run) checkGossip(release *version.Version) []finding {
+	phase := r.phaseReplacing(kops.ControlPlane)
+	if phase == "" || !ciliumLosesMasters(r.edges.Cluster, release) {
+		return nil
+	}
+	return []finding{warning("gossip-cilium", "move the cluster to dns=none or a DNS zone, or run `kubectl -n kube-system rollout restart daemonset cilium` after each new master",
+		"with gossip, Cilium's agents can stay on the addresses of masters that have been replaced").in(phase)}
+}
+
+// ciliumLosesMasters is true where Cilium's pods know the masters only from the copy of /etc/hosts that they start with.
+func ciliumLosesMasters(cluster *kops.Cluster, release *version.Version) bool {
+	switch {
+	case !cluster.UsesGossip() || cluster.Spec.Networking.Cilium == nil || release == nil:
+		return false
+	case release.AtLeast(firstWithHybridGossip):
+		return cluster.Spec.API.LoadBalancer.Class != "Network"
+	}
+	return release.LessThan(ciliumGossipPatch)
 }
 
 func terraformed(fleet roll.Fleet) bool {
@@ -72,18 +126,22 @@ func (r *Run) terraformWarnings() []finding {
 func (r *Run) checkPending(ctx context.Context) []finding {
 	changes, err := r.edges.Kops.Pending(ctx)
 	if err != nil {
-		return []finding{failure("cannot tell whether kOps has changes pending", err)}
+		return []finding{failure("cannot tell whether kOps has changes pending", err).unless(r.kind != starting && r.options.Overrides.ApplyPendingChanges)}
 	}
 	var subjects []report.Subject
 	for _, change := range changes {
 		subjects = append(subjects, report.Subject{Name: change, Reason: "would change"})
 	}
-	hint, emergency := "review and apply them with `kops update cluster`", r.state.Strategy == phases.Emergency
-	if emergency {
+	// A graceful rotation can wait to begin until they have been applied.
+	hint, mayInclude := "review and apply them with `kops update cluster`", r.state.Strategy == phases.Emergency || r.kind != starting
+	if r.kind != starting {
+		hint = "undo the edit"
+	}
+	if mayInclude {
 		hint += ", or pass --apply-pending-changes"
 	}
 	return blocker("pending-changes", hint, "kOps has changes pending, which would be applied along with the keys").
-		unless(emergency && r.options.Overrides.ApplyPendingChanges).about(subjects)
+		unless(mayInclude && r.options.Overrides.ApplyPendingChanges).about(subjects)
 }
 
 func (r *Run) tryUpdatingNodesAlone(ctx context.Context) {

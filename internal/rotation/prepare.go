@@ -38,9 +38,10 @@ type Run struct {
 	keysets    map[string]pki.Keyset        // as last read
 	unreadable []error                      // from describe, for preflight to report
 	configs    map[string]kops.NodeupConfig // by instance group
-	templates  map[cloud.Template]kops.Boot
-	userData   map[string]kops.Boot // of instances that no group launched
-	ended      map[string]bool      // terminated instances, whose Nodes and pods look ready for a while
+	templates  map[cloud.Template]boot
+	launches   launchCache
+	userData   map[string]boot // of instances that no group launched
+	ended      map[string]bool // terminated instances, whose Nodes and pods look ready for a while
 	archive    *archive
 	unlisted   []string // keysets and secrets that can be read, though the store's listing lacks them
 	prober     *probe.Prober
@@ -97,7 +98,8 @@ func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
 	r := &Run{
 		edges: edges, options: options, prober: &probe.Prober{Transport: edges.Probe},
 		keysets: map[string]pki.Keyset{}, configs: map[string]kops.NodeupConfig{},
-		templates: map[cloud.Template]kops.Boot{}, userData: map[string]kops.Boot{}, ended: map[string]bool{},
+		templates: map[cloud.Template]boot{}, userData: map[string]boot{}, ended: map[string]bool{},
+		launches: newLaunchCache(edges.Cloud),
 	}
 	var err error
 	if r.stored, err = readCheckpoint(ctx, edges); err != nil {
