@@ -103,6 +103,8 @@ func (s iamStatement) staysWithinTheCluster() bool {
 func TestIAMPoliciesAllowEveryCallAndNoOther(t *testing.T) {
 	all := awsActions(t)
 	reads := slices.DeleteFunc(slices.Clone(all), func(action string) bool { return !isRead(action) })
+	// kops publishes the JWKS with an ACL, which is a header and no call of its own.
+	all = slices.Sorted(slices.Values(append(all, "s3:PutObjectAcl")))
 	for name, needed := range map[string][]string{"read.json": reads, "rotate.json": all} {
 		var policy struct{ Statement []iamStatement }
 		if err := json.Unmarshal([]byte(fileContent(t, "../deploy/iam/"+name)), &policy); err != nil {

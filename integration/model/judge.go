@@ -85,8 +85,8 @@ func (w *world) judgeWrite(p *process, c call) {
 		w.leaseHolder = p.id
 		return
 	}
-	// The last rotation's record is copied, if absent, before the next takes the lease.
-	if strings.HasPrefix(c.subject, historyURL) {
+	// The last rotation's record is copied, if absent, before the next takes the lease, which needs a store that was tried.
+	if strings.HasPrefix(c.subject, historyURL) || c.subject == conditionsURL {
 		return
 	}
 	if w.leaseHolder != p.id && c.service != kopsChild && !w.rules.handOver {
@@ -100,7 +100,7 @@ func (w *world) judgeWrite(p *process, c call) {
 
 func (w *world) judgePut(url string, earlier, written *object) {
 	switch {
-	case url == checkpointURL, strings.HasPrefix(url, historyURL):
+	case url == checkpointURL, url == conditionsURL, strings.HasPrefix(url, historyURL):
 		w.judgeText("the checkpoint", string(written.data))
 	case !strings.HasPrefix(url, secretURL("")) && !slices.Contains(keysetURLs[:], url):
 		w.violate("%s is not rotator's to write", url)

@@ -16,6 +16,7 @@ import (
 const (
 	checkpointURL = configBase + "/backups/rotator/checkpoint.json"
 	historyURL    = configBase + "/backups/rotator/history/"
+	conditionsURL = configBase + "/backups/rotator/conditions.txt"
 )
 
 // object is never changed once stored. Beside its bytes it holds what kOps would read in them.

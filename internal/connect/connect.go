@@ -22,6 +22,7 @@ import (
 	"rotator/internal/probe"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
+	"rotator/pkg/cloud"
 	awscloud "rotator/pkg/cloud/aws"
 	"rotator/pkg/pki"
 )
@@ -56,7 +57,7 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	if err != nil {
 		return fail(exit.Usage.Errorf("reading the AWS configuration: %w", err).WithHint("check AWS_PROFILE and ~/.aws/config"))
 	}
-	objects, err := store.NewS3(awsConfig)
+	objects, err := store.NewS3(stoppingAtDenials(awsConfig))
 	if err != nil {
 		return fail(err)
 	}
@@ -81,12 +82,20 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	if role := os.Getenv("KOPS_AWS_ROLE_ARN"); role != "" {
 		awsConfig.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(awsConfig), role))
 	}
+	cloudConfig := stoppingAtDenials(awsConfig)
 	return rotation.Edges{
-		Cluster: cluster, Store: objects, Cloud: awscloud.New(awsConfig, cluster.Name), Kube: client, NewKey: pki.NewKey,
+		Access:  access{awscloud.NewPermissions(cloudConfig), objects},
+		Cluster: cluster, Store: objects, Cloud: awscloud.New(cloudConfig, cluster.Name), Kube: client, NewKey: pki.NewKey,
 		Kops:  kops.Binary{Path: cmp.Or(target.KopsPath, "kops"), Cluster: cluster.Name, StateStore: target.StateStore, Timeout: target.WaitTimeout},
 		Probe: probe.HTTPS{Endpoint: endpoint, InternalName: internalName(cluster)},
 		STS:   webIdentity{sts.NewFromConfig(awsConfig)},
 	}, endpoint, nil
+}
+
+// access is the real rotation.Access.
+type access struct {
+	cloud.Permissions
+	*store.S3
 }
 
 var (

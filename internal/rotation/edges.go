@@ -30,6 +30,8 @@ type Edges struct {
 	NewKey   func(keyset, id string) (pki.Key, error)
 	Progress progress.Reporter
 
+	// Access, if set, lets preflight foresee denials.
+	Access Access
 	// Apply, if set, updates the cluster in place of `kops update cluster --yes`.
 	Apply func(ctx context.Context) error
 	// Hook, if set, hears of each event at least once.

@@ -49,6 +49,9 @@ func (r *Run) execute(ctx context.Context) error {
 	if proceed, err := r.admit(ctx); !proceed {
 		return err
 	}
+	if err := r.retry(ctx, r.tryConditionalWrites); err != nil {
+		return err
+	}
 	if r.stored.leaseHeld() && r.options.TakeOver {
 		if err := r.takeOver(ctx); err != nil {
 			return err

@@ -31,6 +31,8 @@ type Run struct {
 	// refusal keeps the run from executing, but not from being previewed.
 	refusal error
 	notes   []string
+	// previewing is true in a dry run.
+	previewing bool
 	// fleetAtStart is for the estimate.
 	fleetAtStart roll.Fleet
 

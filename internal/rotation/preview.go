@@ -28,6 +28,7 @@ var howOften = map[int]string{1: "once", 2: "twice", 3: "three times"}
 
 // Preview is the dry run. It writes nothing.
 func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
+	r.previewing = true
 	var findings []finding
 	var fleet roll.Fleet
 	if r.kind == idle {

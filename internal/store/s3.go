@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
@@ -23,22 +24,26 @@ import (
 	"rotator/internal/exit"
 )
 
-// defaultRegion is where to ask for a bucket's region when none is configured.
-const defaultRegion = "us-east-1"
+const (
+	// defaultRegion is where to ask for a bucket's region when none is configured.
+	defaultRegion = "us-east-1"
+	// largestObject is four times the checkpoint of a rotation of 5,000 nodes.
+	largestObject = 8 << 20
+)
 
 // S3 is the real Store. It takes the same environment variables as kOps.
 type S3 struct {
 	config   aws.Config
 	endpoint string
 
-	mu      sync.Mutex
+	mu      sync.Mutex // never held across a request, which could stall the lease's renewal behind it
 	buckets map[string]*bucket
 }
 
 type bucket struct {
 	*s3.Client
 	name       *string
-	encryption *types.ServerSideEncryption // nil until the bucket was asked
+	encryption atomic.Pointer[types.ServerSideEncryption] // nil until the bucket was asked
 }
 
 // NewS3 returns a store that finds each bucket's region by itself.
@@ -68,15 +73,36 @@ func (s *S3) Get(ctx context.Context, url string) (Object, error) {
 		return Object{}, explain("reading", url, err)
 	}
 	defer reply.Body.Close()
-	data, err := io.ReadAll(reply.Body)
+	data, err := io.ReadAll(io.LimitReader(reply.Body, largestObject+1))
 	if err != nil {
 		return Object{}, explain("reading", url, err)
+	}
+	if len(data) > largestObject {
+		return Object{}, exit.Refused.Errorf("%s is larger than %d MiB, the most that rotator reads", url, largestObject>>20).
+			WithHint("restore the file, for instance from the bucket's earlier versions")
 	}
 	now, told := awsmiddleware.GetServerTime(reply.ResultMetadata)
 	if !told || reply.LastModified == nil {
 		return Object{}, fmt.Errorf("reading %s: the store does not tell its time, which the lease needs", url)
 	}
 	return Object{data, aws.ToString(reply.ETag), *reply.LastModified, now}, nil
+}
+
+// TryConditionalRead returns ErrUnconditional if the store hands out an object whose version was not the one asked for.
+func (s *S3) TryConditionalRead(ctx context.Context, url string) error {
+	b, key, err := s.locate(ctx, url)
+	if err != nil {
+		return err
+	}
+	reply, err := b.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key, IfMatch: new(noVersion)})
+	if err == nil {
+		reply.Body.Close()
+		return orIgnored(nil, "If-Match on a read")
+	}
+	if err := explain("reading", url, err); !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return nil
 }
 
 // List implements Store.
@@ -108,7 +134,7 @@ func (s *S3) Put(ctx context.Context, url string, data []byte, version string) (
 	}
 	input := &s3.PutObjectInput{
 		Bucket: b.name, Key: &key, Body: bytes.NewReader(data), IfMatch: &version,
-		ServerSideEncryption: s.encryptionFor(ctx, b), ACL: types.ObjectCannedACL(strings.TrimSpace(os.Getenv("KOPS_STATE_S3_ACL"))),
+		ServerSideEncryption: b.encryptionOfWrites(ctx), ACL: types.ObjectCannedACL(strings.TrimSpace(os.Getenv("KOPS_STATE_S3_ACL"))),
 	}
 	if version == Absent {
 		input.IfMatch, input.IfNoneMatch = nil, new("*")
@@ -120,19 +146,17 @@ func (s *S3) Put(ctx context.Context, url string, data []byte, version string) (
 	return aws.ToString(reply.ETag), nil
 }
 
-// encryptionFor follows kOps: AES256, unless the bucket is known to have a default.
-func (s *S3) encryptionFor(ctx context.Context, b *bucket) types.ServerSideEncryption {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if b.encryption != nil {
-		return *b.encryption
+// encryptionOfWrites follows kOps: AES256, unless the bucket is known to have a default.
+func (b *bucket) encryptionOfWrites(ctx context.Context) types.ServerSideEncryption {
+	if known := b.encryption.Load(); known != nil {
+		return *known
 	}
 	encryption := types.ServerSideEncryptionAes256
 	if b.hasDefaultEncryption(ctx) {
 		encryption = ""
 	}
 	if ctx.Err() == nil { // a question that was cut short is asked again
-		b.encryption = &encryption
+		b.encryption.Store(&encryption)
 	}
 	return encryption
 }
@@ -149,14 +173,18 @@ func (s *S3) locate(ctx context.Context, url string) (*bucket, string, error) {
 	}
 	name, key, _ := strings.Cut(path, "/")
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.buckets[name] == nil {
-		region, err := s.regionOf(ctx, name)
-		if err != nil {
-			return nil, "", explain("finding", "s3://"+name, err)
-		}
-		s.buckets[name] = &bucket{Client: s.client(region), name: &name}
+	known := s.buckets[name]
+	s.mu.Unlock()
+	if known != nil {
+		return known, key, nil
 	}
+	region, err := s.regionOf(ctx, name)
+	if err != nil {
+		return nil, "", explain("finding", "s3://"+name, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buckets[name] = &bucket{Client: s.client(region), name: &name}
 	return s.buckets[name], key, nil
 }
 

@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"rotator/internal/store"
 )
@@ -58,19 +55,6 @@ func (o *oneObject) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func serve(t *testing.T, object *oneObject) store.Store {
-	server := httptest.NewServer(object)
-	t.Cleanup(server.Close)
-	t.Setenv("S3_ENDPOINT", server.URL)
-	t.Setenv("S3_ACCESS_KEY_ID", "test")
-	t.Setenv("S3_SECRET_ACCESS_KEY", "test")
-	s, err := store.NewS3(aws.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
 func TestWriteTellsItsOwnWriteFromAnothers(t *testing.T) {
 	for name, test := range map[string]struct {
 		mishap func(*oneObject, string) int
@@ -83,7 +67,7 @@ func TestWriteTellsItsOwnWriteFromAnothers(t *testing.T) {
 		"another writer": {func(o *oneObject, _ string) int { o.data = "theirs"; return http.StatusPreconditionFailed }, "theirs", store.ErrConflict},
 	} {
 		object := &oneObject{data: "before", mishap: test.mishap}
-		version, err := store.Write(t.Context(), serve(t, object), url, []byte("ours"), object.version())
+		version, err := store.Write(t.Context(), storeOf(t, object), url, []byte("ours"), object.version())
 		if !errors.Is(err, test.err) || object.data != test.want || err == nil && version != object.version() {
 			t.Errorf("%s: the object is %q at version %s: %v", name, object.data, version, err)
 		}
@@ -100,14 +84,14 @@ func TestWritesAreEncryptedUnlessTheBucketDoesIt(t *testing.T) {
 		"a default":       {new("<ServerSideEncryptionConfiguration><Rule></Rule></ServerSideEncryptionConfiguration>"), ""},
 	} {
 		object := &oneObject{defaults: test.defaults}
-		if _, err := serve(t, object).Put(t.Context(), url, []byte("x"), object.version()); err != nil || object.encryption != test.want {
+		if _, err := storeOf(t, object).Put(t.Context(), url, []byte("x"), object.version()); err != nil || object.encryption != test.want {
 			t.Errorf("after %s it wrote with %q: %v", name, object.encryption, err)
 		}
 	}
 }
 
 func TestListReadsEveryPage(t *testing.T) {
-	urls, err := serve(t, &oneObject{}).List(t.Context(), "s3://bucket/folder")
+	urls, err := storeOf(t, &oneObject{}).List(t.Context(), "s3://bucket/folder")
 	if err != nil || !slices.Equal(urls, []string{"s3://bucket/folder/a", "s3://bucket/folder/b"}) {
 		t.Errorf("listed %v: %v", urls, err)
 	}
