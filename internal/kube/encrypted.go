@@ -99,7 +99,7 @@ func (c *Client) extensions(ctx context.Context, patterns coverage) (custom []de
 }
 
 func decodeAll[T definition | apiService](ctx context.Context, c *Client, resource schema.GroupVersionResource) (all []T, err error) {
-	_, err = pages(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
+	_, err = pages(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{Limit: definitionsPerPage}, func(page *unstructured.UnstructuredList) error {
 		for _, item := range page.Items {
 			var decoded T
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &decoded); err != nil {

@@ -111,7 +111,7 @@ type rewritePass struct {
 }
 
 func (p *rewritePass) over(ctx context.Context, resource schema.GroupVersionResource) error {
-	_, err := pages(ctx, outlastingCompaction(p.client.Resource(resource)), metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
+	_, err := pages(ctx, outlastingCompaction(p.client.Resource(resource)), metav1.ListOptions{Limit: largeObjectsPerPage}, func(page *unstructured.UnstructuredList) error {
 		listed := len(page.Items)
 		objects := slices.DeleteFunc(page.Items, func(object unstructured.Unstructured) bool {
 			return !p.takes(resource.String() + object.GetNamespace())
