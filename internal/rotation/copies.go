@@ -64,8 +64,8 @@ func (r *Run) copies(ctx context.Context, _ roll.Fleet, trust phases.Trust) ([]f
 	), err
 }
 
-func (r *Run) copied(phase phases.Name, remedy string, subjects []report.Subject) []finding {
-	return blocker("copied-credential", remedy+", or pass --abandon-copies", "%s would stop working", words.Count(len(subjects), "copied credential")).
+func (r *Run) copied(phase phases.Name, hint string, subjects []report.Subject) []finding {
+	return blocker("copied-credential", hint+", or pass --abandon-copies", "%s would stop working", words.Count(len(subjects), "copied credential")).
 		in(phase).unless(r.options.Overrides.AbandonCopies).about(subjects)
 }
 

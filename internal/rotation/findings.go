@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,11 +37,12 @@ func warning(code, hint, format string, args ...any) finding {
 
 // failure turns an error into a finding, so that the other checks still run.
 func failure(what string, err error) finding {
-	hint := exit.HintOf(err)
-	if hint == "" {
-		hint = "mend that"
-	}
-	return blocker("unreadable", hint, "%s: %v", what, err)
+	return blocker("unreadable", remedy(err, "mend that"), "%s: %v", what, err)
+}
+
+// remedy is an error's hint without the ending that a refusal adds itself.
+func remedy(err error, otherwise string) string {
+	return cmp.Or(strings.TrimSuffix(exit.HintOf(err), ", then run the same command again"), otherwise)
 }
 
 // unless makes a finding a warning when an override is set.

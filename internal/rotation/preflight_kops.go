@@ -53,7 +53,7 @@ func (r *Run) checkUpdate(ctx context.Context, applied string, terraform bool) [
 	hint := fmt.Sprintf("put kOps %s on PATH, or name it with --kops", applied)
 	installed, err := r.edges.Kops.Version(ctx)
 	if err != nil {
-		return []finding{blocker("kops-missing", hint, "cannot run kops: %v", err).unless(terraform || r.edges.Apply != nil)}
+		return []finding{blocker("kops-missing", remedy(err, hint), "cannot run kops: %v", err).unless(terraform || r.edges.Apply != nil)}
 	}
 	if installed != applied {
 		return []finding{blocker("kops-version", hint, "kops is version %s and the cluster was last updated by %s, so an update would change more than keys", installed, applied)}
