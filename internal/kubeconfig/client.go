@@ -27,7 +27,7 @@ func Client(explicit string, overrides *clientcmd.ConfigOverrides) (*rest.Config
 		return nil, "", err
 	}
 	rules := loadingRules(explicit)
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loaded{rules, raw}, overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", exit.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
@@ -43,6 +43,14 @@ func Client(explicit string, overrides *clientcmd.ConfigOverrides) (*rest.Config
 	}
 	return config, namespace, nil
 }
+
+// loaded spares client-go a second reading, which a pipe would not allow.
+type loaded struct {
+	*clientcmd.ClientConfigLoadingRules
+	config *api.Config
+}
+
+func (l loaded) Load() (*api.Config, error) { return l.config, nil }
 
 func proxyOf(raw *api.Config, overrides *clientcmd.ConfigOverrides) string {
 	name := overrides.Context.Cluster
@@ -62,19 +70,25 @@ var errProxy = errors.New("the proxy-url is not an http, https or socks5 URL" + 
 // CheckProxy refuses a proxy-url that could not be dialled without quoting its password.
 func CheckProxy(address string) error {
 	parsed, ok := ParseURL(address)
-	if address != "" && (!ok || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme)) {
+	if address != "" && (!ok || hasStrayAt(parsed) || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme)) {
 		return errProxy
 	}
 	return nil
 }
 
-// ParseURL also refuses a URL whose password has a bare / ? or #, which would pass for its port and path.
+// ParseURL also refuses user:12/34@host, where a bare / ? or # makes the user pass for a host and the rest for a path.
+// A host with a dot is believed, since a gateway's path may have an @.
 func ParseURL(address string) (*url.URL, bool) {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Host == "" || strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@") {
+	if err != nil || parsed.Host == "" {
 		return nil, false
 	}
-	return parsed, true
+	mayBeUser := strings.Contains(parsed.Host, ":") && !strings.Contains(parsed.Host, ".") && parsed.Hostname() != "localhost"
+	return parsed, !mayBeUser || !hasStrayAt(parsed)
+}
+
+func hasStrayAt(parsed *url.URL) bool {
+	return strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@")
 }
 
 var unreadableFile = regexp.MustCompile(`^unable to read ([a-z-]+) `)

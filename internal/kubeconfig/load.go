@@ -8,11 +8,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"strings"
 
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -25,18 +25,26 @@ func Load(explicit string) (*api.Config, error) {
 	if isContent(cmp.Or(explicit, os.Getenv(clientcmd.RecommendedConfigPathEnvVar))) {
 		return nil, errContent
 	}
-	if config, err := rules.Load(); err == nil {
+	config, err := rules.Load()
+	if err == nil {
 		return config, nil
+	}
+	// A file may be a pipe, so it is not read again to learn more.
+	failures := []error{err}
+	if several, ok := errors.AsType[utilerrors.Aggregate](err); ok {
+		failures = several.Errors()
 	}
 	var broken []string
 	for _, path := range rules.GetLoadingPrecedence() {
-		_, err := clientcmd.LoadFromFile(path)
-		switch {
-		case err == nil || path != explicit && os.IsNotExist(err):
-		case len(path) > longestName && !exists(path):
-			return nil, errContent
-		default:
-			broken = append(broken, path+": "+whyUnreadable(err))
+		for _, failure := range failures {
+			message, isOfPath := strings.CutPrefix(failure.Error(), `error loading config file "`+path+`": `)
+			switch {
+			case !isOfPath && path != explicit:
+			case len(path) > longestName && !exists(path):
+				return nil, errContent
+			default:
+				broken = append(broken, path+": "+whyUnreadable(path, message))
+			}
 		}
 	}
 	return nil, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, "; ")).
@@ -71,11 +79,12 @@ var (
 	entryNouns    = map[string]string{"AuthInfo": "user"}
 )
 
-func whyUnreadable(err error) string {
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return failed.Err.Error()
+func whyUnreadable(path, message string) string {
+	for _, call := range []string{"stat", "open", "read"} {
+		if cause, failed := strings.CutPrefix(message, call+" "+path+": "); failed {
+			return cause
+		}
 	}
-	message := err.Error()
 	if found := duplicateName.FindStringSubmatch(message); found != nil {
 		return fmt.Sprintf("the %s %q is listed twice", cmp.Or(entryNouns[found[1]], strings.ToLower(found[1])), found[2])
 	}
