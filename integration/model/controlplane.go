@@ -161,7 +161,7 @@ func (w *world) mergeAggregation() {
 // connect notes whether a kubelet reaches an API server, and registers its Node if so.
 func (w *world) connect(m *machine) {
 	was := m.connected
-	m.connected = m.up() && slices.ContainsFunc(w.masters, func(id int) bool {
+	m.connected = m.up() && !w.sickness.cutsOff(m) && slices.ContainsFunc(w.masters, func(id int) bool {
 		// A master's kubelet talks to its own API server.
 		return (m.role == kops.Node || id == m.id) && m.credentials.agrees(&w.machines[id].credentials, kubernetesCA)
 	})
@@ -173,7 +173,7 @@ func (w *world) connect(m *machine) {
 				m.node.NodePool = w.groups[m.group].name
 			}
 		}
-		m.node.Ready = true
+		m.node.Ready, m.node.ReadyAt, m.node.Silent = true, w.apiTime(), false
 		w.nodeChanged(m)
 		w.startDaemons(m)
 	case was && !m.connected:
@@ -184,7 +184,7 @@ func (w *world) connect(m *machine) {
 // noticeSilence is the node controller giving up on a kubelet.
 func (w *world) noticeSilence(id int) {
 	if m := w.machines[id]; !m.connected && m.node.Ready {
-		m.node.Ready = false
+		m.node.Ready, m.node.Silent = false, true
 		w.nodeChanged(m)
 		for _, id := range m.pods {
 			w.setReady(w.pods[id], false)

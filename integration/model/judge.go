@@ -18,6 +18,8 @@ type rules struct {
 	graceful  bool // no one is refused, and nothing is ended undrained
 	narrowing bool // the store may distrust the nodes' old CAs for the length of one update
 	sts       bool // a role was named, so STS counts as a verifier
+	mayDip    bool // nodes may be missing
+	forcePods bool // Jobs may be lost
 	// meddled means that someone else changed the store or the templates, so only what runs is judged.
 	meddled bool
 	// handOver means that a run is taken over, and may act until it notices.

@@ -53,6 +53,9 @@ func (p *process) list() {
 	}
 	p.cache.ReplaceNodes(nodes)
 	p.cache.ReplacePods(pods)
+	for _, load := range p.world.workloads {
+		load.describeTo(&p.cache)
+	}
 }
 
 func (c client) UseIdentity(identity kube.Identity) {
@@ -69,6 +72,9 @@ func (c client) request(ctx context.Context, verb, subject string, effect effect
 	return c.do(ctx, call{kubernetes, verb, subject, effect}, func(w *world) error {
 		if !c.reachesAPI {
 			return errNoAPIServer
+		}
+		if verb == w.sickness.refusedWrite {
+			return errDeniedByPolicy
 		}
 		return handle(w)
 	})
@@ -114,8 +120,21 @@ func (w *world) podOf(seen kube.Pod) *pod { return w.pods[must(strconv.Atoi(seen
 
 func (c client) CanEvict(ctx context.Context, seen kube.Pod) error {
 	return c.request(ctx, "CanEvict", seen.Name, reads, func(w *world) error {
+		if w.sickness.refusedWrite == "Evict" {
+			return errDeniedByPolicy
+		}
 		if p := w.podOf(seen); p != nil && !w.budgetAllows(p) {
 			return kube.ErrBudget
+		}
+		return nil
+	})
+}
+
+func (c client) Rehearse(ctx context.Context, write kube.Rehearsal) error {
+	verbs := map[kube.Write]string{kube.Cordoning: "MarkNode", kube.Reissuing: "ReissueToken", kube.Sampling: "SampleToken", kube.Pruning: "SetAggregation"}
+	return c.request(ctx, "Rehearse", write.Name, reads, func(w *world) error {
+		if refused := w.sickness.refusedWrite; refused != "" && verbs[write.Write] == refused {
+			return errDeniedByPolicy
 		}
 		return nil
 	})

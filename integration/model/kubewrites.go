@@ -3,8 +3,10 @@ package model
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"rotator/internal/kube"
 )
@@ -12,17 +14,34 @@ import (
 func (c client) MarkNode(ctx context.Context, name string, mark kube.NodeMark) error {
 	return c.change(ctx, "MarkNode", name+" "+strconv.Itoa(int(mark)), func(w *world) {
 		if m := w.machineNamed(name); m.node.Name != "" && (m.node.Mark != kube.Retiring || mark == kube.Retiring) {
-			m.node.Mark, m.node.Uncordoned = mark, false
-			w.nodeChanged(m)
+			w.markNode(m, mark, kube.Restriction{Cordon: mark == kube.Retiring, Exclude: mark == kube.Retiring})
 		}
 	})
+}
+
+func (c client) RetireNode(ctx context.Context, name string, restriction kube.Restriction) error {
+	return c.change(ctx, "RetireNode", fmt.Sprintf("%s %+v", name, restriction), func(w *world) {
+		if m := w.machineNamed(name); m.node.Name != "" {
+			w.markNode(m, kube.Retiring, restriction)
+		}
+	})
+}
+
+func (w *world) markNode(m *machine, mark kube.NodeMark, restriction kube.Restriction) {
+	if mark == kube.Retiring && m.node.Mark != mark {
+		m.retiredAt = time.Now()
+	}
+	if restriction.Exclude != m.node.Excluded {
+		m.exclusionChangedAt = time.Now()
+	}
+	m.node.Mark, m.node.Uncordoned, m.node.Excluded = mark, mark == kube.Retiring && !restriction.Cordon, restriction.Exclude
+	w.nodeChanged(m)
 }
 
 func (c client) ReinstateNode(ctx context.Context, name string) error {
 	return c.change(ctx, "ReinstateNode", name, func(w *world) {
 		if m := w.machineNamed(name); m.node.Mark == kube.Retiring {
-			m.node.Mark = kube.Avoided
-			w.nodeChanged(m)
+			w.markNode(m, kube.Avoided, kube.Restriction{})
 		}
 	})
 }

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	unlimited   = math.MaxInt
-	nodeupRetry = 2 * time.Second
-	launchRetry = 5 * time.Second
+	unlimited     = math.MaxInt
+	nodeupRetry   = 2 * time.Second
+	nodeupGivesUp = 10 * time.Minute
+	launchRetry   = 5 * time.Second
 )
 
 // group is an Auto Scaling group, or one of Karpenter's NodePools.
@@ -59,6 +60,9 @@ type machine struct {
 	signerIDs     [credentialCount]string
 	staticTokens  []string
 	connected     bool // its kubelet reaches an API server
+
+	retiredAt          time.Time // when its drain began
+	exclusionChangedAt time.Time // when its Node last entered or left Services' load balancers
 
 	node kube.Node // with no name while there is none
 	pods []int
@@ -167,7 +171,7 @@ func (w *world) wouldBootWith(g *group, u *userData) (c credentials, ok bool) {
 	return c, true
 }
 
-// boot is nodeup, which retries for ever.
+// boot is nodeup, which a node gives up in the end.
 func (w *world) boot(id int) {
 	m := w.machines[id]
 	if !m.alive() {
@@ -183,6 +187,9 @@ func (w *world) boot(id int) {
 			master.signerIDs[kubernetesCA] == signerIDs[kubernetesCA] && master.signerIDs[ciliumCA] == signerIDs[ciliumCA]
 	}
 	if !hasConfig || m.role == kops.Node && !slices.ContainsFunc(w.masters, issues) {
+		if m.role == kops.Node && time.Since(m.launchedAt) > nodeupGivesUp {
+			return
+		}
 		w.after(nodeupRetry, (*world).boot, id)
 		return
 	}

@@ -243,7 +243,7 @@ func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
 			}
 			c.wantStop(r, exit.Paused, "the time is up")
 			c.with(func() {
-				if c.driftHeld {
+				if c.driftHeld && (r.status.NextPhase != string(phases.Promote) || !strings.Contains(r.said(), "drift stays held")) {
 					c.violate("a stop left Karpenter's drift held")
 				}
 				for _, m := range c.membersOf(c.groupNamed("nodes"), (*machine).detached) {

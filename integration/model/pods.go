@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 )
@@ -29,6 +31,7 @@ type pod struct {
 	kube.Pod
 	id, workload, machine int
 	running               bool
+	readySince            time.Time
 	// What it read at its start, and never reads again.
 	rootCAs, token, secretToken keys
 }
@@ -36,6 +39,7 @@ type pod struct {
 func (w *world) deploy(s workloadShape) *workload {
 	load, id := &workload{workloadShape: s}, len(w.workloads)
 	w.workloads = append(w.workloads, load)
+	w.tell(load.describeTo)
 	if ref := (kube.Ref{Namespace: s.Namespace, Name: s.secret}); s.secret != "" && w.secret(ref) == nil {
 		w.addSecret(ref)
 	}
@@ -51,6 +55,22 @@ func (w *world) deploy(s workloadShape) *workload {
 	}
 	return load
 }
+
+// describeTo tells a cache of the workload's controller, budget and Service.
+func (l *workload) describeTo(cache *kube.Index) {
+	cache.PutController(kube.Controller{
+		Workload: l.Workload, Replicas: l.replicas, Critical: l.hostNetwork,
+		BelongsOn: func(node kube.Node) bool { return node.Mark != kube.Fenced },
+	})
+	if l.minAvailable > 0 {
+		cache.PutBudget(kube.Budget{Ref: l.Ref, Selector: l.labels().AsSelectorPreValidated(), Closed: l.ready <= l.minAvailable})
+	}
+	if l.localService {
+		cache.PutService(kube.Service{Ref: l.Ref, Selector: l.labels().AsSelectorPreValidated(), ByNodes: true, Local: true})
+	}
+}
+
+func (s *workloadShape) labels() labels.Set { return labels.Set{"app": s.Name} }
 
 func (w *world) addSecret(ref kube.Ref) *tokenSecret {
 	leader := w.leaderKeys()
@@ -92,6 +112,7 @@ func (w *world) addPod(workload int, name string, machine int) {
 	p := &pod{id: len(w.pods), workload: workload, machine: nobody, Pod: kube.Pod{
 		Ref: kube.Ref{Namespace: load.Namespace, Name: name}, UID: strconv.Itoa(len(w.pods)), Workload: load.Workload,
 		HostNetwork: load.hostNetwork, ReadsRootCA: load.readsCA, HasToken: load.token,
+		Labels: load.labels(), RunsOnce: load.Kind == kube.Job, Volumes: one(load.volume),
 	}}
 	if load.Kind == kube.Bare {
 		p.Workload = kube.Workload{}
@@ -105,13 +126,14 @@ func (w *world) addPod(workload int, name string, machine int) {
 	} else if m := w.bestNode(p); m != nil {
 		w.bind(p, m)
 	} else {
+		p.ScheduledAt, p.Trouble = w.apiTime(), "Unschedulable"
 		w.unscheduled = append(w.unscheduled, p.id)
 		w.podChanged(p)
 	}
 }
 
 func (w *world) takesPods(m *machine) bool {
-	schedulable := m.node.Ready && m.node.Mark <= kube.Avoided && !m.retiring
+	schedulable := m.node.Ready && (m.node.Mark <= kube.Avoided || m.node.Uncordoned) && !m.retiring
 	return m.role == kops.Node && m.group != nobody && schedulable && len(m.pods) < w.shape.podsOnNode
 }
 
@@ -156,10 +178,18 @@ func (w *world) scheduleWaiting() {
 }
 
 func (w *world) bind(p *pod, m *machine) {
-	p.machine, p.Node, p.ScheduledAt = m.id, m.node.Name, w.apiTime()
+	p.machine, p.Node, p.ScheduledAt, p.Trouble = m.id, m.node.Name, w.apiTime(), ""
+	w.attach(m, p.Volumes)
 	m.pods = append(m.pods, p.id)
 	w.podChanged(p)
 	w.runPod(p.id)
+}
+
+func (w *world) attach(m *machine, volumes int) {
+	if volumes != 0 && m.node.Name != "" {
+		m.node.Volumes += volumes
+		w.tell(func(cache *kube.Index) { cache.PutNode(m.node) })
+	}
 }
 
 // runPod is the kubelet, which tries until it reaches an API server.
@@ -168,7 +198,7 @@ func (w *world) runPod(id int) {
 	if p == nil || p.Terminating || p.Finished {
 		return
 	}
-	if !w.machines[p.machine].connected {
+	if !w.machines[p.machine].connected || !p.running && w.sickness.keepsFromStarting(w.workloads[p.workload]) {
 		w.after(kubeletRetry, (*world).runPod, id)
 		return
 	}
@@ -217,6 +247,7 @@ func (w *world) finishPod(id int) {
 func (w *world) setReady(p *pod, ready bool) {
 	if ready && !p.Ready {
 		w.workloads[p.workload].ready++
+		p.ReadyAt, p.readySince = w.apiTime(), time.Now()
 	} else if p.Ready && !ready {
 		w.workloads[p.workload].ready--
 	}
@@ -274,6 +305,9 @@ func (w *world) removePod(id int) {
 	w.tell(func(cache *kube.Index) { cache.RemovePod(p.Pod) })
 	if p.machine != nobody {
 		w.machines[p.machine].pods = without(w.machines[p.machine].pods, id)
+		if p.Volumes > 0 {
+			w.after(w.shape.volumeDetach, func(w *world, id int) { w.attach(w.machines[id], -1) }, p.machine)
+		}
 	}
 	switch name := p.Name; {
 	case load.Kind == kube.DaemonSet:

@@ -147,9 +147,14 @@ func (p *process) deliver(c call, handle func(*world) error) error {
 			return err
 		}
 	}
+	var before standingOfAll
+	if c.effect == writes {
+		before = w.standingOfAll()
+	}
 	if err := handle(w); err != nil || c.effect == reads {
 		return err
 	}
+	w.judgeHarm(c, before)
 	w.changes++
 	w.history = append(w.history, entry{c, time.Now(), p.id})
 	w.judgeWrite(p, c)

@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 type invocation struct {
 	*process
 	edges    rotation.Edges
+	options  rotation.Options
 	editPlan func(phases.Plan) phases.Plan
 }
 
@@ -50,6 +51,10 @@ func (r result) said() string {
 func (w *world) run(options rotation.Options, tamper ...func(*invocation)) result {
 	began := time.Now()
 	p := w.newProcess()
+	w.with(func() {
+		w.rules.mayDip = options.MaxUnavailable != nil && options.MaxUnavailable.String() != "0"
+		w.rules.forcePods = options.Overrides.ForcePods
+	})
 	r := result{process: p}
 	r.status, r.err = execute(p, options, tamper)
 	r.took = time.Since(began)
@@ -68,12 +73,12 @@ func execute(p *process, options rotation.Options, tamper []func(*invocation)) (
 	if p.world.shape.terraform {
 		edges.Apply = tool{p}.terraform
 	}
-	i := &invocation{process: p, edges: edges}
+	i := &invocation{process: p, edges: edges, options: options}
 	for _, change := range tamper {
 		change(i)
 	}
-	options.Who = fmt.Sprint("run ", p.id)
-	run, err := rotation.Prepare(p.ctx, i.edges, options)
+	i.options.Who = fmt.Sprint("run ", p.id)
+	run, err := rotation.Prepare(p.ctx, i.edges, i.options)
 	if err != nil {
 		return report.Status{}, err
 	}
@@ -114,14 +119,6 @@ func (w *world) goalOf(options rotation.Options) goal {
 func (w *world) narrows(options rotation.Options) bool {
 	s := &w.shape
 	return options.NodeRolls != 3 && !s.terraform && s.canFilterUpdates() && !s.filterSpoilsBastion()
-}
-
-// one is 1 if the condition holds, and otherwise 0.
-func one(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
 }
 
 // begin sets the rules that these options promise, and returns their goal.

@@ -48,6 +48,7 @@ const (
 	scenarioStream = iota
 	disturbanceStream
 	crashStream
+	sicknessStream
 )
 
 func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }

@@ -49,6 +49,7 @@ type pace struct {
 	election, publish                    time.Duration // of a leader, and of its CA in one more namespace
 	targetHealth, targetDrain            time.Duration // until a balancer uses a booted machine, and lets go of one
 	stsRefresh                           time.Duration // until STS sees a new JWKS
+	volumeDetach                         time.Duration
 	readLag, latency                     time.Duration // how old EC2's answers are, and how long each call takes
 	awsClock, apiClock                   time.Duration // ahead of rotator's
 }
@@ -58,7 +59,7 @@ var brisk = pace{
 	masterBoot: 4 * time.Second, nodeBoot: 3 * time.Second, launch: time.Second, update: time.Second,
 	podStart: time.Second, podStop: time.Second, nodeGrace: 3 * time.Second, nodeCleanup: 7 * time.Second,
 	election: 2 * time.Second, publish: time.Second, targetHealth: time.Second, targetDrain: 2 * time.Second,
-	stsRefresh: 20 * time.Second, readLag: time.Second,
+	stsRefresh: 20 * time.Second, volumeDetach: 5 * time.Second, readLag: time.Second,
 }
 
 type groupShape struct {
@@ -80,6 +81,9 @@ type workloadShape struct {
 	critical       bool          // it serves DNS
 	runsFor        time.Duration // for a Job
 	hostNetwork    bool
+	neverStarts    bool
+	volume         bool // it has one attached
+	localService   bool // a load balancer sends traffic to the nodes that run it
 }
 
 func workloadOf(kind, namespace, name string) kube.Workload {

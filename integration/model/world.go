@@ -66,6 +66,7 @@ type state struct {
 	pods        []*pod // by ID, nil once gone
 	unscheduled []int
 	driftHeld   bool
+	sickness    sickness
 
 	started     int // how many processes there have been
 	leaseHolder int // the last of them to write the checkpoint
@@ -213,4 +214,12 @@ func without(ids []int, id int) []int {
 		return slices.Delete(ids, i, i+1)
 	}
 	return ids
+}
+
+// one is 1 if the condition holds, and otherwise 0.
+func one(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }

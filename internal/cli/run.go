@@ -11,6 +11,7 @@ import (
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/text"
+	"rotator/internal/wait"
 	"rotator/pkg/phases"
 )
 
@@ -32,7 +33,8 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(word(&options.Phase, "phase"), "phase", "run this phase alone; those before it must be done")
 		flags.Var(word(&options.Until, "phase"), "until", "stop after this phase")
 		flags.Var(word(&options.PlanID, "id"), "plan-id", "refuse unless the plan is the one that a dry run printed with this ID")
-		flags.Var(parsed(&f.timeout, "duration", parseLimit), "timeout", "pause after this long, with exit code 5 (default: never)")
+		flags.Var(parsed(&f.timeout, "duration", parseLimit), "timeout", "pause at the first safe point after this long, with exit code 5 (default: never)")
+		flags.BoolVar(&options.Strict, "strict", false, "refuse, before any write, for every finding that no override accepts")
 		flags.BoolVar(&options.TakeOver, "take-over", false, "end the lease of another run, which then stops")
 		flags.Var(word(&f.hook, "command"), "hook", "a shell command to run after each phase and after token Secrets are reissued; ROTATOR_* variables describe the event")
 		flags.Var(word(&f.applyCommand, "command"), "apply-command", "a shell command to run in place of 'kops update cluster --yes', as for Terraform")
@@ -45,6 +47,8 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(optional(&options.MaxSurge, "n|n%", parseBudget), "max-surge", "how many extra nodes may run (default 20%)")
 		flags.Var(optional(&options.MaxUnavailable, "n|n%", parseBudget), "max-unavailable", "how many nodes may be missing (default 0; emergency 10%)")
 		flags.Var(parsed(&options.WaitTimeout, "duration", parseLimit), "wait-timeout", "stop when nothing has advanced for this long (default 15m)")
+		flags.Var(optional(&options.WaitForJobs, "duration", parseDuration), "wait-for-jobs", "stop when running Jobs have kept a drain or a gate waiting this long (default: --wait-timeout for a drain, 0 for a gate)")
+		flags.Var(optional(&options.BalancerDelay, "duration", parseDuration), "balancer-delay", "how long a Service's load balancer takes to let go of a node, or to use a new one (default 30s)")
 		flags.Var(parsed(&options.BootTime, "duration", parseLimit), "boot-time", "how long a machine takes to join, for the estimate alone (default 3m)")
 	})
 	inSection(command, "Overrides, each for one run", func() {
@@ -54,6 +58,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.BoolVar(&overrides.AbandonNodes, "abandon-nodes", false, "lock out Nodes that belong to no group or NodePool")
 		flags.BoolVar(&overrides.AbandonCopies, "abandon-copies", false, "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")
 		flags.BoolVar(&overrides.RevokeExternalTokens, "revoke-external-tokens", false, "revoke token Secrets that seem to be used from outside the cluster")
+		flags.BoolVar(&overrides.AllowDisruption, "allow-disruption", false, "go on although nodes or workloads are unwell, and keep no budget but PodDisruptionBudgets")
 		flags.BoolVar(&overrides.AllowUnprovenServers, "allow-unproven-servers", false, "go on although an API server could not be probed")
 	})
 	f.clusterFlags = addClusterFlags(command)
@@ -87,8 +92,8 @@ func (f *runFlags) run(command *cobra.Command) error {
 	ctx, stop := outliveTerminal(command.Context())
 	defer stop()
 	if f.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, f.timeout,
+		var cancel func()
+		ctx, f.options.Timeout, cancel = wait.WithTimeout(ctx, f.timeout,
 			exit.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint(resumeHint))
 		defer cancel()
 	}
@@ -119,6 +124,7 @@ func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Docu
 		s.display.Warn("stopping; an update of the cluster that has begun runs to its end first")
 	})
 	defer stopWatching()
+	f.options.Timeout.OnOverrun(func(reason string) { s.display.Warn("going on past --timeout to a safe point, because " + reason) })
 	status, err := run.Execute(ctx)
 	if f.output == report.Table {
 		return status.Brief(), err

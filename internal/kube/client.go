@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -110,6 +111,15 @@ func each[T, L runtime.Object](ctx context.Context, list func(context.Context, m
 
 func ignoreGone(err error) error {
 	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// ignoreMissing is ignoreGone for a write, which a webhook can refuse with 404 too. Only the API server names the object.
+func ignoreMissing(name string, err error) error {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if answered && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name {
 		return nil
 	}
 	return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"rotator/pkg/pki"
 )
 
@@ -15,7 +17,7 @@ type Cluster interface {
 	Writer
 	// UseIdentity sets who rotator is, and which servers it believes, on later requests.
 	UseIdentity(Identity)
-	// Sync lists Nodes and pods afresh. From then on the cache follows them.
+	// Sync lists afresh all that the cache holds. From then on the cache follows it.
 	Sync(ctx context.Context) error
 }
 
@@ -28,11 +30,27 @@ type Identity struct {
 // Cache answers from memory, and lags while the API is away. Index implements it.
 type Cache interface {
 	Nodes() []Node
+	Node(name string) (Node, bool)
 	NodeOf(instanceID string) (Node, bool)
 	Pods() []Pod
 	PodsOn(node string) []Pod
 	PodsOf(workload Workload) []Pod
-	// Changed returns a channel that is closed at the next change.
+	PodsMatching(namespace string, selector labels.Selector) []Pod
+	// Workloads lists, in no order, those that have a pod.
+	Workloads() []Workload
+	// Serving counts a workload's pods that are serving.
+	Serving(workload Workload) int
+	DaemonServes(set Workload, node string) bool
+	Controller(workload Workload) (Controller, bool)
+	DaemonSets() []Controller
+	BudgetsOf(pod Pod) []Budget
+	// Services lists those whose traffic from outside comes by way of nodes.
+	Services() []Service
+	// Attached counts the volumes that have yet to be detached from a Node.
+	Attached(node Node) int
+	// NoteEvicted shows a pod as terminating before the watch does, so that it is not counted on again.
+	NoteEvicted(pod Pod)
+	// Changed returns a channel that is closed at the next change of a Node or a pod.
 	Changed() <-chan struct{}
 }
 
@@ -44,6 +62,8 @@ type Reader interface {
 	LivePodsOn(ctx context.Context, node string) ([]Pod, error)
 	// CanEvict tries an eviction as a dry run. It may return ErrBudget.
 	CanEvict(ctx context.Context, pod Pod) error
+	// Rehearse makes a write as a dry run, and returns the API server's refusal, if any.
+	Rehearse(ctx context.Context, write Rehearsal) error
 	// HeldNodes lists the Nodes with a pod whose budget allows no eviction now.
 	HeldNodes(ctx context.Context) ([]string, error)
 	// CriticalNodes lists the Nodes that run DNS or a webhook that fails closed.
@@ -71,6 +91,8 @@ type Reader interface {
 type Writer interface {
 	// MarkNode never takes a Node back from Retiring.
 	MarkNode(ctx context.Context, name string, mark NodeMark) error
+	// RetireNode marks a Node as Retiring, with exactly this restriction of rotator's.
+	RetireNode(ctx context.Context, name string, restriction Restriction) error
 	// ReinstateNode takes a Retiring Node back to Avoided. A cordon of the operator's stays.
 	ReinstateNode(ctx context.Context, name string) error
 	DeleteNode(ctx context.Context, name string) error

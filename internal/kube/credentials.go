@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,9 +72,27 @@ func trimTokenSecret(secret *corev1.Secret) TokenSecret {
 }
 
 // ReissueToken implements Writer.
-func (c *Client) ReissueToken(ctx context.Context, ref Ref) error {
-	_, err := c.typed.CoreV1().Secrets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, []byte(`{"data":{"token":null}}`), metav1.PatchOptions{})
-	return ignoreGone(err)
+func (c *Client) ReissueToken(ctx context.Context, ref Ref) error { return c.emptyToken(ctx, ref) }
+
+func (c *Client) emptyToken(ctx context.Context, ref Ref, dryRun ...string) error {
+	_, err := c.typed.CoreV1().Secrets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, []byte(`{"data":{"token":null}}`), metav1.PatchOptions{DryRun: dryRun})
+	return withoutValues(ignoreMissing(ref.Name, err))
+}
+
+// withoutValues drops the API server's own words about a Secret, in which a webhook or a policy may quote it.
+func withoutValues(err error) error {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return err
+	}
+	cause := "see whether an admission webhook, a policy or a quota refuses it"
+	if strings.Contains(status.ErrStatus.Message, "field is immutable") {
+		cause = "the Secret is immutable"
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Code: status.ErrStatus.Code, Reason: status.ErrStatus.Reason,
+		Message: fmt.Sprintf("the API server answered %d: %s", status.ErrStatus.Code, cause),
+	}}
 }
 
 // SampleToken implements Writer.
@@ -84,10 +104,7 @@ func (c *Client) SampleToken(ctx context.Context) (string, error) {
 	if err := remove(ctx); err != nil { // a killed run may have left one
 		return "", err
 	}
-	_, err := secrets.Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: sampleSecret.Name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
-		Type:       corev1.SecretTypeServiceAccountToken,
-	}, metav1.CreateOptions{})
+	err := c.createSample(ctx)
 	var sample TokenSecret
 	for deadline := time.Now().Add(sampleWait); err == nil && sample.Token == ""; {
 		if time.Now().After(deadline) {
@@ -97,6 +114,14 @@ func (c *Client) SampleToken(ctx context.Context) (string, error) {
 		}
 	}
 	return sample.Token, errors.Join(err, remove(ctx))
+}
+
+func (c *Client) createSample(ctx context.Context, dryRun ...string) error {
+	_, err := c.typed.CoreV1().Secrets(sampleSecret.Namespace).Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: sampleSecret.Name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
+		Type:       corev1.SecretTypeServiceAccountToken,
+	}, metav1.CreateOptions{DryRun: dryRun})
+	return err
 }
 
 // Aggregation implements Reader.

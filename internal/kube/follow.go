@@ -2,9 +2,11 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,31 +23,21 @@ const relistAfter = time.Second
 
 // Sync implements Cluster. After a failure the cache keeps following as it did.
 func (c *Client) Sync(ctx context.Context) error {
-	nodes := feed[*corev1.Node, *corev1.NodeList, Node]{
-		list: c.typed.CoreV1().Nodes().List, watch: c.watching.CoreV1().Nodes().Watch,
-		trim: TrimNode, replace: c.ReplaceNodes, put: c.PutNode, remove: c.RemoveNode,
-	}
-	pods := feed[*corev1.Pod, *corev1.PodList, Pod]{
-		list: c.typed.CoreV1().Pods("").List, watch: c.watching.CoreV1().Pods("").Watch,
-		trim: TrimPod, replace: c.ReplacePods, put: c.PutPod, remove: c.RemovePod,
-	}
-	// Nodes come second, so that each listed pod's Node is known.
-	allPods, podsVersion, err := pods.read(ctx)
-	if err != nil {
-		return err
-	}
-	allNodes, nodesVersion, err := nodes.read(ctx)
-	if err != nil {
-		return err
+	var listings []listing
+	for _, source := range c.sources() {
+		listed, err := source.list(ctx)
+		if err != nil {
+			return err
+		}
+		listings = append(listings, listed)
 	}
 	c.stopFollowing()
-	c.ReplaceNodes(allNodes)
-	c.ReplacePods(allPods)
-
 	following, stop := context.WithCancel(c.lifetime)
 	var running sync.WaitGroup
-	running.Go(func() { nodes.follow(following, nodesVersion) })
-	running.Go(func() { pods.follow(following, podsVersion) })
+	for _, listed := range slices.Backward(listings) {
+		listed.store()
+		running.Go(func() { listed.follow(following) })
+	}
 	c.stopFollowing = func() {
 		stop()
 		running.Wait()
@@ -53,18 +45,64 @@ func (c *Client) Sync(ctx context.Context) error {
 	return nil
 }
 
+// sources puts pods first, so that each listed pod's Node and controller are known.
+func (c *Client) sources() []source {
+	core, apps, timeless := c.typed.CoreV1(), c.typed.AppsV1(), c.watching
+	// A Deployment speaks for its ReplicaSets.
+	replicaSets := feedOf(apps.ReplicaSets("").List, timeless.AppsV1().ReplicaSets("").Watch, trimReplicaSet, &c.replicaSets)
+	replicaSets.selector = "!" + appsv1.DefaultDeploymentUniqueLabelKey
+	return []source{
+		feed[*corev1.Pod, *corev1.PodList, Pod]{
+			page: core.Pods("").List, watch: timeless.CoreV1().Pods("").Watch,
+			trim: TrimPod, replace: c.ReplacePods, put: c.PutPod, remove: c.RemovePod,
+		},
+		feed[*corev1.Node, *corev1.NodeList, Node]{
+			page: core.Nodes().List, watch: timeless.CoreV1().Nodes().Watch,
+			trim: TrimNode, replace: c.ReplaceNodes, put: c.PutNode, remove: c.RemoveNode,
+		},
+		replicaSets,
+		feedOf(apps.Deployments("").List, timeless.AppsV1().Deployments("").Watch, trimDeployment, &c.deployments),
+		feedOf(apps.StatefulSets("").List, timeless.AppsV1().StatefulSets("").Watch, trimStatefulSet, &c.statefulSets),
+		feedOf(apps.DaemonSets("").List, timeless.AppsV1().DaemonSets("").Watch, trimDaemonSet, &c.daemonSets),
+		feedOf(c.typed.PolicyV1().PodDisruptionBudgets("").List, timeless.PolicyV1().PodDisruptionBudgets("").Watch, trimBudget, &c.budgets),
+		feedOf(core.Services("").List, timeless.CoreV1().Services("").Watch, trimService, &c.services),
+		feedOf(c.typed.StorageV1().VolumeAttachments().List, timeless.StorageV1().VolumeAttachments().Watch, trimAttachment, &c.attachments),
+	}
+}
+
+// source is a feed of any kind.
+type source interface {
+	list(ctx context.Context) (listing, error)
+}
+
+// listing is a list that has yet to enter the cache, and the way to follow on from it.
+type listing struct {
+	store  func()
+	follow func(context.Context)
+}
+
 // feed keeps one kind of object in the index, trimmed from O to T.
-type feed[O, L runtime.Object, T Node | Pod] struct {
-	list    func(context.Context, metav1.ListOptions) (L, error)
-	watch   cache.WatchFuncWithContext
-	trim    func(O) T
-	replace func([]T)
-	put     func(T)
-	remove  func(T)
+type feed[O, L runtime.Object, T Node | Pod | Controller | Budget | Service | attachment] struct {
+	page     func(context.Context, metav1.ListOptions) (L, error)
+	watch    cache.WatchFuncWithContext
+	selector string
+	trim     func(O) T
+	replace  func([]T)
+	put      func(T)
+	remove   func(T)
+}
+
+func feedOf[O, L runtime.Object, T shelved](page func(context.Context, metav1.ListOptions) (L, error), watch cache.WatchFuncWithContext, trim func(O) T, to *shelf[T]) feed[O, L, T] {
+	return feed[O, L, T]{page: page, watch: watch, trim: trim, replace: to.replace, put: to.put, remove: to.remove}
+}
+
+func (f feed[O, L, T]) list(ctx context.Context) (listing, error) {
+	items, version, err := f.read(ctx)
+	return listing{func() { f.replace(items); items = nil }, func(ctx context.Context) { f.follow(ctx, version) }}, err
 }
 
 func (f feed[O, L, T]) read(ctx context.Context) (items []T, version string, err error) {
-	version, err = each(ctx, f.list, metav1.ListOptions{}, func(object O) { items = append(items, f.trim(object)) })
+	version, err = each(ctx, f.page, metav1.ListOptions{LabelSelector: f.selector}, func(object O) { items = append(items, f.trim(object)) })
 	return items, version, err
 }
 
@@ -82,7 +120,11 @@ func (f feed[O, L, T]) follow(ctx context.Context, version string) {
 
 // apply returns when the watch cannot go on from where it is.
 func (f feed[O, L, T]) apply(ctx context.Context, version string) {
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{WatchFuncWithContext: f.watch})
+	selected := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		options.LabelSelector = f.selector
+		return f.watch(ctx, options)
+	}
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{WatchFuncWithContext: selected})
 	if err != nil {
 		return
 	}

@@ -3,19 +3,32 @@ package kube
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Index holds Nodes and pods, and answers in a fixed order. Its zero value is empty.
 type Index struct {
+	Catalog
+
 	mu         sync.RWMutex
 	nodes      map[string]Node
-	byInstance map[string]string
-	pods       map[string]*Pod // by UID
+	byInstance map[string][]string // Nodes' names: a machine may register again under another
+	pods       map[string]*Pod     // by UID
 	byNode     podSets[string]
 	byWorkload podSets[Workload]
+	serving    map[Workload]int
+	daemons    map[placedDaemon]int // serving pods of DaemonSets
+	evicted    map[string]bool      // by UID
 	changed    chan struct{}
+}
+
+type placedDaemon struct {
+	node string
+	set  Workload
 }
 
 type podSets[K comparable] map[K]map[*Pod]struct{}
@@ -48,7 +61,7 @@ func (x *Index) ReplaceNodes(nodes []Node) {
 // PutNode adds or updates a Node.
 func (x *Index) PutNode(node Node) {
 	x.mu.RLock()
-	same := x.nodes[node.Name] == node
+	same := reflect.DeepEqual(x.nodes[node.Name], node)
 	x.mu.RUnlock()
 	if !same {
 		x.edit(func() { x.putNode(node) })
@@ -57,10 +70,7 @@ func (x *Index) PutNode(node Node) {
 
 // RemoveNode forgets a Node.
 func (x *Index) RemoveNode(node Node) {
-	x.edit(func() {
-		delete(x.byInstance, x.nodes[node.Name].InstanceID)
-		delete(x.nodes, node.Name)
-	})
+	x.edit(func() { x.removeNode(node.Name) })
 }
 
 // ReplacePods makes these the only pods.
@@ -69,9 +79,12 @@ func (x *Index) ReplacePods(pods []Pod) {
 		clear(x.pods)
 		clear(x.byNode)
 		clear(x.byWorkload)
+		clear(x.serving)
+		clear(x.daemons)
 		for _, pod := range pods {
 			x.putPod(pod)
 		}
+		maps.DeleteFunc(x.evicted, func(uid string, _ bool) bool { return x.pods[uid] == nil })
 	})
 }
 
@@ -79,7 +92,22 @@ func (x *Index) ReplacePods(pods []Pod) {
 func (x *Index) PutPod(pod Pod) { x.edit(func() { x.putPod(pod) }) }
 
 // RemovePod forgets a pod.
-func (x *Index) RemovePod(pod Pod) { x.edit(func() { x.removePod(pod.UID) }) }
+func (x *Index) RemovePod(pod Pod) {
+	x.edit(func() {
+		x.removePod(pod.UID)
+		delete(x.evicted, pod.UID)
+	})
+}
+
+// NoteEvicted implements Cache.
+func (x *Index) NoteEvicted(pod Pod) {
+	x.edit(func() {
+		if known := x.pods[pod.UID]; known != nil {
+			x.evicted[pod.UID] = true
+			x.putPod(*known)
+		}
+	})
+}
 
 // Nodes implements Cache.
 func (x *Index) Nodes() []Node {
@@ -88,12 +116,25 @@ func (x *Index) Nodes() []Node {
 	return slices.SortedFunc(maps.Values(x.nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// NodeOf implements Cache.
-func (x *Index) NodeOf(instanceID string) (Node, bool) {
+// Node implements Cache.
+func (x *Index) Node(name string) (Node, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	node, found := x.nodes[x.byInstance[instanceID]]
+	node, found := x.nodes[name]
 	return node, found
+}
+
+// NodeOf implements Cache. Of several Nodes of one instance it picks the ready one, and else the latest.
+func (x *Index) NodeOf(instanceID string) (best Node, found bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, name := range x.byInstance[instanceID] {
+		node := x.nodes[name]
+		if !found || node.Ready && !best.Ready || node.Ready == best.Ready && node.CreatedAt.After(best.CreatedAt) {
+			best, found = node, true
+		}
+	}
+	return best, found
 }
 
 // Pods implements Cache.
@@ -117,6 +158,40 @@ func (x *Index) PodsOf(workload Workload) []Pod {
 	return sorted(slices.Collect(maps.Keys(x.byWorkload[workload])))
 }
 
+// PodsMatching implements Cache.
+func (x *Index) PodsMatching(namespace string, selector labels.Selector) []Pod {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var found []*Pod
+	for _, pod := range x.pods {
+		if pod.Namespace == namespace && selector.Matches(pod.Labels) {
+			found = append(found, pod)
+		}
+	}
+	return sorted(found)
+}
+
+// Workloads implements Cache.
+func (x *Index) Workloads() []Workload {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Collect(maps.Keys(x.byWorkload))
+}
+
+// Serving implements Cache.
+func (x *Index) Serving(workload Workload) int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.serving[workload]
+}
+
+// DaemonServes implements Cache.
+func (x *Index) DaemonServes(set Workload, node string) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.daemons[placedDaemon{node, set}] > 0
+}
+
 // Changed implements Cache.
 func (x *Index) Changed() <-chan struct{} {
 	x.mu.Lock()
@@ -131,8 +206,9 @@ func (x *Index) edit(change func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.nodes == nil {
-		x.nodes, x.byInstance, x.pods = map[string]Node{}, map[string]string{}, map[string]*Pod{}
+		x.nodes, x.byInstance, x.pods = map[string]Node{}, map[string][]string{}, map[string]*Pod{}
 		x.byNode, x.byWorkload = podSets[string]{}, podSets[Workload]{}
+		x.serving, x.daemons, x.evicted = map[Workload]int{}, map[placedDaemon]int{}, map[string]bool{}
 	}
 	change()
 	if x.changed != nil {
@@ -142,27 +218,53 @@ func (x *Index) edit(change func()) {
 }
 
 func (x *Index) putNode(node Node) {
-	if earlier := x.nodes[node.Name].InstanceID; x.byInstance[earlier] == node.Name {
-		delete(x.byInstance, earlier)
-	}
+	x.removeNode(node.Name)
 	x.nodes[node.Name] = node
 	if node.InstanceID != "" {
-		x.byInstance[node.InstanceID] = node.Name
+		x.byInstance[node.InstanceID] = append(x.byInstance[node.InstanceID], node.Name)
 	}
+}
+
+func (x *Index) removeNode(name string) {
+	id := x.nodes[name].InstanceID
+	x.byInstance[id] = slices.DeleteFunc(x.byInstance[id], func(other string) bool { return other == name })
+	if len(x.byInstance[id]) == 0 {
+		delete(x.byInstance, id)
+	}
+	delete(x.nodes, name)
 }
 
 func (x *Index) putPod(pod Pod) {
 	x.removePod(pod.UID)
+	pod.Terminating = pod.Terminating || x.evicted[pod.UID]
 	x.pods[pod.UID] = &pod
+	x.count(&pod, 1)
 	x.byNode.add(pod.Node, &pod)
 	x.byWorkload.add(pod.Workload, &pod)
 }
 
 func (x *Index) removePod(uid string) {
 	if pod, found := x.pods[uid]; found {
+		x.count(pod, -1)
 		x.byNode.remove(pod.Node, pod)
 		x.byWorkload.remove(pod.Workload, pod)
 		delete(x.pods, uid)
+	}
+}
+
+func (x *Index) count(pod *Pod, by int) {
+	if !pod.Serving() {
+		return
+	}
+	adjust(x.serving, pod.Workload, by)
+	if pod.Workload.Kind == DaemonSet {
+		adjust(x.daemons, placedDaemon{pod.Node, pod.Workload}, by)
+	}
+}
+
+func adjust[K comparable](counts map[K]int, key K, by int) {
+	if counts[key] += by; counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 

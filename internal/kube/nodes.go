@@ -41,11 +41,19 @@ func markOf(node *corev1.Node) NodeMark {
 // MarkNode implements Writer.
 func (c *Client) MarkNode(ctx context.Context, name string, mark NodeMark) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) bool {
-		cordonsAgain := mark == Retiring && !node.Spec.Unschedulable
-		if markOf(node) == Retiring && !cordonsAgain {
+		if markOf(node) == Retiring && mark != Retiring {
 			return false
 		}
 		applyMark(node, mark)
+		return true
+	})
+}
+
+// RetireNode implements Writer.
+func (c *Client) RetireNode(ctx context.Context, name string, restriction Restriction) error {
+	return c.editNode(ctx, name, func(node *corev1.Node) bool {
+		clearMark(node)
+		retire(node, restriction)
 		return true
 	})
 }
@@ -61,16 +69,16 @@ func (c *Client) ReinstateNode(ctx context.Context, name string) error {
 	})
 }
 
-func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.Node) (changed bool)) error {
+func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.Node) (changed bool), dryRun ...string) error {
 	nodes := c.typed.CoreV1().Nodes()
-	return ignoreGone(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil || !edit(node) {
-			return err
+			return ignoreGone(err)
 		}
-		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
-		return err
-	}))
+		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{DryRun: dryRun})
+		return ignoreMissing(name, err)
+	})
 }
 
 func applyMark(node *corev1.Node, mark NodeMark) {
@@ -84,7 +92,7 @@ func applyMark(node *corev1.Node, mark NodeMark) {
 	case Fenced:
 		node.Spec.Taints = append(node.Spec.Taints, fenceTaint)
 	case Retiring:
-		retire(node)
+		retire(node, Restriction{Cordon: true, Exclude: true})
 	}
 }
 
@@ -102,13 +110,16 @@ func clearMark(node *corev1.Node) {
 	delete(node.Annotations, addedAnnotation)
 }
 
-func retire(node *corev1.Node) {
+func retire(node *corev1.Node, restriction Restriction) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, markAnnotation, markNames[Retiring])
 	var added []string
-	if !node.Spec.Unschedulable {
+	if !restriction.Cordon {
+		node.Spec.Taints = append(node.Spec.Taints, avoidTaint)
+	} else if !node.Spec.Unschedulable {
 		node.Spec.Unschedulable = true
 		added = append(added, addedCordon)
 	}
-	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+	if restriction.Exclude && !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
 		added = append(added, addedLabel)
 	}
@@ -117,7 +128,7 @@ func retire(node *corev1.Node) {
 
 // DeleteNode implements Writer.
 func (c *Client) DeleteNode(ctx context.Context, name string) error {
-	return ignoreGone(c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+	return ignoreMissing(name, c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
 }
 
 // HeldNodes implements Reader.

@@ -39,8 +39,11 @@ func Evict(ctx context.Context, core rest.Interface, pod Pod, dryRun ...string) 
 	}
 	// client-go would sleep out a refusal's Retry-After, and the caller has other pods to see to.
 	err := core.Post().MaxRetries(0).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").Body(eviction).Do(ctx).Error()
-	if apierrors.IsTooManyRequests(err) {
+	switch {
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
 		return ErrBudget
+	case apierrors.IsTooManyRequests(err):
+		return Refusal{Reason: err.Error(), Hint: "see which admission webhook holds it back, or whether the API server is overloaded"}
 	}
 	return ignoreReplaced(pod, err)
 }
@@ -53,7 +56,7 @@ func (c *Client) DeletePod(ctx context.Context, pod Pod) error {
 
 // ignoreReplaced accepts that the pod is gone, or that its name now has another UID.
 func ignoreReplaced(pod Pod, err error) error {
-	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) && strings.Contains(err.Error(), "UID") {
+	if ignoreMissing(pod.Name, err) == nil || apierrors.IsConflict(err) && strings.Contains(err.Error(), "UID") {
 		return nil
 	}
 	return fmt.Errorf("pod %s: %w", pod, err)

@@ -18,13 +18,35 @@ func TrimNode(node *corev1.Node) Node {
 	trimmed := Node{Name: node.Name, CreatedAt: node.CreationTimestamp.Time, Mark: markOf(node), NodePool: node.Labels["karpenter.sh/nodepool"]}
 	if strings.HasPrefix(node.Spec.ProviderID, "aws://") {
 		trimmed.InstanceID = path.Base(node.Spec.ProviderID)
+	} else if node.Spec.ProviderID == "" && strings.HasPrefix(node.Name, "i-") {
+		trimmed.InstanceID = node.Name // as kOps names it; the cloud controller has yet to say so
 	}
+	trimmed.Labels, trimmed.Taints, trimmed.Volumes = node.Labels, node.Spec.Taints, len(node.Status.VolumesAttached)
+	trimmed.Excluded = metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
 	trimmed.Uncordoned = trimmed.Mark == Retiring && !node.Spec.Unschedulable
 	trimmed.Disrupted = slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" })
-	trimmed.Ready = slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
+	if i := slices.IndexFunc(node.Spec.Taints, isStartUpTaint); i >= 0 {
+		trimmed.Unfit = "still has the taint " + node.Spec.Taints[i].Key
+	}
+	for _, condition := range node.Status.Conditions {
+		switch holds := condition.Status == corev1.ConditionTrue; {
+		case condition.Type == corev1.NodeReady && holds:
+			trimmed.Ready, trimmed.ReadyAt = true, condition.LastTransitionTime.Time
+		case condition.Type == corev1.NodeReady:
+			trimmed.Silent = condition.Status == corev1.ConditionUnknown
+		case condition.Type == corev1.NodeNetworkUnavailable && holds:
+			trimmed.Unfit = "has no network"
+		}
+	}
 	return trimmed
+}
+
+// startUpTaints are the last parts of the keys that Kubernetes, Karpenter, and
+// network and storage plugins take off a Node once their part of it works.
+var startUpTaints = []string{"not-ready", "agent-not-ready", "network-unavailable", "uninitialized", "unregistered"}
+
+func isStartUpTaint(taint corev1.Taint) bool {
+	return taint.Effect != corev1.TaintEffectPreferNoSchedule && slices.Contains(startUpTaints, path.Base(taint.Key))
 }
 
 // TrimPod keeps what a rotation needs.
@@ -33,14 +55,17 @@ func TrimPod(pod *corev1.Pod) Pod {
 		Ref: Ref{pod.Namespace, pod.Name}, UID: string(pod.UID), Node: pod.Spec.NodeName, Workload: workloadOf(pod),
 		ScheduledAt: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil, HostNetwork: pod.Spec.HostNetwork,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		Labels:   pod.Labels, Finalizers: pod.Finalizers, Pinned: isPinned(pod),
 	}
-	for _, condition := range pod.Status.Conditions {
-		switch {
-		case condition.Status != corev1.ConditionTrue:
-		case condition.Type == corev1.PodReady:
-			trimmed.Ready = true
-		case condition.Type == corev1.PodScheduled && condition.LastTransitionTime.After(trimmed.ScheduledAt):
-			trimmed.ScheduledAt = condition.LastTransitionTime.Time
+	if pod.DeletionTimestamp != nil {
+		trimmed.GraceEndsAt = pod.DeletionTimestamp.Time
+	}
+	ends := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	trimmed.RunsOnce = ends && trimmed.Workload.Kind != Bare && trimmed.Workload.Kind != Static
+	trimmed.readStatus(&pod.Status)
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil || volume.AWSElasticBlockStore != nil {
+			trimmed.Volumes++
 		}
 	}
 	for _, use := range consumers.Uses(&pod.Spec) {
@@ -63,6 +88,34 @@ func TrimPod(pod *corev1.Pod) Pod {
 	return trimmed
 }
 
+func (p *Pod) readStatus(status *corev1.PodStatus) {
+	for _, condition := range status.Conditions {
+		switch holds := condition.Status == corev1.ConditionTrue; {
+		case condition.Type == corev1.PodReady && holds:
+			p.Ready, p.ReadyAt = true, condition.LastTransitionTime.Time
+		case condition.Type != corev1.PodScheduled:
+		case !holds:
+			p.Trouble = condition.Reason
+		case condition.LastTransitionTime.After(p.ScheduledAt):
+			p.ScheduledAt = condition.LastTransitionTime.Time
+		}
+	}
+	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && p.Trouble == "" {
+			p.Trouble = waiting.Reason
+		}
+		if ended := container.LastTerminationState.Terminated; ended != nil && ended.FinishedAt.After(p.CrashedAt) {
+			p.CrashedAt = ended.FinishedAt.Time
+		}
+	}
+}
+
+func isPinned(pod *corev1.Pod) bool {
+	says := func(annotation, value string) bool { return strings.EqualFold(pod.Annotations[annotation], value) }
+	return says("cluster-autoscaler.kubernetes.io/safe-to-evict", "false") ||
+		says("karpenter.sh/do-not-disrupt", "true") || says("karpenter.sh/do-not-evict", "true")
+}
+
 func workloadOf(pod *corev1.Pod) Workload {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
@@ -71,8 +124,8 @@ func workloadOf(pod *corev1.Pod) Workload {
 	if owner == nil {
 		return Workload{Bare, Ref{pod.Namespace, pod.Name}}
 	}
-	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"]); hashed && owner.Kind == "ReplicaSet" {
-		return Workload{"Deployment", Ref{pod.Namespace, name}}
+	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"]); hashed && owner.Kind == ReplicaSet {
+		return Workload{Deployment, Ref{pod.Namespace, name}}
 	}
 	return Workload{owner.Kind, Ref{pod.Namespace, owner.Name}}
 }

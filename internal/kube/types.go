@@ -4,11 +4,34 @@ package kube
 
 import (
 	"errors"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // ErrBudget means that a PodDisruptionBudget refused an eviction.
 var ErrBudget = errors.New("its disruption budget allows no eviction now")
+
+// Refusal is a no to an eviction that may turn into a yes, as a budget's does.
+type Refusal struct{ Reason, Hint string }
+
+func (r Refusal) Error() string { return r.Reason }
+
+// Is lets a caller that waits for budgets wait for a Refusal too.
+func (Refusal) Is(other error) bool { return other == ErrBudget }
+
+// HintFor says what to do about an eviction that keeps being refused.
+func HintFor(refused error) string {
+	if refusal, explained := errors.AsType[Refusal](refused); explained {
+		return refusal.Hint
+	}
+	if errors.Is(refused, ErrBudget) {
+		return "mend that workload or loosen its PodDisruptionBudget"
+	}
+	return "mend what refuses the eviction"
+}
 
 // Node is what a rotation needs of a Node.
 type Node struct {
@@ -16,6 +39,13 @@ type Node struct {
 	InstanceID string // "" when it is no EC2 instance
 	CreatedAt  time.Time
 	Ready      bool
+	ReadyAt    time.Time // when it last became ready
+	Silent     bool      // its kubelet has stopped reporting
+	Unfit      string    // why pods would not work on it even if it is ready, or ""
+	Excluded   bool      // from Services' load balancers
+	Volumes    int       // that it reports as attached
+	Labels     labels.Set
+	Taints     []corev1.Taint
 	Mark       NodeMark
 	Uncordoned bool   // it is Retiring, yet someone has let it take pods again
 	NodePool   string // Karpenter's, if it made the node
@@ -33,6 +63,12 @@ const (
 	Fenced            // takes no new pod at all
 )
 
+// Restriction is how much of its service a Retiring Node has lost.
+type Restriction struct {
+	Cordon  bool
+	Exclude bool // from Services' load balancers
+}
+
 // Pod is what a rotation needs of a pod.
 type Pod struct {
 	Ref
@@ -40,10 +76,21 @@ type Pod struct {
 	Node        string
 	Workload    Workload
 	ScheduledAt time.Time // by the API server's clock; it read nothing earlier
+	Labels      labels.Set
 	Ready       bool
+	ReadyAt     time.Time // when it last became ready
+	Trouble     string    // Kubernetes' word for why it does not run, if it has one
+	CrashedAt   time.Time // when a container of it last ended and was started again
 	Terminating bool
+	GraceEndsAt time.Time // while it terminates
+	Finalizers  []string
 	Finished    bool
 	HostNetwork bool
+	Volumes     int // that may have to be attached
+	// RunsOnce means that it works towards an end, as a Job's pod does, and that an eviction loses that work.
+	RunsOnce bool
+	// Pinned means that it is annotated as not to be evicted.
+	Pinned bool
 	// IgnoresCordon means that its replacement may land on the same node.
 	IgnoresCordon bool
 	ReadsRootCA   bool     // it uses kube-root-ca.crt
@@ -51,11 +98,27 @@ type Pod struct {
 	Secrets       []string // that its containers use
 }
 
-// CountServing counts the pods that are ready and not on their way out.
+// Serving reports whether a pod is ready and not on its way out.
+func (p Pod) Serving() bool { return p.Ready && !p.Terminating }
+
+// GoesWithMachine reports whether a drain leaves a pod where it is.
+func (p Pod) GoesWithMachine() bool {
+	return p.Finished || p.Workload.Kind == Static || p.Workload.Kind == DaemonSet
+}
+
+// Lingering says what keeps a terminating pod past its grace period, and what to do about it.
+func (p Pod) Lingering() Refusal {
+	if len(p.Finalizers) > 0 {
+		return Refusal{"it is held by the finalizer " + strings.Join(p.Finalizers, ", "), "mend the controller behind that finalizer, or remove the finalizer"}
+	}
+	return Refusal{"it has yet to stop", "see why its kubelet does not end it"}
+}
+
+// CountServing counts the pods that are serving.
 func CountServing(pods []Pod) int {
 	serving := 0
 	for _, pod := range pods {
-		if pod.Ready && !pod.Terminating {
+		if pod.Serving() {
 			serving++
 		}
 	}
@@ -76,12 +139,18 @@ type Workload struct {
 	Ref
 }
 
+// Title names a workload with its kind.
+func (w Workload) Title() string { return w.Kind + " " + w.String() }
+
 // The kinds of workload that rotator tells apart.
 const (
-	Bare      = ""     // the pod has no controller
-	Static    = "Node" // the kubelet runs it from a file
-	DaemonSet = "DaemonSet"
-	Job       = "Job"
+	Bare        = ""     // the pod has no controller
+	Static      = "Node" // the kubelet runs it from a file
+	DaemonSet   = "DaemonSet"
+	Deployment  = "Deployment"
+	Job         = "Job"
+	ReplicaSet  = "ReplicaSet"
+	StatefulSet = "StatefulSet"
 )
 
 // TokenSecret is a Secret of the type kubernetes.io/service-account-token.

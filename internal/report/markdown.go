@@ -45,6 +45,9 @@ func (p *markdownPage) finding(finding Finding) {
 	if finding.Hint != "" {
 		p.block("Hint: " + inert(finding.Hint))
 	}
+	if finding.Code != "" {
+		p.block("Code: " + inert(finding.codeAndPhase()))
+	}
 }
 
 func (p *markdownPage) table(t table) {

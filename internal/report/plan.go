@@ -164,3 +164,5 @@ func findingSection(p page, findings []Finding) {
 		}
 	}
 }
+
+func (f Finding) codeAndPhase() string { return f.Code + when(f.Phase != "", ", in "+f.Phase) }

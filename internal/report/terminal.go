@@ -93,6 +93,9 @@ func (p *terminalPage) finding(finding Finding) {
 	if finding.Hint != "" {
 		p.wrapped(text.Normal, indent+"hint: ", finding.Hint)
 	}
+	if finding.Code != "" {
+		p.wrapped(text.Normal, indent+"code: ", finding.codeAndPhase())
+	}
 }
 
 func (p *terminalPage) table(t table) {

@@ -21,6 +21,8 @@ const (
 	// scaledDownAfter is how long a workload may be whole but smaller before that is taken as its new size.
 	scaledDownAfter = 15 * time.Second
 	budgetRetry     = 2 * time.Second
+
+	notReadyHint = "find why that workload's new pod is not ready"
 )
 
 // Cluster is what restarting needs of Kubernetes. A kube.Index provides the first two.
@@ -64,10 +66,17 @@ func Pods(ctx context.Context, cluster Cluster, pods []kube.Pod, options Options
 		}
 		return wait.State{
 			For:      words.Some(words.Map(queues, func(q *queue) string { return q.waitingFor })),
-			Hint:     "mend that workload or loosen its PodDisruptionBudget",
+			Hint:     firstHint(queues),
 			Advanced: left < before,
 		}, err
 	})
+}
+
+func firstHint(queues []*queue) string {
+	if len(queues) == 0 {
+		return ""
+	}
+	return queues[0].hint
 }
 
 // queue restarts the stale pods of one workload.
@@ -76,11 +85,14 @@ type queue struct {
 	workload kube.Workload
 	stale    map[string]bool // by UID
 
-	evicted     string // the pod whose replacement is awaited
+	evicted     string // the UID of the pod whose replacement is awaited
+	evictedName kube.Ref
+	ranOnce     bool // so nothing may replace it
 	readyBefore int
 	wholeSince  time.Time
 	retryAt     time.Time
 	waitingFor  string
+	hint        string
 	done        bool
 }
 
@@ -102,7 +114,7 @@ func (q *queue) advance(ctx context.Context) error {
 	}
 	next := slices.MinFunc(waiting, func(a, b kube.Pod) int { return cmp.Compare(worth(a), worth(b)) })
 	if starting, found := q.starting(pods); found && worth(next) == serving {
-		q.waitingFor = fmt.Sprintf("%s to be ready", starting)
+		q.waitingFor, q.hint = fmt.Sprintf("%s to be ready", starting), notReadyHint
 		return nil
 	}
 	return q.evict(ctx, next, kube.CountServing(pods))
@@ -112,29 +124,33 @@ func (q *queue) evict(ctx context.Context, pod kube.Pod, ready int) error {
 	if time.Now().Before(q.retryAt) {
 		return nil
 	}
-	q.waitingFor = fmt.Sprintf("the replacement of %s", pod)
+	q.waitingFor, q.hint = fmt.Sprintf("the replacement of %s", pod), notReadyHint
 	if !pod.Terminating {
 		if err := q.cluster.Evict(ctx, pod); err != nil {
 			q.retryAt = time.Now().Add(budgetRetry)
-			q.waitingFor = fmt.Sprintf("the eviction of %s (%v)", pod, err)
+			q.waitingFor, q.hint = fmt.Sprintf("the eviction of %s (%v)", pod, err), kube.HintFor(err)
 			if errors.Is(err, kube.ErrBudget) {
 				return nil
 			}
 			return err
 		}
 	}
-	q.evicted, q.readyBefore, q.wholeSince = pod.UID, ready, time.Time{}
+	q.evicted, q.evictedName, q.readyBefore, q.wholeSince = pod.UID, pod.Ref, ready, time.Time{}
+	q.ranOnce = pod.RunsOnce
 	return nil
 }
 
 // replaced reports whether the evicted pod is gone and the workload is as ready as it was.
 func (q *queue) replaced(pods []kube.Pod) bool {
-	if slices.ContainsFunc(pods, func(pod kube.Pod) bool { return pod.UID == q.evicted }) {
+	if i := slices.IndexFunc(pods, func(pod kube.Pod) bool { return pod.UID == q.evicted }); i >= 0 {
+		lingering := pods[i].Lingering()
+		q.waitingFor, q.hint = fmt.Sprintf("the replacement of %s (%v)", pods[i], lingering), lingering.Hint
 		return false
 	}
+	q.waitingFor, q.hint = fmt.Sprintf("the replacement of %s", q.evictedName), notReadyHint
 	ready := kube.CountServing(pods)
 	switch {
-	case ready >= q.readyBefore || q.workload.Kind == kube.Bare || q.workload.Kind == kube.Job:
+	case ready >= q.readyBefore || q.workload.Kind == kube.Bare || q.workload.Kind == kube.Job || q.ranOnce:
 		return true
 	case ready < len(pods):
 		q.wholeSince = time.Time{}

@@ -3,34 +3,46 @@ package roll
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
-const drainHint = "loosen that PodDisruptionBudget or move the pod (--force-pods gives up pods with no controller)"
-
-// drain takes one machine out of service: cordon, deregister, evict.
+// drain takes one machine out of service: cordon, leave the load balancers, evict, and let its volumes go.
 type drain struct {
 	machine Machine
+	// only, if set, picks the pods that must leave. The rest are someone else's to evict.
+	only func([]kube.Pod) []kube.Pod
 
 	cordoned       bool
+	excludedAt     time.Time       // when it was taken out of Services' load balancers
+	noticedAt      time.Time       // when they will have noticed that
 	deregistered   map[string]bool // by balancer
 	outOfBalancers bool
 	readyAt        time.Time       // its Node has not been seen ready since
 	first          map[string]bool // the pods that it had when evictions began, by UID
 	evictions      map[string]*eviction
-	refusedSince   time.Time // a budget has refused, and no pod has gone, since then
-	setAside       bool      // it is on its way back into service
+	jobsSince      time.Time // it has waited for Jobs since then
+
+	refusedSince time.Time // a budget has refused, and no pod has gone, since then
+	refused      kube.Pod  // the last pod that one refused
+	setAside     bool      // it is on its way back into service
+	resting      bool      // it is uncordoned until that pod may go
+	rested       bool
+	askAt        time.Time
 
 	// The rest is what the last look found.
-	due        []*eviction
-	empty      bool
-	waitingFor string
+	due              []*eviction
+	jobs             []kube.Pod
+	empty            bool
+	held             bool // something that may last keeps it
+	byJudge          bool // and that is not a PodDisruptionBudget
+	waitingFor, hint string
 }
 
 func newDrain(machine Machine) *drain {
@@ -40,24 +52,36 @@ func newDrain(machine Machine) *drain {
 	}
 }
 
+// waitForPod notes what keeps a pod on the machine.
+func (d *drain) waitForPod(pod kube.Pod, cause error) {
+	d.heldBy(fmt.Sprintf("%s to leave %s", pod, d.machine.ID), cause)
+}
+
+func (d *drain) heldBy(awaited string, cause error) {
+	_, d.byJudge = errors.AsType[kube.Refusal](cause)
+	d.waitingFor, d.hint, d.held = fmt.Sprintf("%s: %v", awaited, cause), kube.HintFor(cause), true
+}
+
 // advance does what can be done for these drains now, the earliest first, without waiting.
 // One machine's failure does not keep the others back.
 func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bool) error {
-	var uncordoned, evicting []*drain
+	var active, evicting []*drain
 	for _, d := range drains {
-		d.empty, d.due = false, nil
-		node, joined := r.Kube.NodeOf(d.machine.ID)
-		if node.Ready {
+		d.empty, d.due, d.jobs = false, nil, nil
+		if node, _ := r.Kube.NodeOf(d.machine.ID); node.Ready {
 			d.readyAt = time.Now()
 		}
-		if joined && !d.setAside && (!d.cordoned || node.Uncordoned) {
-			uncordoned = append(uncordoned, d)
+		if d.resting {
+			r.wake(ctx, d)
+		}
+		if !d.setAside && !d.resting {
+			d.held, d.byJudge, active = false, false, append(active, d)
 		}
 	}
-	cordonErr := wait.Each(ctx, uncordoned, func(d *drain) error { return r.cordon(ctx, d) })
+	restrictErr := r.restrict(ctx, active)
 	var balancerErr error
-	for _, d := range drains {
-		if d.setAside || !d.cordoned && r.joined(d.machine) {
+	for _, d := range active {
+		if !d.cordoned && r.joined(d.machine) {
 			continue
 		}
 		if leaveBalancers && !d.outOfBalancers && balancerErr == nil {
@@ -67,22 +91,75 @@ func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bo
 			evicting = append(evicting, d)
 		}
 	}
-	return cmp.Or(
-		wait.Each(ctx, evicting, func(d *drain) error { return r.findPods(ctx, d) }),
-		r.evict(ctx, evicting),
-		cordonErr,
-		balancerErr,
-	)
+	findErr := wait.Each(ctx, evicting, func(d *drain) error { return r.findPods(ctx, d) })
+	for _, d := range evicting {
+		r.advanced = r.advanced || r.isOnTime(d)
+	}
+	return cmp.Or(findErr, r.evict(ctx, evicting), restrictErr, balancerErr)
 }
 
-func (r *Roller) cordon(ctx context.Context, d *drain) error {
-	node, joined := r.Kube.NodeOf(d.machine.ID)
-	if !joined {
-		return nil
+// restrict cordons the Nodes, and takes out of Services' load balancers those that they can spare.
+func (r *Roller) restrict(ctx context.Context, drains []*drain) error {
+	type change struct {
+		*drain
+		node     string
+		exclude  bool
+		noticeIn time.Duration
 	}
-	err := r.Kube.MarkNode(ctx, node.Name, kube.Retiring)
-	d.cordoned = err == nil
-	return err
+	var changes []change
+	var balancers *harm.Balancers
+	for _, d := range drains {
+		node, joined := r.Kube.NodeOf(d.machine.ID)
+		if !joined {
+			continue
+		}
+		c := change{drain: d, node: node.Name, exclude: !d.excludedAt.IsZero()}
+		if !c.exclude && d.only == nil {
+			if balancers == nil {
+				balancers = r.serviceBalancers(drains)
+			}
+			c.exclude, c.noticeIn = r.mayExclude(d, node, balancers)
+		}
+		if !d.cordoned || node.Uncordoned || c.exclude && d.excludedAt.IsZero() {
+			changes = append(changes, c)
+		}
+	}
+	return wait.Each(ctx, changes, func(c change) error {
+		var err error
+		if c.exclude {
+			err = r.Kube.MarkNode(ctx, c.node, kube.Retiring)
+		} else {
+			err = r.Kube.RetireNode(ctx, c.node, kube.Restriction{Cordon: true})
+		}
+		if c.cordoned = err == nil; c.cordoned && c.exclude && c.excludedAt.IsZero() {
+			c.excludedAt, c.noticedAt = time.Now(), time.Now().Add(c.noticeIn)
+		}
+		return err
+	})
+}
+
+func (r *Roller) serviceBalancers(drains []*drain) *harm.Balancers {
+	leaving := map[string]bool{}
+	for _, d := range drains {
+		if node, _ := r.Kube.NodeOf(d.machine.ID); !d.excludedAt.IsZero() {
+			leaving[node.Name] = true
+		}
+	}
+	// Masters never surge.
+	return r.judge.Balancers(leaving, Unavailable(r.Pace.MaxUnavailable, 1) > 0 || drains[0].machine.Role.IsMaster())
+}
+
+// mayExclude also says how long the load balancers will take to notice.
+func (r *Roller) mayExclude(d *drain, node kube.Node, balancers *harm.Balancers) (allowed bool, noticeIn time.Duration) {
+	neverATarget := node.Excluded && node.Mark != kube.Retiring
+	if neverATarget || !balancers.Any() {
+		return true, 0
+	}
+	if err := balancers.Exclude(node.Name); err != nil {
+		d.heldBy(d.machine.ID+" to leave its Services' load balancers", err)
+		return false, 0
+	}
+	return true, r.judge.BalancerDelay
 }
 
 func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
@@ -104,63 +181,8 @@ func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
 		r.balancers[balancer] = targetReading{targets, time.Now(), quickestTargetRead}
 	}
 	if registered {
-		d.waitingFor = d.machine.ID + " to leave its load balancers"
+		d.waitingFor, d.hint = d.machine.ID+" to leave its load balancers", "raise --wait-timeout above their deregistration delay"
 	}
 	d.outOfBalancers = !registered
 	return nil
-}
-
-// findPods notes whether the machine is empty, and otherwise which evictions are due.
-func (r *Roller) findPods(ctx context.Context, d *drain) error {
-	node, joined := r.Kube.NodeOf(d.machine.ID)
-	if !joined || !d.cordoned { // it may have joined this very moment
-		d.empty = !joined
-		return nil
-	}
-	pods := d.mustLeave(node, r.Kube.PodsOn(node.Name))
-	if len(pods) == 0 {
-		// The cache may lack a pod that was bound just before the cordon.
-		live, err := r.Kube.LivePodsOn(ctx, node.Name)
-		if err != nil {
-			return err
-		}
-		pods = d.mustLeave(node, live)
-	}
-	if len(pods) == 0 {
-		d.empty = true
-		return nil
-	}
-	d.waitingFor = fmt.Sprintf("%s to leave %s", pods[0], d.machine.ID)
-	for _, pod := range pods {
-		switch {
-		case pod.Terminating:
-		case pod.Workload.Kind == kube.Bare && !r.Pace.ForcePods:
-			d.waitingFor = fmt.Sprintf("%s, which has no controller, to leave %s", pod, d.machine.ID)
-		default:
-			d.schedule(pod)
-		}
-	}
-	return nil
-}
-
-// mustLeave leaves out what goes with the machine, what a dead kubelet would never
-// stop, and what came back past the cordon and would do so for ever.
-func (d *drain) mustLeave(node kube.Node, pods []kube.Pod) []kube.Pod {
-	if d.first == nil {
-		d.first = map[string]bool{}
-		for _, pod := range pods {
-			d.first[pod.UID] = true
-		}
-	}
-	dead := !node.Ready && time.Since(d.readyAt) > brokenAfter
-	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-		stranded := dead && (pod.Terminating || !pod.Ready)
-		cameBack := pod.IgnoresCordon && !d.first[pod.UID]
-		return GoesWithMachine(pod) || stranded || cameBack
-	})
-}
-
-// GoesWithMachine reports whether a drain leaves a pod where it is.
-func GoesWithMachine(pod kube.Pod) bool {
-	return pod.Finished || pod.Workload.Kind == kube.Static || pod.Workload.Kind == kube.DaemonSet
 }

@@ -47,7 +47,8 @@ func (d *drain) schedule(pod kube.Pod) {
 }
 
 func (d *drain) waitFor(refused *eviction) {
-	d.waitingFor = fmt.Sprintf("%s to leave %s: %v", refused.pod, d.machine.ID, refused.refusal)
+	d.waitForPod(refused.pod, refused.refusal)
+	d.refused = refused.pod
 }
 
 // evict goes through workloads in parallel and through each one's pods in turn: evictions

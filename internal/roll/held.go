@@ -6,13 +6,18 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/exit"
 	"rotator/internal/kube"
+	"rotator/internal/wait"
 )
 
 // heldAfter tells a disruption budget that is closed from one that waits for a pod to start.
 const heldAfter = time.Minute
 
-// findHeld learns which nodes a disruption budget holds, so that they go last.
+// givingBackLimit bounds the writes of a roll that has stopped.
+const givingBackLimit = 5 * time.Second
+
+// findHeld learns which nodes a disruption budget, a Job or a pod not to be evicted holds, so that they go last.
 // It asks at the start, and again only while a drain is stuck.
 func (n *nodeRoll) findHeld(ctx context.Context) error {
 	if n.held != nil && (time.Since(n.heldReadAt) < heldAfter || !slices.ContainsFunc(n.drains, (*drain).stuck)) {
@@ -32,6 +37,11 @@ func (r *Roller) heldNodes(ctx context.Context) (map[string]bool, error) {
 	for _, name := range names {
 		held[name] = true
 	}
+	for _, pod := range r.Kube.Pods() {
+		if !pod.GoesWithMachine() && (pod.Pinned || r.mustFinish(pod)) {
+			held[pod.Node] = true
+		}
+	}
 	return held, err
 }
 
@@ -44,6 +54,9 @@ func (d *drain) stuck() bool {
 func (n *nodeRoll) setAsideHeld(ctx context.Context, pools []*pool, spare spareTargets) error {
 	for _, d := range n.drains {
 		if !d.setAside && !n.holdsUpOthers(d, pools, spare) {
+			if err := n.restIfStuck(ctx, d); err != nil {
+				return err
+			}
 			continue
 		}
 		if !d.setAside {
@@ -67,9 +80,60 @@ func (n *nodeRoll) holdsUpOthers(d *drain, pools []*pool, spare spareTargets) bo
 		return false
 	}
 	node, _ := n.Kube.NodeOf(d.machine.ID)
-	// A node that was deregistered where it stood would not get its traffic back.
-	lostTraffic := !d.machine.Detached && len(n.balancersOf(d.machine)) > 0
-	return n.held[node.Name] && node.Ready && !lostTraffic && slices.ContainsFunc(pools, func(p *pool) bool {
+	return n.held[node.Name] && node.Ready && !n.lostTraffic(d) && slices.ContainsFunc(pools, func(p *pool) bool {
 		return p.Name == d.machine.Group && len(p.due) > 0 && !p.due[0].held && spare.allows(p, p.due[0].ID)
 	})
+}
+
+// lostTraffic reports whether a machine was deregistered where it stood. It has to go, even after a rollback.
+func (r *Roller) lostTraffic(d *drain) bool {
+	return !d.machine.Detached && len(r.balancersOf(d.machine)) > 0
+}
+
+// restIfStuck uncordons a stuck node while its drain goes on asking. It does so once,
+// or a workload with no other room would be moved off and onto it for ever.
+func (r *Roller) restIfStuck(ctx context.Context, d *drain) error {
+	node, _ := r.Kube.NodeOf(d.machine.ID)
+	if d.rested || !d.stuck() || !node.Ready || d.byJudge {
+		return nil
+	}
+	if err := r.Kube.RetireNode(ctx, node.Name, kube.Restriction{}); err != nil {
+		return err
+	}
+	r.Progress.Info(fmt.Sprintf("uncordoned %s for now, after waiting for %s", d.machine.ID, d.waitingFor))
+	d.resting, d.rested, d.cordoned, d.excludedAt = true, true, false, time.Time{}
+	return nil
+}
+
+// wake takes up a resting drain once the eviction that was refused would be allowed.
+func (r *Roller) wake(ctx context.Context, d *drain) {
+	if time.Now().Before(d.askAt) {
+		return
+	}
+	d.askAt = time.Now().Add(slowestEvictionRetry)
+	if r.Kube.CanEvict(ctx, d.refused) == nil {
+		d.resting, d.refusedSince = false, time.Time{}
+	}
+}
+
+// giveBack puts into service again the nodes that a roll has stopped for. A signal leaves no time for that.
+func (r *Roller) giveBack(ctx context.Context, stop error, drains []*drain) {
+	if !slices.Contains([]exit.Code{exit.Failed, exit.Refused, exit.Paused}, exit.CodeOf(stop)) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), givingBackLimit)
+	defer cancel()
+	err := wait.Each(ctx, drains, func(d *drain) error {
+		node, joined := r.Kube.NodeOf(d.machine.ID)
+		switch {
+		case !joined || !d.held || !d.cordoned && !d.resting:
+			return nil
+		case r.lostTraffic(d):
+			return r.Kube.RetireNode(ctx, node.Name, kube.Restriction{})
+		}
+		return r.Kube.ReinstateNode(ctx, node.Name)
+	})
+	if err != nil {
+		r.Progress.Warn(fmt.Sprintf("a node may stay cordoned until the next run: %v", err))
+	}
 }

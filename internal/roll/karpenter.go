@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
 	"rotator/internal/words"
+	"rotator/pkg/cloud"
 )
 
 // takenUpWithin is several of the rounds in which Karpenter looks for drifted nodes.
@@ -22,6 +24,7 @@ type claimRoll struct {
 	held         map[string]bool      // by Node name, as at the start
 	asked        map[string]request   // by instance, until it is gone
 	unreadySince map[string]time.Time // by instance
+	clearing     map[string]*drain    // by instance: rotator moves first what Karpenter would harm
 	// servingBefore is how many pods the workloads of deleted NodeClaims had ready.
 	servingBefore map[kube.Workload]int
 }
@@ -40,8 +43,13 @@ func (r *Roller) NodeClaims(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := &claimRoll{Roller: r, held: held, asked: map[string]request{}, unreadySince: map[string]time.Time{}, servingBefore: map[kube.Workload]int{}}
-	return r.until(ctx, c.look)
+	c := &claimRoll{
+		Roller: r, held: held, asked: map[string]request{}, unreadySince: map[string]time.Time{},
+		clearing: map[string]*drain{}, servingBefore: map[kube.Workload]int{},
+	}
+	err = r.until(ctx, c.look)
+	r.giveBack(ctx, err, c.clearings())
+	return err
 }
 
 func (c *claimRoll) look(ctx context.Context) (wait.State, error) {
@@ -58,14 +66,48 @@ func (c *claimRoll) look(ctx context.Context) (wait.State, error) {
 	if err := c.recordGone(ctx, due); err != nil {
 		return wait.State{}, err
 	}
+	broken := c.broken(due)
+	if state, holds, err := c.commonCause(); holds {
+		return state, err
+	}
+	if state, holds := c.awaitReplacements(due); holds {
+		return state, nil
+	}
 	// Karpenter counts a broken node against its NodePool's budget, and may then drift none.
-	if broken := c.broken(due); len(broken) > 0 {
+	if len(broken) > 0 {
 		return lookAgain, c.deleteClaims(ctx, broken)
 	}
+	ask := c.driftNext
 	if Unavailable(c.Pace.MaxUnavailable, c.total) > 0 {
-		return c.deleteNext(ctx, due)
+		ask = c.deleteNext
 	}
-	return c.driftNext(ctx, due)
+	state, err := ask(ctx, due)
+	if err != nil {
+		return state, err
+	}
+	return c.clear(ctx, due, state)
+}
+
+// awaitReplacements asks for no more while a new node fails, or while none has been seen to work.
+func (c *claimRoll) awaitReplacements(due []Machine) (state wait.State, holds bool) {
+	var first harm.Problem
+	proven := false
+	for _, machine := range c.machines(func(machine Machine) bool {
+		return machine.Group == "" && machine.State == cloud.Running && !c.mustGo(machine)
+	}) {
+		problem, fails := c.standing.Problems[machine.ID]
+		proven = proven || !fails
+		if fails && (first.ID == "" || problem.Stage == harm.Failing) {
+			first = problem
+		}
+	}
+	if len(due) == 0 || first.ID == "" || proven && first.Stage != harm.Failing {
+		return state, false
+	}
+	return wait.State{
+		For:  fmt.Sprintf("Karpenter's new node %s, which %s", first.ID, first.Reason),
+		Hint: "find why that does not work on a new node, or pass " + harm.Override,
+	}, true
 }
 
 // recordGone counts a node as replaced once it is, which Karpenter may never get to.
@@ -117,8 +159,7 @@ func (c *claimRoll) next(due []Machine, slots, taken int) []Machine {
 			free = append(free, machine)
 		}
 	}
-	unasked := slices.Concat(free, held)
-	return unasked[:min(len(unasked), max(0, slots-taken))]
+	return c.harmless(slices.Concat(free, held), slots-taken)
 }
 
 func (c *claimRoll) driftNext(ctx context.Context, due []Machine) (wait.State, error) {
@@ -128,10 +169,9 @@ func (c *claimRoll) driftNext(ctx context.Context, due []Machine) (wait.State, e
 	if state, pausing := c.nodePause(); pausing {
 		return state, nil
 	}
-	// A marked node that Karpenter does not take up is held by something, and costs nothing.
 	taken := 0
 	for _, machine := range due {
-		if node, _ := c.Kube.NodeOf(machine.ID); node.Disrupted || time.Since(c.asked[machine.ID].at) < takenUpWithin {
+		if c.isTakenUp(machine) {
 			taken++
 		}
 	}
@@ -140,6 +180,12 @@ func (c *claimRoll) driftNext(ctx context.Context, due []Machine) (wait.State, e
 		For:  fmt.Sprintf("Karpenter to replace %s", words.Count(len(due), "node")),
 		Hint: "read the events of their NodeClaims, or pass --max-unavailable 1 to delete them whatever their NodePool's budgets say",
 	}, c.driftClaims(ctx, batch)
+}
+
+// isTakenUp is false for a marked node that Karpenter leaves alone, which is held by something and costs nothing.
+func (c *claimRoll) isTakenUp(machine Machine) bool {
+	node, _ := c.Kube.NodeOf(machine.ID)
+	return node.Disrupted || time.Since(c.asked[machine.ID].at) < takenUpWithin
 }
 
 // deleteNext lets each batch's pods recover first, because Karpenter launches only for those that are pending.
@@ -177,7 +223,7 @@ func (c *claimRoll) driftClaims(ctx context.Context, batch []Machine) error {
 func (c *claimRoll) deleteClaims(ctx context.Context, batch []Machine) error {
 	return c.eachNode(ctx, batch, func(machine Machine, node kube.Node) error {
 		for _, pod := range c.Kube.PodsOn(node.Name) {
-			if _, known := c.servingBefore[pod.Workload]; !known && !GoesWithMachine(pod) && pod.Workload.Kind != kube.Bare {
+			if _, known := c.servingBefore[pod.Workload]; !known && !pod.GoesWithMachine() && pod.Workload.Kind != kube.Bare {
 				c.servingBefore[pod.Workload] = kube.CountServing(c.Kube.PodsOf(pod.Workload))
 			}
 		}

@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,7 +18,7 @@ func (r *Roller) Masters(ctx context.Context) error {
 	}
 	var current *drain
 	total := 0
-	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
+	err := r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		if reaped, err := r.reap(ctx); reaped || err != nil {
 			return lookAgain, err
 		}
@@ -29,6 +30,7 @@ func (r *Roller) Masters(ctx context.Context) error {
 		if err != nil {
 			return wait.State{}, err
 		}
+		r.addUnworking(problems)
 		total = max(total, len(due))
 		// A master counts as done once its replacement is healthy.
 		if total > 0 && (len(problems) == 0 || len(due) == total) {
@@ -43,6 +45,12 @@ func (r *Roller) Masters(ctx context.Context) error {
 		if len(problems) > 0 {
 			return unhealthy(problems), nil
 		}
+		// New masters may be why nodes fail, and the old ones all that still lets some work.
+		if someReplaced := len(due) < len(r.runningMasters()); someReplaced && !r.Mending {
+			if state, holds, err := r.commonCause(); holds {
+				return state, err
+			}
+		}
 		if state, pausing := r.masterPause(); pausing {
 			return state, nil
 		}
@@ -51,13 +59,26 @@ func (r *Roller) Masters(ctx context.Context) error {
 		}
 		return r.retireMaster(ctx, current)
 	})
+	if current != nil {
+		r.giveBack(ctx, err, []*drain{current})
+	}
+	return err
+}
+
+// addUnworking holds against a master that stays what the judge of harm does.
+func (r *Roller) addUnworking(problems map[string]string) {
+	for _, machine := range r.runningMasters() {
+		if problem, fails := r.standing.Problems[machine.ID]; fails && problems[machine.ID] == "" && !r.mustGo(machine) && !r.Mending {
+			problems[machine.ID] = "it " + problem.Reason
+		}
+	}
 }
 
 func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error) {
 	// The only master has to stay reachable for its own drain.
 	leaveBalancers := len(r.runningMasters()) > 1
 	if err := r.advance(ctx, []*drain{d}, leaveBalancers); err != nil || !d.empty {
-		return wait.State{For: d.waitingFor, Hint: drainHint}, err
+		return wait.State{For: d.waitingFor, Hint: d.hint}, cmp.Or(err, r.outwaitedJobs([]*drain{d}))
 	}
 	if err := r.guard(ctx); err != nil {
 		return wait.State{}, err

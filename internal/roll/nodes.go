@@ -3,9 +3,11 @@ package roll
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
 )
@@ -22,9 +24,9 @@ type nodeRoll struct {
 	marks        map[string]kube.NodeMark // as last sent, by Node name
 	held         map[string]bool          // by Node name
 	heldReadAt   time.Time
-	unreadySince map[string]time.Time  // by instance
-	launches     map[string]launchWait // by group
-	baselines    map[string]baseline   // by balancer
+	unreadySince map[string]time.Time    // by instance
+	launches     map[string]launchWait   // by group
+	baselines    map[string]harm.Targets // by balancer
 	total        int
 	mostReady    int
 	// balancersForbidSurge says that the last look could detach nothing, for want of healthy targets.
@@ -39,9 +41,11 @@ func (r *Roller) Nodes(ctx context.Context, fleet Fleet) error {
 	r.see(fleet, 0)
 	n := &nodeRoll{
 		Roller: r, draining: map[string]bool{}, marks: map[string]kube.NodeMark{},
-		unreadySince: map[string]time.Time{}, launches: map[string]launchWait{}, baselines: map[string]baseline{},
+		unreadySince: map[string]time.Time{}, launches: map[string]launchWait{}, baselines: map[string]harm.Targets{},
 	}
-	return r.until(ctx, n.look)
+	err := r.until(ctx, n.look)
+	r.giveBack(ctx, err, n.drains)
+	return err
 }
 
 func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
@@ -58,6 +62,9 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	n.total = max(n.total, len(due))
 	if n.total == 0 {
 		return wait.State{}, n.steerPods(ctx)
+	}
+	if state, holds, err := n.commonCause(); holds {
+		return state, err
 	}
 	n.Progress.Count("nodes", n.total-len(due), n.total)
 	n.keepDrainsOf(due)
@@ -148,7 +155,7 @@ func (n *nodeRoll) startDrains(pools []*pool, unavailable int, spare spareTarget
 				p.ready--
 			}
 			spare.take(p, next.ID)
-			p.due, started = slices.Delete(p.due, i, i+1), true
+			p.due, p.draining, started = slices.Delete(p.due, i, i+1), p.draining+1, true
 			n.addDrain(next)
 		}
 	}
@@ -164,7 +171,7 @@ func (n *nodeRoll) addDrain(c candidate) {
 
 // nextToDrain is the position of the node that a group can do without now, or -1.
 func (n *nodeRoll) nextToDrain(p *pool, unavailable int, spare spareTargets) int {
-	if first := p.due[0]; p.canSpare(first, unavailable, spare) || n.servesNothing(first) {
+	if first := p.due[0]; p.canSpare(first, unavailable, spare) || n.needsNoReplacement(p, first) {
 		return 0
 	}
 	if p.shortfall(1) > 0 || len(p.absent) > 0 {
@@ -174,9 +181,19 @@ func (n *nodeRoll) nextToDrain(p *pool, unavailable int, spare spareTargets) int
 	return slices.IndexFunc(p.due, func(c candidate) bool { return c.Detached })
 }
 
-func (n *nodeRoll) servesNothing(c candidate) bool {
+// needsNoReplacement reports whether a node may go whatever the budget. One that is not ready may still run
+// its pods, so it goes first only where the operator lets nodes be missing, and then alone in its group.
+func (n *nodeRoll) needsNoReplacement(p *pool, c candidate) bool {
 	node, joined := n.Kube.NodeOf(c.ID)
-	return !c.ready && (!joined || node.Mark == kube.Retiring || time.Since(n.unreadySince[c.ID]) > brokenAfter)
+	switch {
+	case c.ready:
+		return false
+	case node.Mark == kube.Retiring, !joined && n.standing.Problems[c.ID].Stage != harm.Failing:
+		return true
+	}
+	dead := time.Since(n.unreadySince[c.ID]) > brokenAfter
+	return dead && min(Unavailable(n.Pace.MaxUnavailable, p.Desired), p.maxUnavailable()) > 0 &&
+		p.draining == 0 && len(p.absent) == 0 && p.attached >= p.Desired
 }
 
 func (n *nodeRoll) advanceDrains(ctx context.Context) (terminated bool, err error) {
@@ -190,5 +207,5 @@ func (n *nodeRoll) advanceDrains(ctx context.Context) (terminated bool, err erro
 	if len(empty) == 0 {
 		return false, failure
 	}
-	return true, n.guardAndTerminate(ctx, empty)
+	return true, errors.Join(n.guardAndTerminate(ctx, empty), failure)
 }

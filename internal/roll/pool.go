@@ -18,9 +18,10 @@ type pool struct {
 	ready      int         // nodes that take pods, detached ones too
 	attached   int         // running instances that the group counts
 	detached   int         // running instances that it has replaced
-	proven     bool        // a ready node came from the present template
+	proven     bool        // a working node came from the present template
 	due        []candidate // those that must go and are not draining, first to go first
-	absent     []string    // new instances that are not ready
+	absent     []string    // new instances that do not work
+	draining   int
 	lastLaunch time.Time
 	starved    bool // EC2 cannot launch for it
 }
@@ -28,7 +29,7 @@ type pool struct {
 type candidate struct {
 	Machine
 	ready bool
-	held  bool // by a disruption budget
+	held  bool // by a disruption budget, or by a pod that should not be disturbed
 }
 
 // shortfall is how far the group would be below its size with fewer ready nodes.
@@ -101,7 +102,8 @@ func (n *nodeRoll) tally() []*pool {
 		}
 		node, _ := n.Kube.NodeOf(machine.ID)
 		draining := n.draining[machine.ID]
-		ready := node.Ready && node.Mark != kube.Retiring && !draining
+		_, fails := n.standing.Problems[machine.ID]
+		ready := node.Ready && node.Mark != kube.Retiring && !draining && (!fails || n.mustGo(machine))
 		if machine.Detached {
 			p.detached++
 		} else {
@@ -118,6 +120,7 @@ func (n *nodeRoll) tally() []*pool {
 		}
 		switch {
 		case draining:
+			p.draining++
 		case n.mustGo(machine):
 			p.due = append(p.due, candidate{machine, ready, n.held[node.Name]})
 		case !ready:

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/harm"
 	"rotator/internal/kops"
+	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
@@ -17,7 +19,7 @@ const (
 // reap ends instances that can no longer boot, and which their groups would keep for ever.
 func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
 	var nodes []Machine
-	for _, machine := range r.machines(r.neverJoins) {
+	for _, machine := range r.machines(func(machine Machine) bool { return r.neverJoins(machine) || r.gaveUp(machine) }) {
 		machine.Stale = cannotBoot
 		if !machine.Role.IsMaster() {
 			nodes = append(nodes, machine)
@@ -25,10 +27,25 @@ func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
 			return reaped, err
 		}
 	}
-	if len(nodes) == 0 {
+	// Many that have lost their Nodes look just like that, and still run their pods.
+	if len(nodes) == 0 || len(r.standing.Together) > 0 {
 		return false, nil
 	}
 	return true, r.guardAndTerminate(ctx, nodes)
+}
+
+// gaveUp reports whether a node's nodeup has stopped trying, as it does after meeting only old masters.
+// One that this roll launched is a replacement that failed, and stays for the operator to look at.
+func (r *Roller) gaveUp(machine Machine) bool {
+	return !machine.Role.IsMaster() && r.inherited[machine.ID] && r.standing.Problems[machine.ID].Stage == harm.NeverJoined
+}
+
+// Reap ends the machines that will never join, without waiting for their replacements.
+func (r *Roller) Reap(ctx context.Context) error {
+	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
+		_, err := r.reap(ctx)
+		return wait.State{}, err
+	})
 }
 
 func (r *Roller) neverJoins(machine Machine) bool {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"rotator/internal/exit"
+	"rotator/internal/harm"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/progress"
@@ -59,6 +60,10 @@ type Rotation interface {
 	Ending(ctx context.Context, machines []Machine) error
 	Ended(machines []Machine)
 	LastEnded(master bool) time.Time
+	// Judge is the judge of harm at this moment.
+	Judge() harm.Judge
+	// NoteBalancer records how many healthy targets a group's balancer usually has.
+	NoteBalancer(ctx context.Context, name string, usual harm.Targets) error
 }
 
 // Pace is the operator's limits.
@@ -68,6 +73,7 @@ type Pace struct {
 	MaxSurge       intstr.IntOrString
 	MaxUnavailable intstr.IntOrString
 	Patience       time.Duration
+	WaitForJobs    time.Duration // how long a drain waits for its Jobs
 	ForcePods      bool
 }
 
@@ -78,8 +84,14 @@ type Roller struct {
 	Progress progress.Reporter
 	Rotation Rotation
 	Pace     Pace
+	// Mending is for a rollback, whose masters may be the cure for what fails.
+	Mending bool
 
 	view
+	// judge and standing are from the present look.
+	judge     harm.Judge
+	standing  harm.Machines
+	lasting   harm.Lasting
 	guardedAt time.Time
 	// A roll that has replaced many times the most machines that it ever saw is going in circles.
 	replaced, mostAlive int
@@ -98,6 +110,8 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 			return wait.State{}, err
 		}
 		r.advanced, r.busy = false, false
+		r.judge = r.Rotation.Judge()
+		r.standing = r.judge.Machines(Judged(r.fleet))
 		state, err := look(ctx)
 		state.Advanced = state.Advanced || r.advanced
 		state.Within = r.nextTargetRead()
@@ -106,6 +120,35 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 		}
 		return state, err
 	})
+}
+
+// Judged returns the machines that the judge of harm looks at.
+func Judged(fleet Fleet) []harm.Machine {
+	machines := make([]harm.Machine, 0, len(fleet.Machines))
+	for _, machine := range fleet.Machines {
+		if machine.State == cloud.Running {
+			machines = append(machines, harm.Machine{
+				ID: machine.ID, Group: machine.InstanceGroup, Master: machine.Role.IsMaster(),
+				Outgoing: machine.Stale != "" || machine.Detached, LaunchedAt: machine.LaunchedAt,
+			})
+		}
+	}
+	return machines
+}
+
+// commonCause holds everything while nodes fail together, and stops the roll if that lasts.
+func (r *Roller) commonCause() (state wait.State, holds bool, err error) {
+	together := r.standing.Together
+	lasts := r.lasting.Lasts(together, time.Now(), r.Pace.Patience)
+	if len(together) == 0 {
+		return state, false, nil
+	}
+	names := words.Some(words.Map(together, func(problem harm.Problem) string { return problem.ID }))
+	if lasts {
+		err = exit.Refused.Errorf("stopped, because %s: %s", harm.CommonCause(together), names).
+			WithHint("%s; then run the same command again, or pass %s", harm.CommonCauseHint, harm.Override)
+	}
+	return wait.State{For: names + " to recover: " + harm.CommonCause(together), Hint: harm.CommonCauseHint}, true, err
 }
 
 func (r *Roller) guard(ctx context.Context) error {

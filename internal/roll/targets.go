@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"rotator/internal/harm"
 	"rotator/pkg/cloud"
 )
 
@@ -28,9 +29,6 @@ func (s spareTargets) take(p *pool, id string) {
 	}
 }
 
-// baseline is how many healthy targets a balancer usually has, at a size of its groups.
-type baseline struct{ healthy, desired int }
-
 // spareTargets lets a balancer lose a quarter of the healthy targets that it had: at least one, and never the last.
 func (n *nodeRoll) spareTargets(ctx context.Context, pools []*pool) (spareTargets, error) {
 	spare := spareTargets{}
@@ -49,15 +47,22 @@ func (n *nodeRoll) spareTargets(ctx context.Context, pools []*pool) (spareTarget
 					healthy[id] = true
 				}
 			}
-			had := n.usuallyHealthy(balancer, len(healthy), pools)
-			spare[balancer] = &balancerStanding{healthy, max(1, had-max(1, had/4))}
+			usual := n.usuallyHealthy(balancer, len(healthy), pools)
+			if last, known := n.baselines[balancer]; !known || usual != last {
+				if err := n.Rotation.NoteBalancer(ctx, balancer, usual); err != nil {
+					return nil, err
+				}
+				n.baselines[balancer] = usual
+			}
+			spare[balancer] = &balancerStanding{healthy, harm.Floor(usual.Healthy)}
 		}
 	}
 	return spare, nil
 }
 
-// usuallyHealthy falls only with the groups' size, so replacements that never become healthy stop the roll.
-func (n *nodeRoll) usuallyHealthy(balancer string, healthy int, pools []*pool) int {
+// usuallyHealthy falls only with the groups' size, so replacements that never become healthy stop the roll,
+// and the next run too.
+func (n *nodeRoll) usuallyHealthy(balancer string, healthy int, pools []*pool) harm.Targets {
 	desired, detached := 0, 0
 	for _, p := range pools {
 		if slices.Contains(p.Balancers, balancer) {
@@ -65,13 +70,14 @@ func (n *nodeRoll) usuallyHealthy(balancer string, healthy int, pools []*pool) i
 		}
 	}
 	last, known := n.baselines[balancer]
+	if record := n.judge.Record; !known && record != nil && !n.judge.Waived {
+		last, known = record.Balancers[balancer]
+	}
 	if !known {
 		// An earlier run may have detached nodes whose replacements are still on their way.
 		onTheirWay := min(detached, max(0, desired-healthy))
-		last = baseline{healthy + onTheirWay, desired}
+		last = harm.Targets{Healthy: healthy + onTheirWay, Desired: desired}
 	}
-	scaledDown := max(0, last.desired-desired)
-	usual := max(healthy, last.healthy-scaledDown)
-	n.baselines[balancer] = baseline{usual, desired}
-	return usual
+	scaledDown := max(0, last.Desired-desired)
+	return harm.Targets{Healthy: max(healthy, last.Healthy-scaledDown), Desired: desired}
 }

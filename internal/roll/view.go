@@ -29,6 +29,8 @@ type view struct {
 	balancers map[string]targetReading
 	// The cloud's reads lag, so the roller remembers its own writes.
 	ended, detached map[string]bool
+	// inherited are the machines that were there when the roll first saw a node.
+	inherited map[string]bool
 }
 
 // targetReading is a balancer's targets, and how long that answer serves.
@@ -61,13 +63,14 @@ func (r *Roller) see(fleet Fleet, took time.Duration) {
 	r.fleet = fleet
 	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
 	r.applyOwnWrites()
-	alive := 0
-	for _, machine := range fleet.Machines {
-		if machine.Alive() {
-			alive++
+	alive := r.machines(Machine.Alive)
+	r.mostAlive = max(r.mostAlive, len(alive))
+	if r.inherited == nil && slices.ContainsFunc(alive, func(machine Machine) bool { return !machine.Role.IsMaster() }) {
+		r.inherited = map[string]bool{}
+		for _, machine := range alive {
+			r.inherited[machine.ID] = true
 		}
 	}
-	r.mostAlive = max(r.mostAlive, alive)
 }
 
 // refreshMasters asks the cloud about the masters now. The nodes would take so long that the answer would be old.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"rotator/internal/exit"
+	"rotator/internal/harm"
 	"rotator/internal/wait"
 	"rotator/internal/words"
 )
@@ -13,7 +14,7 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 	var reasons, byHand []string
 	state := wait.State{Hint: "read the instance's console output, or terminate it so that its group tries again"}
 	for _, d := range n.drains {
-		reasons, state.Hint = append(reasons, d.waitingFor), drainHint
+		reasons, state.Hint = append(reasons, d.waitingFor), d.hint
 	}
 	ready, left := 0, 0
 	for _, p := range pools {
@@ -28,6 +29,12 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 		case len(p.due) == 0 && p.shortfall(0) == 0: // what an autoscaler adds is not waited for
 		case len(p.absent) > 0:
 			reasons = append(reasons, words.Some(p.absent)+" to join and be ready")
+			if problem, known := n.standing.Problems[p.absent[0]]; known {
+				reasons[len(reasons)-1] += fmt.Sprintf(" (%s %s)", problem.ID, problem.Reason)
+			}
+			if _, joined := n.Kube.NodeOf(p.absent[0]); joined && len(n.drains) == 0 {
+				state.Hint = "find why that does not work on a new node, or pass " + harm.Override
+			}
 		case p.attached < p.Desired:
 			reasons = append(reasons, p.InstanceGroup+" to launch a node")
 		}
@@ -35,6 +42,11 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 	}
 	state.Advanced, n.mostReady = ready > n.mostReady, max(n.mostReady, ready)
 	state.For = words.Some(reasons)
+	if onlyDrainsLeft := len(reasons) == len(n.drains); onlyDrainsLeft {
+		if err := n.outwaitedJobs(n.drains); err != nil {
+			return state, err
+		}
+	}
 	if paused, pausing := n.nodePause(); pausing && left > 0 {
 		return paused, nil
 	}

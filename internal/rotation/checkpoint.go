@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"rotator/internal/exit"
+	"rotator/internal/harm"
 	"rotator/internal/report"
 	"rotator/internal/store"
 	"rotator/pkg/phases"
@@ -52,6 +53,9 @@ type checkpoint struct {
 	// The hook has yet to hear of these.
 	UnannouncedPhase  phases.Name `json:"unannouncedPhase,omitempty"`
 	UnannouncedTokens []string    `json:"unannouncedTokens,omitempty"`
+
+	// Baseline is how well the cluster was, so that no later run takes harm for how it always was.
+	Baseline *harm.Record `json:"baseline,omitempty"`
 
 	Audit audit `json:"audit"`
 }
@@ -194,6 +198,8 @@ func parseCheckpoint(data []byte, cluster string) (*checkpoint, error) {
 	switch {
 	case state.Version < 1 || state.ID == "" || state.Archive == "" || len(state.Credentials) == 0:
 		return nil, errors.New("it lacks its version, ID or credentials")
+	case state.Baseline != nil && state.Baseline.Version != harm.RecordVersion:
+		return nil, fmt.Errorf("its record of the cluster's health has format version %d", state.Baseline.Version)
 	case state.Cluster != cluster:
 		return nil, fmt.Errorf("it belongs to the cluster %q", state.Cluster)
 	case len(names) == 0 || !slices.Equal(names, state.Strategy.Names()) || !slices.Contains(knownTrust, state.Trust):

@@ -8,11 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"rotator/internal/harm"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/probe"
 	"rotator/internal/progress"
 	"rotator/internal/store"
+	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
@@ -76,8 +78,14 @@ type Options struct {
 	NodeInterval   *time.Duration
 	MaxSurge       *intstr.IntOrString
 	MaxUnavailable *intstr.IntOrString
-	WaitTimeout    time.Duration // how long nothing may advance
+	WaitTimeout    time.Duration  // how long nothing may advance
+	WaitForJobs    *time.Duration // by default WaitTimeout for a drain, and nothing for a gate
+	BalancerDelay  *time.Duration
 	BootTime       time.Duration // for the estimate alone
+	// Timeout ends the run's context. The run holds it off where a pause would be unsafe.
+	Timeout *wait.Timeout
+	// Strict lets every finding refuse the run, unless an override accepts it.
+	Strict bool
 
 	STSRole           string
 	STSServiceAccount kube.Ref // one that the role trusts
@@ -96,6 +104,7 @@ type Overrides struct {
 	AbandonCopies        bool
 	RevokeExternalTokens bool
 	AllowUnprovenServers bool
+	AllowDisruption      bool
 }
 
 // Flags lists the overrides that are set.
@@ -111,6 +120,7 @@ func (o Overrides) Flags() []string {
 		{o.AbandonCopies, "--abandon-copies"},
 		{o.RevokeExternalTokens, "--revoke-external-tokens"},
 		{o.AllowUnprovenServers, "--allow-unproven-servers"},
+		{o.AllowDisruption, harm.Override},
 	} {
 		if override.set {
 			flags = append(flags, override.flag)

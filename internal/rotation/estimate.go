@@ -19,6 +19,8 @@ const (
 	assumedUpdate = 30 * time.Second
 )
 
+func (r *Run) assumedBoot() time.Duration { return cmp.Or(r.options.BootTime, assumedBoot) }
+
 // rolls counts how often the phases replace each master and each node.
 func (r *Run) rolls(plan phases.Plan) (masters, nodes int) {
 	for _, phase := range plan {
@@ -55,7 +57,7 @@ func (r *Run) estimate(fleet roll.Fleet) report.Estimate {
 			nodes++
 		}
 	}
-	pace, boot := r.pace(), cmp.Or(r.options.BootTime, assumedBoot)
+	pace, boot := r.pace(), r.assumedBoot()
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
 	batches := func(count, size int) int { return (count + size - 1) / size }
 	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)

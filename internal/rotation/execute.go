@@ -24,6 +24,7 @@ const (
 
 // Execute runs the selected phases of Plan under the lease.
 func (r *Run) Execute(ctx context.Context) (report.Status, error) {
+	r.holdTimeoutIfUnsafe()
 	err := r.execute(ctx)
 	if ctx.Err() != nil && err != nil {
 		err = context.Cause(ctx)
@@ -39,6 +40,9 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	status := r.status(ctx, r.journal == nil && r.stored.leaseHeld())
+	if reason := r.unsafeStretch(); err != nil && r.journal != nil && reason != "" {
+		r.edges.Progress.Warn("this is no place to stay: " + reason)
+	}
 	if err != nil && len(status.Detached) > 0 {
 		r.edges.Progress.Warn(fmt.Sprintf("%s still run outside their groups; the next run or rollback ends them", words.Some(status.Detached)))
 	}
@@ -105,6 +109,7 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 	}
 	r.edges.Progress.Waiting("the preflight checks")
 	findings, fleet := r.preflight(ctx)
+	findings = r.placed(append(findings, r.lookAhead(ctx, fleet)...))
 	r.edges.Progress.Waiting("")
 	if err := context.Cause(ctx); err != nil {
 		return false, err
@@ -157,9 +162,7 @@ func (r *Run) release(ctx context.Context, outcome error) {
 	defer cancel()
 	brief, cancelBrief := context.WithTimeout(ctx, limit/2)
 	defer cancelBrief()
-	if err := r.releaseDrift(brief); err != nil && slices.ContainsFunc(r.edges.Kube.Nodes(), hasNodePool) {
-		r.edges.Progress.Warn(fmt.Sprintf("Karpenter's drift may stay held until the next run: %v", err))
-	}
+	r.leaveDrift(brief, outcome)
 	if r.journal.check() != nil {
 		return
 	}
@@ -169,6 +172,20 @@ func (r *Run) release(ctx context.Context, outcome error) {
 	})
 	if err != nil {
 		r.edges.Progress.Warn(fmt.Sprintf("the lease was not released, and runs out in %v: %v", leaseLife, err))
+	}
+}
+
+// leaveDrift lets Karpenter replace drifted nodes again, unless their replacements might be unable to join.
+func (r *Run) leaveDrift(ctx context.Context, outcome error) {
+	note := ""
+	awaitsTerraform := exit.CodeOf(outcome) == exit.Paused && terraformed(r.fleetAtStart) && r.edges.Apply == nil
+	if r.driftHeld && (awaitsTerraform || r.unsafeStretch() == nodesCannotJoin) {
+		note = "Karpenter's drift stays held until a later run has replaced the masters"
+	} else if err := r.releaseDrift(ctx); err != nil {
+		note = fmt.Sprintf("Karpenter's drift may stay held until the next run: %v", err)
+	}
+	if note != "" && (usesKarpenter(r.fleetAtStart) || slices.ContainsFunc(r.edges.Kube.Nodes(), hasNodePool)) {
+		r.edges.Progress.Warn(note)
 	}
 }
 
@@ -183,36 +200,32 @@ func (r *Run) runPhases(ctx context.Context) error {
 	if err := r.announce(ctx); err != nil {
 		return err
 	}
-	for _, phase := range r.selected() {
-		if err := r.runPhase(ctx, phase); err != nil {
+	for i, phase := range r.selected() {
+		if err := r.runPhase(ctx, phase, i == 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Run) runPhase(ctx context.Context, phase phases.Phase) error {
+func (r *Run) runPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
 	r.showPhases()
 	r.edges.Progress.Phase(string(phase.Name))
-	steps := phase.Steps
-	if len(steps) > 0 && steps[0].Action == phases.Gate {
-		if !r.state.started(phase.Name) {
-			if err := r.runStep(ctx, phase, steps[0]); err != nil {
-				return err
-			}
-		}
-		steps = steps[1:]
-	}
 	if !r.state.started(phase.Name) {
-		if err := r.record(ctx, func(state *checkpoint) { state.phase(phase.Name).StartedAt = time.Now().UTC() }); err != nil {
+		if err := r.startPhase(ctx, phase, isRunsFirst); err != nil {
 			return err
 		}
-		r.useIdentity()
 	}
-	for _, step := range steps {
+	for _, step := range phase.Steps {
+		if step.Action == phases.Gate {
+			continue
+		}
 		if err := r.runStep(ctx, phase, step); err != nil {
 			return err
 		}
+	}
+	if err := r.endWell(ctx, phase); err != nil {
+		return err
 	}
 	err := r.record(ctx, func(state *checkpoint) {
 		state.phase(phase.Name).FinishedAt = time.Now().UTC()
@@ -223,7 +236,46 @@ func (r *Run) runPhase(ctx context.Context, phase phases.Phase) error {
 	if err != nil {
 		return err
 	}
-	return r.announce(ctx)
+	if err := r.announce(ctx); err != nil {
+		return err
+	}
+	r.holdTimeoutIfUnsafe()
+	return nil
+}
+
+// startPhase passes a phase's gate, and records that it has begun.
+func (r *Run) startPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
+	justRecorded := r.kind == starting && isRunsFirst
+	if len(phase.Steps) > 0 && !justRecorded && phase.Name != phases.Verify {
+		if err := r.awaitWell(ctx, string(phase.Name), betweenPhases); err != nil {
+			return err
+		}
+	}
+	if len(phase.Steps) > 0 && phase.Steps[0].Action == phases.Gate {
+		if err := r.runStep(ctx, phase, phase.Steps[0]); err != nil {
+			return err
+		}
+	}
+	if err := r.enterPhase(phase.Name, isRunsFirst); err != nil {
+		return err
+	}
+	if err := r.record(ctx, func(state *checkpoint) { state.phase(phase.Name).StartedAt = time.Now().UTC() }); err != nil {
+		return err
+	}
+	r.useIdentity()
+	return nil
+}
+
+// endWell keeps a run from ending with 0 on a cluster that is worse than before. After an earlier phase the next gate does that.
+func (r *Run) endWell(ctx context.Context, phase phases.Phase) error {
+	if phase.Name != r.last {
+		return nil
+	}
+	r.holdTimeoutIfUnsafe()
+	if phase.Name == phases.Verify {
+		return r.awaitWell(ctx, "finish", atTheEnd)
+	}
+	return r.awaitWell(ctx, "finish "+string(phase.Name), betweenPhases)
 }
 
 func (r *Run) runStep(ctx context.Context, phase phases.Phase, step phases.Step) error {

@@ -79,6 +79,10 @@ func (k fencedKube) MarkNode(ctx context.Context, name string, mark kube.NodeMar
 	return k.do(func() error { return k.Cluster.MarkNode(ctx, name, mark) })
 }
 
+func (k fencedKube) RetireNode(ctx context.Context, name string, restriction kube.Restriction) error {
+	return k.do(func() error { return k.Cluster.RetireNode(ctx, name, restriction) })
+}
+
 func (k fencedKube) ReinstateNode(ctx context.Context, name string) error {
 	return k.do(func() error { return k.Cluster.ReinstateNode(ctx, name) })
 }

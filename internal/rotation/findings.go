@@ -19,9 +19,10 @@ const subjectsInAnError = 10
 // finding is something that preflight or a gate noticed.
 type finding struct {
 	report.Finding
-	isMendable  bool // the previous phase's steps would mend it
-	isTransient bool // it may clear by itself within seconds
-	isAccepted  bool // the operator passed the override for it
+	isMendable    bool // the previous phase's steps would mend it
+	isTransient   bool // it may clear by itself within seconds
+	isCommonCause bool // it stands as long as any of its kind does
+	isAccepted    bool // the operator passed the override for it
 }
 
 // blocker makes a finding that stops the run. Scripts rely on its code, which docs/findings.md lists.

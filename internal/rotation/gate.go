@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/wait"
@@ -17,6 +18,13 @@ import (
 const gatePatience = 30 * time.Second
 
 func (r *Run) gate(ctx context.Context, phase phases.Phase, trust phases.Trust) error {
+	err := r.awaitJobs(ctx, func(ctx context.Context) ([]kube.Pod, error) {
+		stale, err := r.stalePods(ctx, trust)
+		return podsOf(stale), err
+	})
+	if err != nil {
+		return err
+	}
 	return r.insist(ctx, phase, func(ctx context.Context) ([]finding, error) { return r.evidence(ctx, trust) })
 }
 
@@ -151,7 +159,7 @@ func (r *Run) outsiders(fleet roll.Fleet, trust phases.Trust) []finding {
 	}
 	return slices.Concat(
 		blocker("outside-nodes", "rejoin them with the present keys, or pass --abandon-nodes", "%s outside every group and NodePool would be locked out", words.Count(len(ready), "Node")).
-			unless(r.options.Overrides.AbandonNodes).about(ready),
+			unless(r.options.Overrides.AbandonNodes).in(r.phaseOf(phases.Gate)).about(ready),
 		warning("outside-nodes-unready", "", "Nodes that are in no group and not ready cannot come back with their credentials").about(unready),
 	)
 }
@@ -172,7 +180,7 @@ func (r *Run) podEvidence(ctx context.Context, _ roll.Fleet, trust phases.Trust)
 	held := "started before the new CA reached them"
 	switch {
 	case trust == phases.Staged && r.state.rotates(phases.KubernetesCA):
-		places, err = r.lackingRootCA(ctx)
+		places, _, err = r.lackingRootCA(ctx)
 	case trust == phases.NodesNarrowed && r.state.rotates(phases.ServiceAccount):
 		held = "still hold an old token"
 		secrets, listErr := r.staleTokenSecrets(ctx)

@@ -147,11 +147,13 @@ func (j *journal) put(ctx context.Context, state checkpoint) error {
 
 // clone copies all that the store would keep.
 func (c *checkpoint) clone() (*checkpoint, error) {
-	data, err := json.Marshal(c)
+	rest := *c
+	rest.Baseline = nil // it is large, and never changed in place
+	data, err := json.Marshal(rest)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the checkpoint: %w", err)
 	}
-	cloned := &checkpoint{}
+	cloned := &checkpoint{Baseline: c.Baseline}
 	return cloned, json.Unmarshal(data, cloned)
 }
 

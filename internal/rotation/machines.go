@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"rotator/internal/evict"
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/roll"
@@ -26,6 +27,7 @@ func (r *Run) pace() roll.Pace {
 	pace.NodeInterval = *cmp.Or(r.options.NodeInterval, &pace.NodeInterval)
 	pace.MaxSurge = *cmp.Or(r.options.MaxSurge, &pace.MaxSurge)
 	pace.MaxUnavailable = *cmp.Or(r.options.MaxUnavailable, &pace.MaxUnavailable)
+	pace.WaitForJobs = *cmp.Or(r.options.WaitForJobs, &pace.Patience)
 	return pace
 }
 
@@ -35,7 +37,20 @@ const DefaultWaitTimeout = 15 * time.Minute
 func (r *Run) patience() time.Duration { return cmp.Or(r.options.WaitTimeout, DefaultWaitTimeout) }
 
 func (r *Run) roller(trust phases.Trust) *roll.Roller {
-	return &roll.Roller{Cloud: r.edges.Cloud, Kube: r.edges.Kube, Progress: r.edges.Progress, Rotation: rollTo{r, trust}, Pace: r.pace()}
+	return &roll.Roller{
+		Cloud: r.edges.Cloud, Kube: r.judged(evict.Ordinary), Progress: r.edges.Progress,
+		Rotation: rollTo{r, trust}, Pace: r.pace(), Mending: r.state.Rollback != nil,
+	}
+}
+
+func (r *Run) masterRoller(trust phases.Trust) *roll.Roller {
+	kind := evict.Masters
+	if masters := slices.DeleteFunc(slices.Clone(r.edges.Cluster.Groups), func(group kops.InstanceGroup) bool { return group.Role != kops.ControlPlane }); len(masters) == 1 {
+		kind = evict.OnlyMaster
+	}
+	roller := r.roller(trust)
+	roller.Kube = r.judged(kind)
+	return roller
 }
 
 // rollTo serves a roll that brings machines to a point of trust.
@@ -44,8 +59,15 @@ type rollTo struct {
 	trust phases.Trust
 }
 
-func (t rollTo) Survey(ctx context.Context) (roll.Fleet, error) { return t.survey(ctx, t.trust) }
-func (t rollTo) Guard(ctx context.Context) error                { return t.converge(ctx) }
+func (t rollTo) Survey(ctx context.Context) (roll.Fleet, error) {
+	fleet, err := t.survey(ctx, t.trust)
+	if err == nil {
+		t.recent = recentFleet{roll.Fleet{Machines: slices.Clone(fleet.Machines)}, time.Now()}
+	}
+	return fleet, err
+}
+
+func (t rollTo) Guard(ctx context.Context) error { return t.converge(ctx) }
 
 func (t rollTo) SurveyMasters(ctx context.Context) (roll.Fleet, error) {
 	return t.surveyMasters(ctx, t.trust)
@@ -101,9 +123,14 @@ func (c *checkpoint) record(machines []roll.Machine) {
 }
 
 func (r *Run) replaceMasters(ctx context.Context, trust phases.Trust) error {
-	if err := r.roller(trust).Masters(ctx); err != nil {
+	began, before := time.Now(), len(r.state.Audit.Replaced)
+	if err := r.masterRoller(trust).Masters(ctx); err != nil {
 		return err
 	}
+	if replaced := len(r.state.Audit.Replaced) - before; replaced > 0 {
+		r.took.master = time.Since(began) / time.Duration(replaced)
+	}
+	r.mastersPromoted = promoting(trust)
 	if err := r.releaseDrift(ctx); err != nil {
 		return err
 	}

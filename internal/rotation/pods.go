@@ -2,7 +2,6 @@ package rotation
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -88,8 +87,8 @@ func unmanaged(pod kube.Pod) string {
 		return ""
 	case pod.Workload.Kind == kube.Bare:
 		return "no controller, so rotator will not delete it"
-	case pod.Workload.Kind == kube.Job:
-		return "a running Job"
+	case pod.RunsOnce:
+		return "a running " + pod.Workload.Kind
 	}
 	return ""
 }
@@ -97,7 +96,7 @@ func unmanaged(pod kube.Pod) string {
 func podSubject(pod kube.Pod, reason string) report.Subject {
 	subject := report.Subject{Name: pod.String(), Reason: reason}
 	if pod.Workload.Kind != kube.Bare {
-		subject.Group = pod.Workload.Kind + " " + pod.Workload.String()
+		subject.Group = pod.Workload.Title()
 	}
 	return subject
 }
@@ -118,32 +117,4 @@ func (r *Run) barePodsOn(fleet roll.Fleet, due func(roll.Machine) bool) []findin
 	}
 	return blocker("bare-pods", "move or delete them, or pass --force-pods", "%s would be lost with the machines that must go", words.Count(len(subjects), "pod")).
 		unless(r.options.Overrides.ForcePods).about(subjects)
-}
-
-// lackingRootCA lists where pods would read a bundle without the incoming CA.
-func (r *Run) lackingRootCA(ctx context.Context) ([]report.Subject, error) {
-	bundles, err := r.edges.Kube.RootCAs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	secrets, err := r.edges.Kube.TokenSecrets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	keyset, to := r.keysets[phases.KubernetesCA], r.state.swap(phases.KubernetesCA).to
-	var lacking []report.Subject
-	note := func(name string, bundle []byte) {
-		if !slices.Contains(keyset.IDsIn(bundle), to) {
-			lacking = append(lacking, report.Subject{Name: name, Reason: "lacks the incoming CA"})
-		}
-	}
-	for _, namespace := range slices.Sorted(maps.Keys(bundles)) {
-		note(namespace+"/kube-root-ca.crt", bundles[namespace])
-	}
-	for _, secret := range secrets {
-		if secret.Token != "" {
-			note("the Secret "+secret.String(), secret.CA)
-		}
-	}
-	return lacking, nil
 }

@@ -10,14 +10,7 @@ import (
 	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/words"
-	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
-)
-
-// A node that an autoscaler launched a moment ago is no sign of ill health.
-const (
-	timeToJoin    = 10 * time.Minute // from its launch
-	timeToBeReady = time.Minute      // from joining
 )
 
 var specsEdited = blocker("specs-edited", "undo the edit, or pass --apply-pending-changes to apply it along with the keys",
@@ -25,6 +18,9 @@ var specsEdited = blocker("specs-edited", "undo the edit, or pass --apply-pendin
 
 // preflight runs every check, whatever the others found. It writes nothing.
 func (r *Run) preflight(ctx context.Context) ([]finding, roll.Fleet) {
+	if r.kind == starting { // the last rotation's record says nothing of this one
+		r.baseline.record.Store(nil)
+	}
 	var findings []finding
 	for _, err := range r.unreadable {
 		findings = append(findings, failure("the state store", err))
@@ -132,37 +128,12 @@ func (r *Run) checkGroups(fleet roll.Fleet) []finding {
 		case group.Role != kops.Node || group.Desired == 0 || !r.selected().Does(phases.ReplaceNodes):
 			// No node of it is rolled, so its limits do not matter.
 		case group.ByHand():
-			findings = append(findings, warning("replaced-by-hand", "", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup))
+			findings = append(findings, warning("replaced-by-hand", "", "%s sets drainAndTerminate to false, so rotator will pause for you to replace its nodes", group.InstanceGroup).in(r.phaseOf(phases.ReplaceNodes)))
 		case group.Stuck(r.pace()):
-			findings = append(findings, blocker("no-room-to-roll", "pass --max-unavailable 1, or loosen the group's rollingUpdate", "no node of %s may be added and none may be missing", group.InstanceGroup))
+			findings = append(findings, blocker("no-room-to-roll", "pass --max-unavailable 1, or loosen the group's rollingUpdate", "no node of %s may be added and none may be missing", group.InstanceGroup).in(r.phaseOf(phases.ReplaceNodes)))
 		}
 	}
 	return findings
-}
-
-func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
-	if err := r.sync(ctx); err != nil {
-		return []finding{blocker("api-unreachable", "check the kubeconfig's address, or use --strategy emergency if the API is down for good", "cannot reach the Kubernetes API: %v", err)}
-	}
-	findings, err := r.masterHealth(ctx, fleet, "")
-	if err != nil {
-		findings = append(findings, failure("cannot tell whether the masters are healthy", err))
-	}
-	var unready []report.Subject
-	for _, machine := range fleet.Machines {
-		if isNodeRole(machine) && machine.State == cloud.Running && r.overdueToBeReady(machine) {
-			unready = append(unready, report.Subject{Name: machine.ID, Group: machine.InstanceGroup, Reason: "has no ready Node"})
-		}
-	}
-	return append(findings, blocker("nodes-unhealthy", "mend or terminate them", "the nodes are not all healthy").about(unready)...)
-}
-
-func (r *Run) overdueToBeReady(machine roll.Machine) bool {
-	node, joined := r.edges.Kube.NodeOf(machine.ID)
-	if node.Ready {
-		return false
-	}
-	return time.Since(machine.LaunchedAt) > timeToJoin || joined && time.Since(node.CreatedAt) > timeToBeReady
 }
 
 // checkHandRotation refuses where new masters would present a key that running machines may lack.

@@ -35,6 +35,11 @@ type Run struct {
 	previewing bool
 	// fleetAtStart is for the estimate.
 	fleetAtStart roll.Fleet
+	recent       recentFleet
+	baseline     *baseline
+	took         durations
+	// mastersPromoted means that this run has seen every master sign with the incoming keys.
+	mastersPromoted bool
 
 	shape      phases.Cluster               // which credentials the cluster has
 	keysets    map[string]pki.Keyset        // as last read
@@ -98,7 +103,7 @@ func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
 			WithHint("follow kOps' own procedure for rotating secrets")
 	}
 	r := &Run{
-		edges: edges, options: options, prober: &probe.Prober{Transport: edges.Probe},
+		edges: edges, options: options, baseline: &baseline{}, prober: &probe.Prober{Transport: edges.Probe},
 		keysets: map[string]pki.Keyset{}, configs: map[string]kops.NodeupConfig{},
 		templates: map[cloud.Template]boot{}, userData: map[string]boot{}, ended: map[string]bool{},
 		launches: newLaunchCache(edges.Cloud),
@@ -107,7 +112,9 @@ func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
 	if r.stored, err = readCheckpoint(ctx, edges); err != nil {
 		return nil, err
 	}
-	r.state = r.stored.state
+	if r.state = r.stored.state; r.state != nil {
+		r.baseline.record.Store(r.state.Baseline)
+	}
 	return r, r.describe(ctx)
 }
 

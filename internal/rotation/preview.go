@@ -54,7 +54,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 	if r.kind != idle {
 		findings = append(findings, r.previewWorkloads(ctx, fleet, &plan)...)
 	}
-	plan.Notes = r.notes
+	plan.Notes, findings = r.notes, r.placed(findings)
 	for _, f := range findings {
 		plan.Findings = append(plan.Findings, f.Finding)
 	}
@@ -161,24 +161,38 @@ func (r *Run) previewWorkloads(ctx context.Context, fleet roll.Fleet, plan *repo
 	if err != nil {
 		ahead = append(ahead, warning("unreadable", "", "the workloads could not all be read: %v", err))
 	}
-	for i, f := range ahead {
-		if f.Blocks && r.state.Strategy == phases.Graceful {
-			ahead[i].Message += "; the rotation will stop for this"
-		}
-		ahead[i].Blocks = false
+	return r.asForeseen(ahead)
+}
+
+// lookAhead is a run's share of the dry run: all of it under --strict, and otherwise what the cache knows.
+func (r *Run) lookAhead(ctx context.Context, fleet roll.Fleet) []finding {
+	if !r.options.Strict && !r.synced {
+		return nil
 	}
-	return ahead
+	plan := report.Plan{Machines: r.machinesThatGo(ctx, fleet)}
+	if r.options.Strict {
+		return r.previewWorkloads(ctx, fleet, &plan)
+	}
+	g, err := r.whatGoes(ctx, fleet, plan.Machines)
+	if err != nil {
+		return []finding{warning("unreadable", "", "the workloads could not all be read: %v", err)}
+	}
+	return r.asForeseen(r.podsAhead(g.pods))
 }
 
 // findingsAhead returns what it has found so far beside an error.
 func (r *Run) findingsAhead(ctx context.Context, fleet roll.Fleet, plan *report.Plan) ([]finding, error) {
-	ahead, err := r.previewPods(ctx, fleet, plan)
+	g, err := r.whatGoes(ctx, fleet, plan.Machines)
 	if err != nil {
 		return nil, err
 	}
+	for _, pod := range g.pods {
+		plan.Pods = append(plan.Pods, podSubject(pod.Pod, pod.reason))
+	}
+	ahead := r.podsAhead(g.pods)
+	var secrets []kube.TokenSecret
 	if r.selected().Does(phases.ReissueTokens) {
-		secrets, err := r.staleTokenSecrets(ctx)
-		if err != nil {
+		if secrets, err = r.staleTokenSecrets(ctx); err != nil {
 			return ahead, err
 		}
 		if r.state.Strategy == phases.Graceful {
@@ -186,8 +200,9 @@ func (r *Run) findingsAhead(ctx context.Context, fleet roll.Fleet, plan *report.
 		}
 		ahead = append(ahead, r.tokenFindings(secrets)...)
 	}
+	balancers, balancersErr := r.balancersAhead(ctx, fleet)
 	copied, err := r.copies(ctx, fleet, phases.NodesNarrowed)
-	return slices.Concat(ahead, copied, r.outsiders(fleet, phases.Staged)), err
+	return slices.Concat(ahead, r.refusedWrites(ctx, g, secrets), balancers, copied, r.outsiders(fleet, phases.Staged)), errors.Join(balancersErr, err)
 }
 
 func (r *Run) tokenOutages(secrets []kube.TokenSecret) []string {
@@ -199,42 +214,4 @@ func (r *Run) tokenOutages(secrets []kube.TokenSecret) []string {
 		}
 	}
 	return outages
-}
-
-func (r *Run) previewPods(ctx context.Context, fleet roll.Fleet, plan *report.Plan) ([]finding, error) {
-	machineGoes, nodeGoes := map[string]bool{}, map[string]bool{}
-	for _, machine := range plan.Machines {
-		node, _ := r.edges.Kube.NodeOf(machine.Name)
-		machineGoes[machine.Name], nodeGoes[node.Name] = true, true
-	}
-	tokenSecrets, err := r.tokenSecretRefs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	restarts := r.selected().Does(phases.RestartPods, phases.DeletePods)
-	ca, tokens := restarts && r.state.rotates(phases.KubernetesCA), restarts && r.state.rotates(phases.ServiceAccount)
-	var stuck []report.Subject
-	for _, pod := range r.running() {
-		var reason string
-		switch uses := usesOf(pod, tokenSecrets); {
-		case tokens && uses.tokenSecret:
-			reason = "uses a token Secret"
-		case nodeGoes[pod.Node]:
-			reason = "its machine is replaced"
-		case ca && uses.rootCA && notAfter(pod.ScheduledAt, r.state.Marks.RootCA):
-			reason = "read the old CA"
-		case tokens && uses.token && notAfter(pod.ScheduledAt, r.state.Marks.Tokens):
-			reason = "holds an old token"
-		default:
-			continue
-		}
-		plan.Pods = append(plan.Pods, podSubject(pod, reason))
-		if why := unmanaged(pod); why != "" && !nodeGoes[pod.Node] {
-			stuck = append(stuck, podSubject(pod, why))
-		}
-	}
-	return slices.Concat(
-		r.barePodsOn(fleet, func(machine roll.Machine) bool { return machineGoes[machine.ID] }),
-		blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s that must be restarted cannot be", words.Count(len(stuck), "pod")).unless(r.options.Overrides.ForcePods).about(stuck),
-	), nil
 }

@@ -49,7 +49,7 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 	if err != nil {
 		return report.Proof{}, err
 	}
-	return report.Proof{Header: r.header("proof"), RotationID: r.state.ID, Checks: checks}, refusal("verify", r.judgeProof(checks))
+	return report.Proof{Header: r.header("proof"), RotationID: r.state.ID, Checks: checks}, refusal("verify", append(r.judgeProof(checks), r.verifyHealth(ctx)...))
 }
 
 func (r *Run) proveStep(ctx context.Context, phase phases.Phase) error {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	"rotator/internal/evict"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/restart"
@@ -26,6 +28,30 @@ func (r *Run) restartPods(ctx context.Context, trust phases.Trust) error {
 		}
 	}
 	return r.restart(ctx, pods)
+}
+
+func podsOf(stale []stalePod) []kube.Pod {
+	pods := make([]kube.Pod, len(stale))
+	for i, pod := range stale {
+		pods[i] = pod.Pod
+	}
+	return pods
+}
+
+// awaitJobs gives running Jobs among these pods the time that --wait-for-jobs names. What follows refuses for those that are left.
+func (r *Run) awaitJobs(ctx context.Context, list func(context.Context) ([]kube.Pod, error)) error {
+	if r.options.WaitForJobs == nil || r.options.Overrides.ForcePods {
+		return nil
+	}
+	deadline := time.Now().Add(*r.options.WaitForJobs)
+	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
+		pods, err := list(ctx)
+		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.RunsOnce || pod.Terminating })
+		if err != nil || len(jobs) == 0 || !time.Now().Before(deadline) {
+			return wait.State{}, err
+		}
+		return wait.State{For: "the running Jobs " + words.Some(words.Map(jobs, kube.Pod.String)) + " to end", Advanced: true}, nil
+	})
 }
 
 func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
@@ -80,7 +106,7 @@ func (r *Run) withoutGhosts() kube.Cluster {
 			ghosts[pod.UID] = true
 		}
 	}
-	return hidingPods{r.edges.Kube, ghosts}
+	return hidingPods{r.judged(evict.Ordinary), ghosts}
 }
 
 func (r *Run) countPods(count int) {

@@ -25,6 +25,9 @@ func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step)
 		if err := r.awaitAPI(ctx); err != nil {
 			return err
 		}
+		if err := r.keepBaseline(ctx); err != nil {
+			return err
+		}
 	}
 	switch step.Action {
 	case phases.Gate:
@@ -35,6 +38,7 @@ func (r *Run) perform(ctx context.Context, phase phases.Phase, step phases.Step)
 				return err
 			}
 		}
+		defer func(began time.Time) { r.took.update = max(r.took.update, time.Since(began)) }(time.Now())
 		return r.writeKeys(ctx, step.Trust)
 	case phases.ReplaceMasters, phases.RepairMasters:
 		return r.replaceMasters(ctx, step.Trust)
@@ -105,9 +109,15 @@ func (r *Run) revive(ctx context.Context) error {
 }
 
 func (r *Run) sync(ctx context.Context) error {
-	err := r.edges.Kube.Sync(ctx)
-	r.synced = r.synced || err == nil
-	return err
+	if err := r.edges.Kube.Sync(ctx); err != nil {
+		return err
+	}
+	now, err := r.edges.Kube.Now(ctx)
+	if err != nil {
+		return err
+	}
+	r.synced, r.baseline.apiAhead = true, time.Until(now)
+	return nil
 }
 
 func rootCAMark(m *marks) **time.Time { return &m.RootCA }
@@ -126,22 +136,4 @@ func (r *Run) mark(ctx context.Context, mark func(*marks) **time.Time) error {
 		return err
 	}
 	return wait.Sleep(ctx, time.Second+serverSkew)
-}
-
-func (r *Run) awaitRootCA(ctx context.Context) error {
-	err := r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		lacking, err := r.lackingRootCA(ctx)
-		if len(lacking) == 0 {
-			return wait.State{}, err
-		}
-		r.journal.edit(func(state *checkpoint) { state.Marks.RootCA = nil })
-		return wait.State{
-			For:  "the CA to reach " + lacking[0].Name,
-			Hint: "check that the leading kube-controller-manager runs on a new master",
-		}, nil
-	})
-	if err != nil {
-		return err
-	}
-	return r.mark(ctx, rootCAMark)
 }

@@ -68,9 +68,9 @@ func (r *Run) tokenFindings(stale []kube.TokenSecret) []finding {
 	emergency, overrides := r.state.Strategy == phases.Emergency, r.options.Overrides
 	return slices.Concat(
 		blocker("external-tokens", "get ready to hand out the new tokens (--hook can) and pass --revoke-external-tokens", "reissuing revokes %s that seem to be used from outside", words.Count(len(external), "token Secret")).
-			unless(emergency || overrides.RevokeExternalTokens).about(external),
+			unless(emergency || overrides.RevokeExternalTokens).in(r.phaseOf(phases.ReissueTokens)).about(external),
 		blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s would be left with a revoked token", words.Count(len(stuck), "pod")).
-			unless(emergency || overrides.ForcePods).about(stuck),
+			unless(emergency || overrides.ForcePods).in(r.phaseOf(phases.ReissueTokens)).about(stuck),
 	)
 }
 
@@ -100,6 +100,16 @@ func (r *Run) reissueTokens(ctx context.Context) error {
 }
 
 func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {
+	err := r.awaitJobs(ctx, func(context.Context) (pods []kube.Pod, _ error) {
+		consumers := r.consumersBySecret()
+		for _, secret := range stale {
+			pods = append(pods, consumers[secret.Ref]...)
+		}
+		return pods, nil
+	})
+	if err != nil {
+		return err
+	}
 	findings := r.tokenFindings(stale)
 	if err := refusal("reissue token Secrets", findings); err != nil {
 		return err
@@ -109,7 +119,7 @@ func (r *Run) reissueAll(ctx context.Context, stale []kube.TokenSecret) error {
 		return err
 	}
 	names := words.Map(stale, func(secret kube.TokenSecret) string { return secret.String() })
-	err := r.journal.save(ctx, func(state *checkpoint) {
+	err = r.journal.save(ctx, func(state *checkpoint) {
 		state.Audit.Tokens = union(state.Audit.Tokens, names)
 		if r.edges.Hook != nil {
 			state.UnannouncedTokens = union(state.UnannouncedTokens, names)
@@ -164,6 +174,7 @@ func (r *Run) reissueInUse(ctx context.Context, secret kube.Ref) error {
 		if err := r.awaitEvictable(ctx, secret); err != nil {
 			return err
 		}
+		r.options.Timeout.Hold(tokenIsRevoked)
 		if err := r.journal.save(ctx, func(state *checkpoint) { state.Reissuing = secret.String() }); err != nil {
 			return err
 		}
@@ -177,15 +188,27 @@ func (r *Run) reissueInUse(ctx context.Context, secret kube.Ref) error {
 	if err := r.restart(ctx, consumers); err != nil {
 		return err
 	}
-	return r.journal.save(ctx, func(state *checkpoint) { state.Reissuing = "" })
+	if err := r.journal.save(ctx, func(state *checkpoint) { state.Reissuing = "" }); err != nil {
+		return err
+	}
+	r.holdTimeoutIfUnsafe()
+	return nil
 }
 
 // awaitEvictable keeps a token alive while a budget would keep its consumers from being restarted.
 func (r *Run) awaitEvictable(ctx context.Context, secret kube.Ref) error {
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		for _, pod := range r.consumersBySecret()[secret] {
-			if err := r.edges.Kube.CanEvict(ctx, pod); errors.Is(err, kube.ErrBudget) {
-				return wait.State{For: fmt.Sprintf("%s, which uses the token Secret %s: %v", pod, secret, err), Hint: "loosen that PodDisruptionBudget"}, nil
+			judge := r.judge(pod.Workload)
+			err := judge.MayEvict(pod)
+			if err == nil && judge.IsLastReady(pod) {
+				err = judge.MayTakeDown(false)
+			}
+			if err == nil {
+				err = r.edges.Kube.CanEvict(ctx, pod)
+			}
+			if errors.Is(err, kube.ErrBudget) {
+				return wait.State{For: fmt.Sprintf("%s, which uses the token Secret %s: %v", pod, secret, err), Hint: kube.HintFor(err)}, nil
 			} else if err != nil {
 				return wait.State{}, err
 			}

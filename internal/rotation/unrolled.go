@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"rotator/internal/harm"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
@@ -168,7 +169,7 @@ func (u *unrolled) newerManifests(ctx context.Context, instance cloud.Instance) 
 		if err != nil {
 			return nil, err
 		}
-		if manifest.ModifiedAt.After(instance.LaunchedAt.Add(timeToJoin)) {
+		if manifest.ModifiedAt.After(instance.LaunchedAt.Add(harm.TimeToJoin)) {
 			found = append(found, "etcd's manifest "+url)
 		}
 	}

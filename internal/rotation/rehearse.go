@@ -1,0 +1,107 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"rotator/internal/kube"
+	"rotator/internal/report"
+	"rotator/internal/wait"
+	"rotator/internal/words"
+	"rotator/pkg/phases"
+)
+
+// mostRehearsals bounds the dry run's requests for each kind of write.
+const mostRehearsals = 500
+
+// rehearsal is a write of a later phase, to be tried as a server-side dry run.
+type rehearsal struct {
+	name    string
+	phase   phases.Name
+	try     func() error
+	refusal error
+}
+
+// refusedWrites finds what the cluster will not let rotator, or Kubernetes, change.
+func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.TokenSecret) []finding {
+	write := func(write kube.Rehearsal, phase phases.Name) *rehearsal {
+		name := write.Ref.String()
+		if write.Namespace == "" {
+			name = write.Name
+		}
+		return &rehearsal{name: fmt.Sprint(write.Write, " ", name), phase: phase, try: func() error { return r.edges.Kube.Rehearse(ctx, write) }}
+	}
+	var nodes, bundles, secrets, others []*rehearsal
+	for _, name := range slices.Sorted(maps.Keys(g.nodes)) {
+		nodes = append(nodes, write(kube.Rehearsal{Write: kube.Cordoning, Ref: kube.Ref{Name: name}}, g.nodes[name]))
+	}
+	if phase := r.phaseOf(phases.AwaitRootCA); phase != "" {
+		readers := r.rootCAReaders()
+		for _, namespace := range slices.Sorted(maps.Keys(readers)) {
+			if readers[namespace] {
+				bundles = append(bundles, write(kube.Rehearsal{Write: kube.PublishingCA, Ref: kube.RootCAIn(namespace)}, phase))
+			}
+		}
+	}
+	mounted := r.mountedSecrets()
+	for _, secret := range staleSecrets {
+		phase := r.phaseOf(phases.ReissueTokens)
+		if publishing := r.phaseOf(phases.AwaitRootCA); publishing != "" && mounted[secret.Ref] { // it holds the CA too
+			phase = publishing
+		}
+		secrets = append(secrets, write(kube.Rehearsal{Write: kube.Reissuing, Ref: secret.Ref}, phase))
+	}
+	if len(staleSecrets) > 0 {
+		others = append(others, write(kube.SamplingAToken, r.phaseOf(phases.ReissueTokens)))
+	}
+	if phase := r.phaseOf(phases.PruneAggregation); phase != "" {
+		others = append(others, write(kube.PruningAggregation, phase))
+	}
+
+	var all []*rehearsal
+	for _, kind := range [][]*rehearsal{nodes, r.evictionsToRehearse(ctx, g.pods), bundles, secrets, others} {
+		if len(kind) > mostRehearsals {
+			r.notes = append(r.notes, fmt.Sprintf("Of %d writes like %s, only the first %d were tried as a dry run.", len(kind), kind[0].name, mostRehearsals))
+		}
+		all = append(all, kind[:min(len(kind), mostRehearsals)]...)
+	}
+	_ = wait.Each(ctx, all, func(each *rehearsal) error { // only the context's end fails it, which the caller sees
+		each.refusal = each.try()
+		return nil
+	})
+	var refused gathered
+	for _, each := range all {
+		if each.refusal != nil {
+			r.gather(&refused, report.Subject{Name: each.name, Reason: each.refusal.Error()}, each.phase)
+		}
+	}
+	return refused.as(blocker("write-refused", "mend what refuses them: an admission webhook or policy, a quota, or an immutable object",
+		"the API server refuses %s that the rotation needs", words.Count(len(refused.subjects), "write")))
+}
+
+// evictionsToRehearse takes one pod of each workload. What budgets say has findings of its own.
+func (r *Run) evictionsToRehearse(ctx context.Context, pods []goingPod) []*rehearsal {
+	if r.state.Strategy == phases.Emergency {
+		return nil
+	}
+	var evictions []*rehearsal
+	seen := map[kube.Workload]bool{}
+	for _, pod := range pods {
+		stays := pod.drained && pod.GoesWithMachine() || pod.Terminating || unmanaged(pod.Pod) != "" && !r.options.Overrides.ForcePods
+		if stays || seen[pod.Workload] || len(r.edges.Kube.BudgetsOf(pod.Pod)) > 1 {
+			continue
+		}
+		seen[pod.Workload] = true
+		evictions = append(evictions, &rehearsal{name: "evicting the pod " + pod.String(), phase: pod.phase, try: func() error {
+			err := r.edges.Kube.CanEvict(ctx, pod.Pod)
+			if _, byWebhook := errors.AsType[kube.Refusal](err); errors.Is(err, kube.ErrBudget) && !byWebhook {
+				return nil
+			}
+			return err
+		}})
+	}
+	return evictions
+}
