@@ -44,11 +44,12 @@ func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group,
 		return 0, err
 	}
 	// The digest makes any edit of the group a pending change, also of a field that the stand-in does not read.
-	script = fmt.Appendf(script, "# instance group %x\n", sha256.Sum256(spec))
+	// It is the version's description, which no machine gets.
+	digest := fmt.Sprintf("%x", sha256.Sum256(slices.Concat(spec, script)))
 	name, userData := cloudName(c, g), base64.StdEncoding.EncodeToString(script)
 
 	version, present, err := u.latestTemplate(ctx, name)
-	if err != nil || present == userData {
+	if err != nil || present == digest {
 		return version, err
 	}
 	u.noteChange("LaunchTemplate/"+name, version > 0)
@@ -59,15 +60,15 @@ func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group,
 		ImageId: &g.spec.Image, InstanceType: ec2types.InstanceType(g.spec.MachineType), UserData: &userData,
 	}
 	if version == 0 {
-		_, err = u.aws.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: &name, LaunchTemplateData: data})
+		_, err = u.aws.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: &name, LaunchTemplateData: data, VersionDescription: &digest})
 	} else {
-		_, err = u.aws.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &name, LaunchTemplateData: data})
+		_, err = u.aws.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &name, LaunchTemplateData: data, VersionDescription: &digest})
 	}
 	return version + 1, err
 }
 
-// latestTemplate returns the number and user data of a template's latest version, or 0 if there is no such template.
-func (u *update) latestTemplate(ctx context.Context, name string) (version int64, userData string, err error) {
+// latestTemplate returns the number and description of a template's latest version, or 0 if there is no such template.
+func (u *update) latestTemplate(ctx context.Context, name string) (version int64, description string, err error) {
 	out, err := u.aws.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
 		LaunchTemplateName: &name, Versions: []string{latest},
 	})
@@ -78,7 +79,7 @@ func (u *update) latestTemplate(ctx context.Context, name string) (version int64
 		return 0, "", err
 	}
 	current := out.LaunchTemplateVersions[0]
-	return *current.VersionNumber, aws.ToString(current.LaunchTemplateData.UserData), nil
+	return *current.VersionNumber, aws.ToString(current.VersionDescription), nil
 }
 
 func (u *update) convergeAutoScalingGroup(ctx context.Context, c cluster, g group, version int64) error {
