@@ -58,6 +58,9 @@ func (w *world) plan(roles []kops.Role) (changes []change) {
 			w.after(w.shape.stsRefresh, func(w *world, published int) { w.stsCache = keys(published) }, int(trusted))
 		}})
 	}
+	if w.objects[etcdManifestURL] == nil {
+		changes = append(changes, change{"ManagedFile/manifests-etcdmanager-main", func(w *world) { w.put(etcdManifestURL, []byte("image: etcd")) }})
+	}
 	if w.pendingEdit {
 		changes = append(changes, change{"AutoscalingGroup/edited", func(w *world) { w.pendingEdit = false }})
 	}
@@ -103,6 +106,8 @@ func (g *group) configURL() string {
 	return configBase + "/igconfig/" + string(g.role) + "/" + g.name + "/nodeupconfig.yaml"
 }
 
+const etcdManifestURL = configBase + "/manifests/etcd/main.yaml"
+
 var kubernetesVersion = regexp.MustCompile(`kubernetesVersion: ([\d.]+)`)
 
 func (w *world) renderConfig(g *group) ([]byte, *config) {
@@ -130,6 +135,9 @@ func (w *world) renderConfig(g *group) ([]byte, *config) {
 		fmt.Fprintf(&apiServer, "  EncryptionConfigSecretHash: %s\n", base64.URLEncoding.EncodeToString(sum[:]))
 	}
 	text := fmt.Appendf(nil, "%sCAs:\n%sKeypairIDs:\n%s", &apiServer, &cas, &ids)
+	if g.role == kops.ControlPlane {
+		text = fmt.Appendf(text, "etcdManifests: [%q]\n", etcdManifestURL)
+	}
 	if version := kubernetesVersion.FindSubmatch(w.objects[configBase+"/config"].data); version != nil {
 		text = fmt.Appendf(text, "KubernetesVersion: %s\n", version[1])
 	}

@@ -253,6 +253,60 @@ func TestTheDryRunForeseesKarpenter(t *testing.T) {
 	})
 }
 
+// withOldKarpenter is a cluster whose Karpenter has no NodePools yet.
+type withOldKarpenter struct{ kube.Cluster }
+
+func (withOldKarpenter) Karpenter(context.Context) (kube.Karpenter, error) {
+	return kube.Karpenter{APIVersions: []string{"v1alpha5"}}, nil
+}
+
+func TestAnOldKarpenterIsForeseenAndItsNodesAreCompared(t *testing.T) {
+	simulate(t, withEveryKindOfGroup(), graceful, func(c *cluster) {
+		old := func(edges *rotation.Edges) { edges.Kube = withOldKarpenter{edges.Kube} }
+		if found, refused := c.foreseen("karpenter-old-api", c.options, old); refused || len(found) != 1 {
+			t.Errorf("want a warning, got %+v", found)
+		}
+		c.with(c.upgradeKubernetes)
+		found, _ := c.foreseen("unrolled-changes", c.options, old)
+		if len(found) != 1 || !slices.ContainsFunc(found[0].Subjects, func(machine report.Subject) bool { return machine.Group == "spot" }) {
+			t.Errorf("want Karpenter's nodes among them, got %+v", found)
+		}
+	})
+}
+
+func TestAnEtcdManifestNewerThanItsMasterIsUnrolled(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		time.Sleep(time.Hour)
+		if found, _ := c.foreseen("unrolled-changes", c.options); len(found) > 0 {
+			t.Errorf("before the change: %+v", found)
+		}
+		c.with(func() { c.put(etcdManifestURL, []byte("image: etcd:next")) })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "etcd's manifest "+etcdManifestURL) })
+	})
+}
+
+// withApplyThatDoesMore is a Terraform with an edit of its own pending.
+func withApplyThatDoesMore(c *cluster) func(*invocation) {
+	return func(i *invocation) {
+		apply := i.edges.Apply
+		i.edges.Apply = func(ctx context.Context) error {
+			c.with(func() { c.shape.kopsVersion = "1.99.0" })
+			return apply(ctx)
+		}
+	}
+}
+
+func TestAnApplyCommandThatChangesMoreThanKeysStops(t *testing.T) {
+	s := smallCluster()
+	s.terraform = true
+	simulate(t, s, graceful, func(c *cluster) {
+		c.wantStop(c.rotate(withApplyThatDoesMore(c)), exit.Refused, "more than the keys has changed", "the launch template")
+		if ended := c.writes("ec2 Terminate"); len(ended) > 0 {
+			t.Errorf("it went on to %v", ended)
+		}
+	})
+}
+
 func TestThePlanWarnsOfClientsThatTrustOnlyTheFirstCA(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		warns := func(options rotation.Options) bool {

@@ -53,7 +53,8 @@ func (r *Run) checkKarpenter(ctx context.Context, applied *version.Version, upda
 	glance, cancel := context.WithTimeout(ctx, apiGlance)
 	defer cancel()
 	karpenter, err := r.edges.Kube.Karpenter(glance)
-	if err != nil {
+	// With no sign of Karpenter, an API that does not answer is for checkHealth to report.
+	if err != nil && len(outlook.groups)+len(karpenter.APIVersions) > 0 {
 		outlook.unread = true
 		return append(outlook.findings(), warning("unreadable", "", "cannot tell whether Karpenter will hold up the rotation: %v", err).in(outlook.phase)), nil
 	}
@@ -78,7 +79,7 @@ func (o karpenterOutlook) oldAPI() []finding {
 	if !o.graceful || served == "" || slices.Contains(o.APIVersions, "v1") {
 		return nil
 	}
-	return []finding{warning("karpenter-old-api", "upgrade Karpenter, which kOps does in 1.34, or delete each of its Nodes yourself when the rotation waits for them",
+	return []finding{warning("karpenter-old-api", "upgrade Karpenter, which kOps does in 1.34, or delete each of its Nodes yourself when the rotation stops for them",
 		"Karpenter serves %s, and rotator can replace its nodes only through v1", served).in(o.phase)}
 }
 

@@ -65,6 +65,9 @@ func (u *unrolled) compare(ctx context.Context, fleet roll.Fleet, pools []kube.N
 			return err
 		}
 	}
+	if len(pools) == 0 {
+		return u.compareUnpooled(ctx, fleet)
+	}
 	for _, pool := range pools {
 		if err := u.comparePool(ctx, pool); err != nil {
 			return err
@@ -126,6 +129,23 @@ func (u *unrolled) comparePool(ctx context.Context, pool kube.NodePool) error {
 			found = append(found, "what Karpenter reports as "+claim.Drifted)
 		}
 		u.add(instance, found)
+	}
+	return nil
+}
+
+// compareUnpooled has only the nodeup config to go by: Karpenter's API is too old, or did not answer.
+func (u *unrolled) compareUnpooled(ctx context.Context, fleet roll.Fleet) error {
+	for _, machine := range fleet.Machines {
+		if machine.Group != "" || !machine.Alive() || !u.matters(machine.InstanceGroup) {
+			continue
+		}
+		old, err := u.instanceBoot(ctx, machine.Instance)
+		if err != nil {
+			return err
+		}
+		next := old
+		next.ConfigHash = u.configs[machine.InstanceGroup].Hash
+		u.add(machine.Instance, u.inConfig(machine.Instance, old, next))
 	}
 	return nil
 }
