@@ -23,6 +23,10 @@ func TestGatesThenRollback(t *testing.T) {
 		must(secrets.Create(t.Context(), copied, metav1.CreateOptions{}))(t)
 	}
 	copyKubeconfig()
+	legacyToken := func() string {
+		return string(must(l.Kube.CoreV1().Secrets("samples").Get(t.Context(), "legacy-token", metav1.GetOptions{}))(t).Data["token"])
+	}
+	firstToken := legacyToken()
 
 	expectExit(t, l, exitRefused, "rotate --yes", "cannot promote", "Secret default/deployer", "--abandon-copies")
 	proof := expectExit(t, l, exitRefused, "verify", "still works")
@@ -33,9 +37,9 @@ func TestGatesThenRollback(t *testing.T) {
 	// This one has both CAs, and a certificate from the new.
 	copyKubeconfig()
 	expectExit(t, l, exitDone, "rotate --yes --until reissue")
-	withdrawn := takeCredentials(t, l)
+	withdrawn, secondToken := takeCredentials(t, l), legacyToken()
 
-	if plan := l.MustRun("rotator", "rollback"); !strings.Contains(plan, "original") || statusOf(t, l).Rollback {
+	if plan := l.MustRun("rotator", "rollback"); !strings.Contains(plan, "original") || !strings.Contains(plan, "byte for byte") || statusOf(t, l).Rollback {
 		t.Errorf("the rollback's dry run is not one:\n%s", plan)
 	}
 	expectExit(t, l, exitDone, "rollback --yes --until promote")
@@ -51,6 +55,9 @@ func TestGatesThenRollback(t *testing.T) {
 		if keyset.Primary.Id != before[name].Primary.Id {
 			t.Errorf("%s does not sign with its original key", name)
 		}
+	}
+	if secondToken == firstToken || legacyToken() != firstToken {
+		t.Error("a token Secret's first token did not go and come back, as the plan warns")
 	}
 	status := statusOf(t, l)
 	overrides := status.Runs[len(status.Runs)-1].Overrides
