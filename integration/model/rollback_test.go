@@ -38,8 +38,9 @@ func findingOf(plan report.Plan, code string) (found report.Finding) {
 func TestRollbackPastAMasterThatCannotBoot(t *testing.T) {
 	const fresh = original << 1
 	for phase, fails := range map[phases.Name]func(credentials) bool{
-		phases.Stage:   func(held credentials) bool { return held[etcdPeersCA].trusts.has(fresh) },
-		phases.Promote: signsWith(etcdPeersCA, fresh),
+		phases.Stage:    func(held credentials) bool { return held[etcdPeersCA].trusts.has(fresh) },
+		phases.Promote:  signsWith(etcdPeersCA, fresh),
+		phases.Distrust: func(held credentials) bool { return held[encryptionKey].trusts == fresh },
 	} {
 		for _, test := range []struct{ masters, diesToo int }{{1, 0}, {3, 0}, {3, 1}} {
 			t.Run(fmt.Sprintf("in %s, %d of %d masters", phase, 1+test.diesToo, test.masters), func(t *testing.T) {

@@ -7,14 +7,14 @@ import (
 	"rotator/internal/kops"
 )
 
-// ReapFailedMasters is for when the API is away. It ends the suspects that have had their time to boot and that
+// ReapFailedMasters is for when the API is away. It ends the stale masters that have had their time to boot and that
 // their load balancer finds unhealthy. Without a balancer, nothing tells them from masters that are out of reach.
-func (r *Roller) ReapFailedMasters(ctx context.Context, suspect func(Machine) bool) error {
+func (r *Roller) ReapFailedMasters(ctx context.Context) error {
 	if err := r.survey(ctx); err != nil {
 		return err
 	}
 	var failed []Machine
-	for _, master := range r.machines(suspect) {
+	for _, master := range r.machines(func(machine Machine) bool { return machine.Stale != "" }) {
 		overdue := time.Since(master.LaunchedAt) > min(slowestBoot, r.Pace.Patience/2)
 		if master.Role != kops.ControlPlane || !master.Alive() || !overdue || len(r.balancersOf(master)) == 0 {
 			continue

@@ -2,12 +2,10 @@ package rotation
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"rotator/internal/exit"
 	"rotator/internal/report"
-	"rotator/internal/roll"
 	"rotator/pkg/phases"
 )
 
@@ -73,33 +71,19 @@ func (r *Run) checkRevival() []finding {
 }
 
 func (r *Run) reviveAfter() time.Duration {
-	if r.state.shortcut() != "" {
+	switch {
+	case r.state.shortcut() != "":
 		return min(reviveSoon, r.patience()/4)
+	case r.state.Rollback != nil:
+		return min(reviveEvery, r.patience()/4)
 	}
 	return reviveEvery
 }
 
-// reapWithdrawn is for a rollback that finds the API down: masters that got the withdrawn keys may be why.
+// reapWithdrawn is for a rollback that finds the API down: masters that booted with what it withdraws may be why.
 func (r *Run) reapWithdrawn(ctx context.Context) error {
-	if r.state.shortcut() == "" {
+	if r.state.Rollback == nil {
 		return nil
 	}
-	fleet, err := r.surveyMasters(ctx, r.state.Trust)
-	if err != nil {
-		return err
-	}
-	var suspects []string
-	for _, machine := range fleet.Machines {
-		if machine.Stale == "" {
-			continue
-		}
-		boot, err := r.instanceBoot(ctx, machine.Instance)
-		if err != nil {
-			return err
-		}
-		if r.staleness(boot, machine.Role, r.state.Trust) != "" {
-			suspects = append(suspects, machine.ID)
-		}
-	}
-	return r.roller(r.state.Trust).ReapFailedMasters(ctx, func(machine roll.Machine) bool { return slices.Contains(suspects, machine.ID) })
+	return r.roller(r.state.Trust).ReapFailedMasters(ctx)
 }
