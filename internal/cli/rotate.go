@@ -48,7 +48,7 @@ and verify.`,
 		flags.Var(names(&options.Except), "except", "rotate all credentials but these")
 		flags.Var(keypairs(&options.OwnKeys), "keypair", "use your own CA for a keyset, from two PEM files; may be repeated")
 		flags.Var(parsed(&options.NodeRolls, "2|3", parseNodeRolls), "node-rolls", "how often each node is replaced; 3 is kOps' own order (default 2)")
-		flags.BoolVar(&options.Escalate, "escalate", false, "turn an unfinished rotation into an emergency one, with fresh keys")
+		flags.BoolVar(&options.Escalate, "escalate", false, "turn an unfinished rotation into an emergency of all credentials, with fresh keys; an emergency starts over")
 	})
 	completeWith(command, "only", usualCredentials())
 	completeWith(command, "except", usualCredentials())
@@ -62,7 +62,8 @@ func newRollback() *cobra.Command {
 		Use:   "rollback",
 		Short: "Return to the keys from before a graceful rotation",
 		Long: `Undo the latest graceful rotation, from any point, by running its phases with
-the old and new keys swapped. An emergency rotation cannot be undone.
+the old and new keys swapped. Whatever that rotation revoked becomes valid
+again. An emergency rotation cannot be undone.
 
 Without --yes it prints the plan and changes nothing. Like a rotation, it is
 safe to stop and to run again.`,
