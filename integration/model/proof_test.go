@@ -107,7 +107,7 @@ func TestTokensAloneHaveAGate(t *testing.T) {
 			t.Fatalf("with a master unwell the tokens changed: %v", r.err)
 		}
 	})
-	simulate(t, smallCluster(), only("tokens", "leaf-certs"), func(c *cluster) {
+	simulate(t, smallCluster(), only("tokens"), func(c *cluster) {
 		c.with(func() {
 			c.copies = []kube.Value{{Kind: "Secret", Ref: kube.Ref{Namespace: "shop", Name: "pasted"}, Field: "data", Data: []byte(firstStaticToken(0))}}
 		})
