@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"errors"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,4 +68,49 @@ func TestGatesThenRollback(t *testing.T) {
 		t.Errorf("the status is %s, with the overrides %v", status.State, overrides)
 	}
 	expectNoPendingChanges(t, l)
+}
+
+// A crash of the only master stands for new keys that do not work: first a rotation's, then an emergency's.
+func TestWaysOutWithTheOnlyMasterDown(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, labtest.Options{NoWorkloads: true})
+	original, secrets := takeCredentials(t, l), l.Kube.CoreV1().Secrets("default")
+	// The Secret is under whichever key the master that answers writes with.
+	storeThenCrash := func(name string) {
+		l.Eventually(3*time.Minute, func() error {
+			_, err := secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			return err
+		})
+		l.CrashControlPlane()
+	}
+	expectSecrets := func(count int) {
+		t.Helper()
+		if listed := must(secrets.List(t.Context(), metav1.ListOptions{}))(t).Items; len(listed) != count {
+			t.Errorf("%d of %d Secrets are left", len(listed), count)
+		}
+	}
+
+	forward := startRotator(t, l, "rotate", "--yes", "--only", "kubernetes-ca,encryption-key")
+	forward.await("promote", "terminated")
+	forward.signal(syscall.SIGINT)
+	if code := forward.exitCode(); code != exitInterrupted {
+		t.Fatalf("it exited with %d:\n%s", code, &forward.log)
+	}
+	l.Eventually(3*time.Minute, func() error {
+		if instances := l.Report().Instances; len(instances) < 3 || instances[2].Ready.IsZero() {
+			return errors.New("the master of promote is not ready")
+		}
+		return nil
+	})
+	storeThenCrash("promoted")
+	expectExit(t, l, exitDone, "rollback --yes")
+	original.expect(t, l, http.StatusOK)
+	expectSecrets(1)
+
+	expectExit(t, l, exitDone, "rotate --yes --id leak --strategy emergency --only encryption-key --until masters")
+	storeThenCrash("first-emergency")
+	expectExit(t, l, exitDone, "rotate --yes --escalate", "starts over with fresh keys")
+	original.expect(t, l, http.StatusUnauthorized)
+	expectSecrets(2)
+	expectExit(t, l, exitDone, "rotate --yes --escalate", "nothing to do")
 }
