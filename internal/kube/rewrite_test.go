@@ -83,7 +83,7 @@ func TestATrialIsBoundedAndSaysWhatItLeftOut(t *testing.T) {
 		case strings.HasSuffix(r.URL.Path, "picky"):
 			w.WriteHeader(http.StatusForbidden)
 		default:
-			w.Write(body)
+			_, _ = w.Write(body)
 		}
 	})
 	trial, err := client.TryRewrite(t.Context(), []string{"secrets"}, time.Minute)

@@ -58,8 +58,6 @@ func (c *checkpoint) keysetNames() []string { return slices.Sorted(maps.Keys(c.K
 
 func (s swap) both() []string { return slices.Concat(s.keep, s.drop) }
 
-func (s swap) drops(id string) bool { return slices.Contains(s.drop, id) }
-
 // at returns the signer and the trusted keys at a point of trust.
 func (s swap) at(trust phases.Trust) (signer string, trusted []string) {
 	switch beyond(trust, s.shortcut) {
