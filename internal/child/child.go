@@ -3,6 +3,7 @@ package child
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,14 +40,14 @@ func Run(ctx context.Context, command *exec.Cmd, limit time.Duration) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
+	var failure error
+	ended := make(chan struct{})
 	go func() {
-		err := command.Wait()
+		defer close(ended)
+		failure = command.Wait()
 		if command.ProcessState != nil && command.ProcessState.Success() { // even if WaitDelay ran out
-			err = nil
+			failure = nil
 		}
-		ended <- err
-		close(ended)
 	}()
 	var overdue <-chan time.Time
 	if limit > 0 {
@@ -54,8 +55,8 @@ func Run(ctx context.Context, command *exec.Cmd, limit time.Duration) error {
 	}
 
 	select {
-	case err := <-ended:
-		return err
+	case <-ended:
+		return failure
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-group.prompted:
@@ -105,7 +106,7 @@ func (g *group) awaitTerminalStop() bool {
 	for {
 		var status syscall.WaitStatus
 		switch _, err := syscall.Wait4(g.id, &status, syscall.WUNTRACED, nil); {
-		case err == syscall.EINTR: //nolint:errorlint // a system call's error is never wrapped
+		case errors.Is(err, syscall.EINTR):
 		case err != nil || status.Exited() || status.Signaled():
 			return false
 		case status.StopSignal() == syscall.SIGTTIN || status.StopSignal() == syscall.SIGTTOU:
@@ -115,7 +116,7 @@ func (g *group) awaitTerminalStop() bool {
 }
 
 // signal waits a while for the command to end.
-func (g *group) signal(signal syscall.Signal, ended <-chan error, patience time.Duration) {
+func (g *group) signal(signal syscall.Signal, ended <-chan struct{}, patience time.Duration) {
 	_ = syscall.Kill(-g.id, signal) // it fails only if nothing is left that rotator may end
 	select {
 	case <-ended:
