@@ -4,11 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,30 +14,30 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/integration/lab/labtest"
 )
 
-const reloaderVariable = "ROTATOR_BENCH_RELOADER"
+var reloaderAuto = pairs{rAuto: "true"}
 
-// Both programs get the same manifests.
-var reloaderAuto = pairs{"reloader.stakater.com/auto": "true"}
+// All programs get the same manifests.
+var forEveryPeer = pairs{rAuto: "true", wUpdate: "true"}
 
 // contender is a program with its default settings, unless its name says otherwise.
 type contender struct {
 	name, program string
 	args, env     []string
+	peer          bool
 }
 
 func BenchmarkController(b *testing.B) {
 	c := startCluster(b, labtest.Options{Nodes: 2, NoEncryption: true})
-	ours := []string{"controller", "--metrics-address=0", "--health-address=0"}
+	ours := []string{"controller", "--metrics-address=0", "--health-address=0", "--wave"}
 	rotator := contender{name: "rotator", program: c.rotator, args: ours}
-	reloader := contender{name: "Reloader", program: os.Getenv(reloaderVariable)}
+	reloader := contender{name: "Reloader", program: os.Getenv(reloaderVariable), peer: true}
+	wave := contender{name: "Wave", program: os.Getenv(waveVariable), peer: true}
+	unlimitedWave := contender{name: "Wave-with-no-rate-limit", program: wave.program, peer: true, args: []string{"--update-rate=1000", "--update-burst=1000"}}
 	undebounced := contender{name: "rotator-with-no-debounce", program: c.rotator, args: append(slices.Clone(ours), "--debounce=0")}
 	paging := contender{name: "rotator-with-no-streamed-lists", program: c.rotator, args: ours, env: []string{"KUBE_FEATURE_WatchListClient=false"}}
 
@@ -50,7 +46,7 @@ func BenchmarkController(b *testing.B) {
 		for _, who := range contenders {
 			b.Run(name+"/"+who.name, func(b *testing.B) {
 				if who.program == "" {
-					b.Skipf("set %s to the path of a Reloader binary to compare", reloaderVariable)
+					b.Skipf("set %s and %s to the paths of their binaries to compare", reloaderVariable, waveVariable)
 				}
 				spaces++
 				s := c.newSpace(b, fmt.Sprint("bench-", spaces), nil)
@@ -65,9 +61,9 @@ func BenchmarkController(b *testing.B) {
 			})
 		}
 	}
-	measure("ChangeToLastOf40Patches", lastOfFortyPatches, rotator, undebounced, reloader)
-	measure("OneKeyOf40", rolloutsForOneKey, rotator, reloader)
-	measure("UnusedChange", readsForAnUnusedChange, rotator, reloader)
+	measure("ChangeToLastOf40Patches", lastOfFortyPatches, rotator, undebounced, reloader, wave, unlimitedWave)
+	measure("OneKeyOf40", rolloutsForOneKey, rotator, reloader, wave)
+	measure("UnusedChange", readsForAnUnusedChange, rotator, reloader, wave)
 	filled := false
 	measure("10000SecretsOf20KiB", func(b *testing.B, s *space, who contender) {
 		if !filled {
@@ -75,28 +71,34 @@ func BenchmarkController(b *testing.B) {
 			fillWithSecrets(s, 10_000, 20<<10)
 		}
 		peakMemory(b, s, who)
-	}, rotator, paging, reloader)
+	}, rotator, paging, reloader, wave)
 }
 
 // run returns once the contender has delivered a change, which shows that it has read the cluster.
-func (who contender) run(s *space, kubeconfig string) *process {
+func (who contender) run(s *space, kubeconfig, server string) *process {
 	s.secret("canary", pairs{"n": "0"})
-	s.create(app{Name: "canary", Annotations: reloaderAuto, Container: envKey("canary", "n")}.manifest())
-	p := startProcess(s.t, append([]string{"KUBECONFIG=" + kubeconfig}, who.env...), who.program, who.args...)
+	s.create(app{Name: "canary", Annotations: forEveryPeer, Container: envKey("canary", "n")}.manifest())
+	env := append([]string{"KUBECONFIG=" + kubeconfig}, who.env...)
+	var p *process
+	if who.peer {
+		p = startIsolated(s.t, []string{server}, env, who.program, who.args...)
+	} else {
+		p = startProcess(s.t, env, who.program, who.args...)
+	}
 	eventually(s.t, who.name+" works", true, func() bool {
 		s.set("canary", "n", rand.Text())
 		time.Sleep(2 * time.Second)
-		return s.rolloutsOf("canary") > 0
+		return s.rolloutsOf("canary") > 1 // the first may be Wave's at first sight
 	})
 	return p
 }
 
 func startForty(s *space, who contender, keyOf func(int) string) []app {
-	apps := fortyUsers(s, reloaderAuto, keyOf)
+	apps := fortyUsers(s, forEveryPeer, keyOf)
 	for _, a := range apps {
 		s.create(a.manifest())
 	}
-	who.run(s, s.lab.Dir.AdminKubeconfig())
+	who.run(s, s.lab.Dir.AdminKubeconfig(), s.lab.Admin.Host)
 	return apps
 }
 
@@ -105,16 +107,19 @@ func awaitQuiet(s *space, apps []app) {
 		s.awaitPods(a.Name, 1)
 	}
 	time.Sleep(5 * time.Second) // long enough for a client's rate limiter to fill up
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	clear(s.counts)
 }
 
 func lastOfFortyPatches(b *testing.B, s *space, who contender) {
 	apps := startForty(s, who, func(int) string { return "password" })
 	var seconds []float64
-	for round := 1; round <= 5; round++ {
+	for range 5 {
 		awaitQuiet(s, apps)
 		changed := time.Now()
 		s.set("shared", "password", rand.Text())
-		eventually(b, "rollouts", 40, func() int { return strings.Count(s.rollouts(), fmt.Sprint(":", round)) })
+		eventually(b, "rollouts", 40, func() int { return strings.Count(s.rollouts(), ":1") })
 		s.mutex.Lock()
 		seconds = append(seconds, s.lastEdit.Sub(changed).Seconds())
 		s.mutex.Unlock()
@@ -135,7 +140,13 @@ func readsForAnUnusedChange(b *testing.B, s *space, who contender) {
 	const changes = 10
 	var reads atomic.Int64
 	s.secret("unused", pairs{"a": "0"})
-	p := who.run(s, countingProxy(s, &reads))
+	kubeconfig, server := s.proxy(s.lab.Admin, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodGet {
+			reads.Add(1)
+		}
+		return false
+	})
+	p := who.run(s, kubeconfig, server)
 	defer p.kill()
 	time.Sleep(3 * time.Second)
 	if reads.Swap(0) == 0 {
@@ -147,28 +158,6 @@ func readsForAnUnusedChange(b *testing.B, s *space, who contender) {
 	}
 	time.Sleep(3 * time.Second)
 	b.ReportMetric(float64(reads.Load())/changes, "reads/change")
-}
-
-// countingProxy returns a kubeconfig whose GET requests are counted.
-func countingProxy(s *space, reads *atomic.Int64) string {
-	target, err := url.Parse(s.lab.Admin.Host)
-	must(s.t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(s.lab.Admin)
-	must(s.t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
-			reads.Add(1)
-		}
-		proxy.ServeHTTP(w, r)
-	}))
-	s.t.Cleanup(server.Close)
-	path := filepath.Join(s.t.TempDir(), "kubeconfig")
-	must(s.t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"lab": {Server: server.URL}},
-		Contexts: map[string]*clientcmdapi.Context{"lab": {Cluster: "lab"}}, CurrentContext: "lab",
-	}, path))
-	return path
 }
 
 func fillWithSecrets(s *space, count, size int) {
@@ -185,7 +174,7 @@ func fillWithSecrets(s *space, count, size int) {
 }
 
 func peakMemory(b *testing.B, s *space, who contender) {
-	p := who.run(s, s.lab.Dir.AdminKubeconfig())
+	p := who.run(s, s.lab.Dir.AdminKubeconfig(), s.lab.Admin.Host)
 	time.Sleep(10 * time.Second)
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
 	must(b, err)

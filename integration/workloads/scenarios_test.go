@@ -30,6 +30,10 @@ func TestOnARealAPIServer(t *testing.T) {
 		"snapshot-none":      snapshotUntilNextRollout,
 		"snapshot-collected": snapshotsCollected,
 		"snapshot-fight":     snapshotWithoutWebhook,
+		"mistyped-names":     mistypedNames,
+		"one-release":        oneReleaseOneRollout,
+		"release-undone":     releaseUndone,
+		"image-first":        imageBeforeItsConfig,
 		"consumers-shared":   consumersBesideAController,
 	}
 	alone := map[string]func(*space){
@@ -40,8 +44,22 @@ func TestOnARealAPIServer(t *testing.T) {
 		"scope":             scopes,
 		"webhook":           webhookPins,
 		"webhook-service":   webhookBehindItsService,
+		"refused-record":    refusedFirstRecord,
+		"refused-delivery":  refusedDeliveries,
+		"refused-jobs":      refusedJobs,
+		"canary":            canaryHoldsABadValue,
+		"from-wave":         fromWave,
+		"webhook-url":       postsInsteadOfRestarting,
+		"alerts":            alertsAndAQuietLog,
+		"deploymentconfigs": deploymentConfigs,
+		"argo":              argoRollouts,
+		"argo-real":         realArgoRollouts,
+		"peer-argo":         argoRolloutsWithReloader,
 		"pipeline":          pipelineWithoutController,
 		"sync":              syncThroughTheAPI,
+	}
+	for _, setup := range setups {
+		alone["table-"+setup.name], alone["peer-"+setup.name] = setup.withRotator, setup.withPeer
 	}
 	c.newSpace(t, "rotator", nil).install("scope.namespaceSelector=controller=shared").start()
 

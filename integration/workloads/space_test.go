@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -49,16 +50,18 @@ func (c *cluster) newSpace(t testing.TB, name string, labels pairs) *space {
 	s := &space{cluster: c, t: t, name: name, latest: map[string]*unstructured.Unstructured{}, templates: pairs{}, counts: map[string]int{}}
 	must(t, c.api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}))
 	must(t, client.IgnoreAlreadyExists(c.api.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: s.meta("default")})))
-	informers := dynamicinformer.NewFilteredDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(c.lab.Admin), 0, name, nil)
 	for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
-		_, err := informers.ForResource(appsv1.SchemeGroupVersion.WithResource(resource)).Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: s.observe, UpdateFunc: func(_, item any) { s.observe(item) },
-		})
-		must(t, err)
+		s.watch(appsv1.SchemeGroupVersion.WithResource(resource))
 	}
-	informers.Start(t.Context().Done())
-	informers.WaitForCacheSync(t.Context().Done())
 	return s
+}
+
+func (s *space) watch(resource schema.GroupVersionResource) {
+	informer := dynamicinformer.NewFilteredDynamicInformer(dynamic.NewForConfigOrDie(s.lab.Admin), resource, s.name, 0, nil, nil).Informer()
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: s.observe, UpdateFunc: func(_, item any) { s.observe(item) }})
+	must(s.t, err)
+	go informer.RunWithContext(s.t.Context())
+	eventually(s.t, "the watch has begun", true, informer.HasSynced)
 }
 
 func (s *space) observe(item any) {
@@ -127,12 +130,13 @@ func (s *space) expectRollouts(want string) {
 	expect(s.t, "rollouts in the end", want, s.rollouts())
 }
 
-// app is a workload. Container and Pod are fields in YAML's flow style.
+// app is a workload. Container, Pod and Spec are fields in YAML's flow style.
 type app struct {
-	Kind, Name, Image   string
-	Replicas            int
-	Labels, Annotations pairs
-	Container, Pod      string
+	Kind, Name, Image    string
+	Replicas             int
+	Labels, Annotations  pairs
+	OnTemplate           pairs // annotations
+	Container, Pod, Spec string
 }
 
 func envKey(secret, key string) string {
@@ -141,22 +145,26 @@ func envKey(secret, key string) string {
 
 func (a app) manifest() string {
 	metadata, _ := json.Marshal(metav1.ObjectMeta{Name: a.Name, Labels: a.Labels, Annotations: a.Annotations})
-	replicas := fmt.Sprintf("replicas: %d", a.Replicas)
-	if a.Kind == "DaemonSet" {
-		replicas = ""
+	podMetadata, _ := json.Marshal(metav1.ObjectMeta{Labels: pairs{"app": a.Name}, Annotations: a.OnTemplate})
+	template := func(restartPolicy string) string {
+		return fmt.Sprintf(`template: {metadata: %s, spec: {automountServiceAccountToken: false, terminationGracePeriodSeconds: 1, restartPolicy: %s,
+  containers: [{name: main, image: %q, imagePullPolicy: Never, %s}], %s}}`, podMetadata, restartPolicy, cmp.Or(a.Image, "localhost/app:1"), a.Container, a.Pod)
 	}
-	return fmt.Sprintf(`
-apiVersion: apps/v1
-kind: %s
-metadata: %s
-spec:
-  %s
-  selector: {matchLabels: {app: %[4]s}}
-  template:
-    metadata: {labels: {app: %[4]s}}
-    spec: {automountServiceAccountToken: false, terminationGracePeriodSeconds: 1,
-      containers: [{name: main, image: %q, imagePullPolicy: Never, %s}], %s}
-`, cmp.Or(a.Kind, "Deployment"), metadata, replicas, a.Name, cmp.Or(a.Image, "localhost/app:1"), a.Container, a.Pod)
+	selected := fmt.Sprintf("selector: {matchLabels: {app: %s}}, %s", a.Name, template("Always"))
+	version, spec := "apps/v1", fmt.Sprintf("replicas: %d, %s", a.Replicas, selected)
+	switch a.Kind {
+	case "DaemonSet":
+		spec = selected
+	case "Job":
+		version, spec = "batch/v1", template("Never")
+	case "CronJob":
+		version, spec = "batch/v1", "schedule: '@yearly', suspend: true, jobTemplate: {spec: {"+template("Never")+"}}"
+	case "Rollout":
+		version = "argoproj.io/v1alpha1"
+	case "DeploymentConfig":
+		version, spec = "apps.openshift.io/v1", fmt.Sprintf("replicas: %d, selector: {app: %s}, %s", a.Replicas, a.Name, template("Always"))
+	}
+	return fmt.Sprintf("\napiVersion: %s\nkind: %s\nmetadata: %s\nspec: {%s, %s}\n", version, cmp.Or(a.Kind, "Deployment"), metadata, spec, a.Spec)
 }
 
 func (s *space) create(manifests ...string) {
