@@ -137,6 +137,13 @@ func canaryHoldsABadValue(s *space) {
 	allReady()
 	s.set("db", "a", "doubtful")
 	expectHeld("rotator_canary_held", 7)
+	for _, name := range names {
+		if strings.Contains(s.record(name), `"canary"`) {
+			s.patch(&appsv1.Deployment{ObjectMeta: s.meta(name)}, `{"spec": {"replicas": 0}}`)
+			eventually(s.t, "delivering", false, func() bool { return s.delivering(name) })
+		}
+	}
+	expectHeld("rotator_canary_held", 7) // a canary that is scaled to nothing has proved nothing
 	commands := regexp.MustCompile(`kubectl (annotate [^"]*)`).FindAllStringSubmatch(controller.log(), -1)
 	s.kubectl("", strings.Fields(commands[len(commands)-1][1])...)
 	eventually(s.t, "rollouts", 10, total)

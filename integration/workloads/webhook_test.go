@@ -73,6 +73,17 @@ func webhookPins(s *space) {
 	s.expectRollouts("api:2 held:1")
 	expect(s.t, "the value after a rollout", "2", s.templateValue("held"))
 
+	// A release leaves an undo alone, and brings a change that is owed in the same rollout.
+	api.Image, api.Annotations = "localhost/app:2", pairs{"rotator/snapshot": "secret/db", "rotator/debounce": "1h"}
+	apply()
+	expect(s.t, "the value after an undo and a release", "1", s.templateValue("api"))
+	s.set("db", "a", "3")
+	api.Image = "localhost/app:3"
+	apply()
+	expect(s.t, "the value after a change and a release", "3", s.templateValue("api"))
+	s.kubectl("", "annotate", "deployment/api", "rotator/debounce-")
+	s.expectRollouts("api:4 held:1")
+
 	controller.kill()
 	api.Name = "while-down"
 	s.create(api.manifest())

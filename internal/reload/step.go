@@ -45,10 +45,7 @@ func (p *Plan) Action(changed []Input) policy.Action {
 
 // Deliver brings these changes to the pods.
 func (p *Plan) Deliver(changed []Input) Step {
-	var renew []consumers.Ref
-	for _, input := range changed {
-		renew = append(renew, input.Object())
-	}
+	renew := objectsOf(changed)
 	step := p.step(renew)
 	step.Action = p.Action(changed)
 	live := func(input Input) bool { return step.Record.Pins[input.Object().String()] == "" }
@@ -95,6 +92,13 @@ func IDs(inputs []Input) []string {
 	return ids
 }
 
+func objectsOf(inputs []Input) (objects []consumers.Ref) {
+	for _, input := range inputs {
+		objects = append(objects, input.Object())
+	}
+	return objects
+}
+
 // step records the baselines and chooses the pins, with new copies of the objects to renew.
 func (p *Plan) step(renew []consumers.Ref) Step {
 	step := Step{Record: p.next, Action: policy.None}
@@ -108,7 +112,7 @@ func (p *Plan) step(renew []consumers.Ref) Step {
 	if !p.Stopped || renew != nil {
 		step.Record.Pins, step.copies = snapshot.Pin(snapshot.Request{
 			Template: p.template, Policy: p.Policy, Objects: p.Objects, Key: p.Key,
-			Previous: p.next.Pins, NewRollout: p.newRollout, Renew: renew,
+			Previous: p.next.Pins, NewRollout: p.newRollout, Renew: renew, Owed: objectsOf(p.Changed),
 		})
 	}
 	step.Template = p.template.With(step.Record.Pins)

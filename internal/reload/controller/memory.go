@@ -18,6 +18,8 @@ const (
 	maxPostponement = 10 * time.Second
 	// deletionGrace lets an optional object be deleted and made again with no restart.
 	deletionGrace = 10 * time.Second
+
+	firstPause, maxPause = 50 * time.Millisecond, 30 * time.Second // after a failure
 )
 
 // memory is what the leader knows of a workload beyond its record. Unless the record
@@ -34,11 +36,21 @@ type memory struct {
 	ride        *reload.Ride
 	noRide      rideKey // what was last found unable to ride
 
+	pause   time.Duration
+	retryAt time.Time
+
 	unmatchedSince time.Time // since when an annotation has named what is not there
 	unfitSince     time.Time // since when it has waited for a better canary
 
 	fingerprint             string // of the changes that are gathering; empty if none are
 	firstChange, lastChange time.Time
+}
+
+// backOff keeps its own count. The queue's starts anew whenever a workload waits for a place
+// under the cap, so more refused workloads than places would take turns without a pause.
+func (m *memory) backOff() {
+	m.pause = min(max(2*m.pause, firstPause), maxPause)
+	m.retryAt = time.Now().Add(m.pause)
 }
 
 // keepFirstSight holds on to what the workload was first seen with, or a change

@@ -64,6 +64,10 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 		return reconcile.Result{}, nil // the cache has yet to show the last patch
 	}
 
+	if pause := time.Until(m.retryAt); pause > 0 {
+		return reconcile.Result{RequeueAfter: pause}, nil
+	}
+
 	t := &turn{reconciler: r, memory: m}
 	if original, isStandIn := w.Original(); isStandIn && r.options.actsOn(w.Kind) {
 		err = t.replace(ctx, original, w)
@@ -77,9 +81,14 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 	}
 	if err != nil {
 		r.warn(ctx, w, m, append(t.problems, warning(failed, "%v", err)))
+		m.backOff()
 		r.rollouts.release(id) // or workloads whose writes are refused could take every place
 		return reconcile.Result{}, err
 	}
+	if t.queued && m.pause > 0 {
+		return reconcile.Result{RequeueAfter: t.again}, nil // it has yet to try again, so its failure stands
+	}
+	m.pause = 0
 	r.warn(ctx, w, m, t.problems)
 	if len(t.problems) > 0 {
 		t.lookAgainIn(reminder)

@@ -78,7 +78,8 @@ func (t *turn) judgeTrial(step *reload.Step) {
 	switch {
 	case len(tried) == 0 || !t.options.Canary:
 		canary = record.Canary{}
-	case released || t.ended > 0 || t.rode:
+	// A rollout also ends when someone scales a broken canary to nothing.
+	case released || (t.ended > 0 || t.rode) && plan.Workload.Replicas > 0:
 		// A value that has changed again was not what it tried.
 		t.canaries.prove(t.values(slices.DeleteFunc(tried, func(input reload.Input) bool {
 			return slices.Contains(reload.IDs(plan.Changed), input.ID()) && !t.rode

@@ -39,7 +39,7 @@ func (r *reconciler) watch(ctx context.Context, mgr manager.Manager) error {
 	build := builder.TypedControllerManagedBy[workload.ID](mgr).Named("rotator").
 		WithOptions(controller.TypedOptions[workload.ID]{
 			MaxConcurrentReconciles: workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[workload.ID](50*time.Millisecond, 30*time.Second),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[workload.ID](firstPause, maxPause),
 		}).
 		WatchesRawSource(&leader{reconciler: r})
 

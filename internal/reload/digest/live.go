@@ -31,7 +31,7 @@ func NewLive(ctx context.Context, api client.Reader, namespace string) *Live {
 
 // Get implements Objects.
 func (l *Live) Get(ref consumers.Ref) *Object {
-	if _, known := l.read[ref]; !known {
+	if _, known := l.read[ref]; !known && ref.Kind != consumers.ProviderClass {
 		l.read[ref] = nil
 		source := Empty(ref.Kind)
 		if err := l.fetch(ref, source); err == nil {

@@ -56,7 +56,10 @@ func (p Policy) Triggers(uses []consumers.Use, objects digest.Objects, recorded 
 	}
 	var triggers []Input
 	add := func(input Input) {
-		if input, wanted := p.lessIgnored(input, objects.Get(input.Object())); wanted && p.Install.Reads(input.Kind) {
+		if !p.Install.Reads(input.Kind) {
+			return
+		}
+		if input, wanted := p.lessIgnored(input, objects.Get(input.Object())); wanted {
 			triggers = append(triggers, input)
 		}
 	}

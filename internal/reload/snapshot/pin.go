@@ -68,6 +68,7 @@ type Request struct {
 	Previous   Pins            // before the edit that made Template
 	NewRollout bool            // that edit changed the manifest
 	Renew      []consumers.Ref // objects that are due a new copy
+	Owed       []consumers.Ref // objects with a change that is yet to be delivered
 	Objects    digest.Objects
 	Key        digest.Key
 }
@@ -128,6 +129,6 @@ func (r Request) kept(wanted Copy) string {
 func (r Request) due(object consumers.Ref) bool {
 	named := r.Template.Pins[object.String()]
 	picked := named != "" && named != r.Previous[object.String()] // as by `kubectl rollout undo`
-	ridesOnRollout := r.NewRollout && !picked
+	ridesOnRollout := r.NewRollout && !picked && (r.Policy.Action == policy.None || slices.Contains(r.Owed, object))
 	return slices.Contains(r.Renew, object) || ridesOnRollout
 }

@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"rotator/internal/consumers"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
+	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
 )
 
@@ -61,6 +63,7 @@ func (h Webhook) pin(ctx context.Context, request admission.Request) ([]jsonpatc
 		}
 		before := Split(old.Template)
 		question.Previous, question.NewRollout = before.Pins, before.Manifest() != question.Template.Manifest()
+		question.Owed = owed(question, record.Decode(old.Record()))
 	}
 	pins, copies := Pin(question)
 	if err := objects.Err(); err != nil {
@@ -72,6 +75,20 @@ func (h Webhook) pin(ctx context.Context, request admission.Request) ([]jsonpatc
 		}
 	}
 	return w.Diff(question.Template.With(pins), "")
+}
+
+// owed finds the changes that the controller would deliver next, so that one rollout can bring them too.
+func owed(r Request, delivered record.Record) (objects []consumers.Ref) {
+	if !r.NewRollout || delivered.Key != r.Key.ID() {
+		return nil
+	}
+	uses := slices.DeleteFunc(consumers.Uses(&r.Template.Unpinned.Spec), func(use consumers.Use) bool { return !r.Policy.Install.Reads(use.Kind) })
+	for _, trigger := range r.Policy.Triggers(uses, r.Objects, nil) {
+		if sum := delivered.Digests[trigger.ID()]; sum != "" && sum != trigger.Digest(r.Key, r.Objects.Get(trigger.Object())) {
+			objects = append(objects, trigger.Object())
+		}
+	}
+	return objects
 }
 
 func decode(request admission.Request, raw []byte) (workload.Workload, error) {
