@@ -58,21 +58,22 @@ func (r *release) verbs(namespace, resource string) string {
 
 func TestChartRefusesWhatItWouldIgnore(t *testing.T) {
 	for values, want := range map[string]string{
-		"reloader.watchGlobally=false":                         "'reloader' not allowed",
-		"scope.namespace=shop":                                 "'namespace' not allowed",
-		"scope.namespaces=shop":                                "/scope/namespaces",
-		"scope.namespaces=":                                    "/scope/namespaces",
-		"scope.namespaces={}":                                  "/scope/namespaces",
-		"scope.workloadTypes={job}":                            "/scope/workloadTypes",
-		"features.snapshot=false":                              "'snapshot' not allowed",
-		"features.evict=no":                                    "/features/evict",
-		"debounce=5":                                           "/debounce",
-		"maxRollouts=many":                                     "/maxRollouts",
-		"serviceMonitor.interval=1m":                           "'interval' not allowed",
-		"serviceAccount.create=false":                          "needs serviceAccount.name",
-		"alerts.sink=slack":                                    "need alerts.existingSecret",
-		"postOnly.url=a,postOnly.existingSecret=b":             "set either",
-		"scope.namespaces={a},scope.crossNamespaceSources={*}": "must name each",
+		"reloader.watchGlobally=false":             "'reloader' not allowed",
+		"scope.namespace=shop":                     "'namespace' not allowed",
+		"scope.namespaces=shop":                    "/scope/namespaces",
+		"scope.namespaces=":                        "/scope/namespaces",
+		"scope.namespaces={}":                      "/scope/namespaces",
+		"scope.workloadTypes={job}":                "/scope/workloadTypes",
+		"features.snapshot=false":                  "'snapshot' not allowed",
+		"features.evict=no":                        "/features/evict",
+		"debounce=5":                               "/debounce",
+		"maxRollouts=many":                         "/maxRollouts",
+		"serviceMonitor.interval=1m":               "'interval' not allowed",
+		"serviceAccount.create=false":              "needs serviceAccount.name",
+		"alerts.sink=slack":                        "need alerts.existingSecret",
+		"postOnly.url=a,postOnly.existingSecret=b": "set either",
+		"scope.crossNamespaceSources={a}":          "needs wave",
+		"wave=true,scope.namespaces={a},scope.crossNamespaceSources={*}":                                           "must name each",
 		"podDisruptionBudget.enabled=true,podDisruptionBudget.minAvailable=1,podDisruptionBudget.maxUnavailable=0": "set either",
 	} {
 		if said, err := template(t, chart, "--set", values).CombinedOutput(); err == nil || !strings.Contains(string(said), want) {
@@ -102,10 +103,10 @@ func TestChartGrantsOnlyWhatIsOn(t *testing.T) {
 	for values, wants := range map[string][][3]string{
 		"replicas=1":               {{"", "jobs", "list watch"}, {"", "rollouts", "list watch"}, {"", "secretproviderclasses", ""}, {"", "pods", "list patch"}},
 		"scope.ignoreKind=secrets": {{"", "secrets", ""}, {"", "configmaps", "create delete get list watch"}},
-		"scope.ignoreKind=configmaps,features.snapshots=false":                {{"", "secrets", "create get list watch"}, {"", "configmaps", ""}},
-		"scope.workloadTypes={cronjobs},scope.ignoreWorkloadTypes={rollouts}": {{"", "cronjobs", "list patch watch"}, {"", "jobs", "create list watch"}, {"", "rollouts", ""}},
-		"scope.workloadTypes={jobs},csi=true":                                 {{"", "jobs", "create delete list patch watch"}, {"", "secretproviderclasspodstatuses", "list watch"}},
-		"scope.namespaces={shop},scope.crossNamespaceSources={shared}":        {{"", "secrets", ""}, {"shared", "secrets", "list watch"}, {"shared", "deployments", ""}, {"shop", "rollouts", ""}},
+		"scope.ignoreKind=configmaps,features.snapshots=false":                   {{"", "secrets", "create get list watch"}, {"", "configmaps", ""}},
+		"scope.workloadTypes={cronjobs},scope.ignoreWorkloadTypes={rollouts}":    {{"", "cronjobs", "list patch watch"}, {"", "jobs", "create list watch"}, {"", "rollouts", ""}},
+		"scope.workloadTypes={jobs},csi=true":                                    {{"", "jobs", "create delete list patch watch"}, {"", "secretproviderclasspodstatuses", "list watch"}},
+		"wave=true,scope.namespaces={shop},scope.crossNamespaceSources={shared}": {{"", "secrets", ""}, {"shared", "secrets", "list watch"}, {"shared", "deployments", ""}, {"shop", "rollouts", ""}},
 		"rbac.create=false": {{"", "secrets", ""}, {"tools", "leases", ""}},
 	} {
 		r := render(t, "--set", values)
@@ -117,6 +118,11 @@ func TestChartGrantsOnlyWhatIsOn(t *testing.T) {
 
 func TestEachValueOfTheChartArrives(t *testing.T) {
 	r := render(t, "--values", everyValue)
+	args := r.acceptedArgs()
+	for _, want := range []string{"--canary=true", "--workload-types=cronjobs,rollouts", "--cross-namespace-sources=*", "--pause-deployment-time-annotation=example.com/j"} {
+		expect(t, want, true, strings.Contains(args, want))
+	}
+	render(t, "--set", "postOnly.url=https://example.com/?a=b").acceptedArgs()
 	const pod, selector = "Deployment spec template spec ", `{"matchLabels":{"app.kubernetes.io/instance":"rotator","app.kubernetes.io/name":"rotator"}}`
 	for _, test := range [][2]string{
 		{"Deployment metadata annotations", `{"example.com/a":"false","of":"deployment"}`},

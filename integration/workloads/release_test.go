@@ -35,11 +35,16 @@ type release struct {
 var notInstalled = []string{"Deployment", "MutatingWebhookConfiguration"}
 
 func (s *space) install(values ...string) *release {
-	args := []string{"template", "rotator", chart, "--namespace", s.name, "--set", "image.repository=unused",
-		"--api-versions", "argoproj.io/v1alpha1/Rollout,apps.openshift.io/v1/DeploymentConfig"}
+	var args []string
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}
+	return s.installWith(args...)
+}
+
+func (s *space) installWith(flags ...string) *release {
+	args := append([]string{"template", "rotator", chart, "--namespace", s.name, "--set", "image.repository=unused",
+		"--api-versions", "argoproj.io/v1alpha1/Rollout,apps.openshift.io/v1/DeploymentConfig"}, flags...)
 	r := &release{space: s, objects: decodeAll(s.t, output(s.t, exec.Command(helm(s.t), args...)))}
 	for _, object := range r.objects {
 		if !slices.Contains(notInstalled, object.GetKind()) {

@@ -59,7 +59,7 @@ func NewRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newInspect(), newRotate(), newStatus(), newVerify(), newRollback(), newKubeconfig())
-	root.AddCommand(workloads.NewConsumers(&holders{}), flagcheck.LetLaterOverride(workloads.NewController()), workloads.NewSync(), newVersion())
+	root.AddCommand(workloads.NewConsumers(&holders{}), flagcheck.LetLaterOverride(workloads.NewController()), workloads.NewSync(), workloads.NewMigrate(), newVersion())
 	return withHelpAndHints(root)
 }
 

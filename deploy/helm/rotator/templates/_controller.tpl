@@ -17,6 +17,9 @@
 {{- end }}
 {{- /* These are passed only when they are set. */}}
 {{- $scope := .Values.scope }}
+{{- if and $scope.crossNamespaceSources (not .Values.wave) }}
+{{- fail "scope.crossNamespaceSources needs wave, since only Wave's annotations name other namespaces" }}
+{{- end }}
 {{- $names := .Values.annotationNames | default dict }}
 {{- range $flag, $value := dict
   "ignore-namespaces" (join "," $scope.ignoreNamespaces)
