@@ -50,7 +50,7 @@ func checkDiscreet(t *testing.T, output string, wants ...string) {
 			t.Errorf("no %q in:\n%s", want, output)
 		}
 	}
-	asNumbers := strings.Trim(fmt.Sprint([]byte(credential)), "[]")
+	asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(credential)), "[]")
 	for _, form := range []string{credential[:7], asNumbers, base64.StdEncoding.EncodeToString([]byte(credential))[:8]} {
 		if strings.Contains(output, form) {
 			t.Errorf("the credential is in:\n%s", output)
