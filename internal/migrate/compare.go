@@ -83,7 +83,7 @@ func (r *Result) provideFor(w workload.Workload, found *cluster) {
 	scope := &r.Values.Scope
 	if sources := foreignSources(w); len(sources) > 0 && asksWave(w) && r.wave.covers(w.Namespace, found) {
 		scope.CrossNamespaceSources = distinct(append(sources, scope.CrossNamespaceSources...))
-		r.toDo(w.String(), "Review scope.crossNamespaceSources. This workload needs it, and it lets any workload learn when an object in those namespaces changes.")
+		r.toDo(w.String(), "Review scope.crossNamespaceSources. This workload needs it, and it lets the owner of any workload test guesses at the values in those namespaces.")
 	}
 	// Reloader had no flag for these: it looked for OpenShift.
 	didConfigs := func(install Install) bool {
