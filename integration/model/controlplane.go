@@ -168,7 +168,7 @@ func (w *world) connect(m *machine) {
 	switch {
 	case m.connected && !m.node.Ready:
 		if m.node.Name == "" {
-			m.node = kube.Node{Name: "node-" + strconv.Itoa(m.id), InstanceID: m.instanceID, CreatedAt: w.apiTime()}
+			m.node = kube.Node{Name: "node-" + strconv.Itoa(m.id), InstanceID: m.instanceID, CreatedAt: w.apiTime(), Master: m.role.IsMaster()}
 			if m.group != nobody && w.groups[m.group].karpenter {
 				m.node.NodePool = w.groups[m.group].name
 			}

@@ -59,6 +59,7 @@ func TestTheDryRunForesees(t *testing.T) {
 		{"single-replica", phases.Stage, "shop/one", graceful, deploy(workloadShape{Workload: workloadOf(deployment, "shop", "one"), replicas: 1})},
 		{"last-ready-replica", phases.Stage, "shop/db", only("leaf-certs"), func(c *cluster) { c.setReady(c.pods[c.workloadNamed("db").pods[0]], false) }},
 		{"do-not-evict", phases.Stage, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Pinned = true }},
+		{"tied-to-node", phases.Stage, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].TiedToNode = true }},
 		{"pod-finalizers", phases.Stage, "example.com/kept", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Finalizers = []string{"example.com/kept"} }},
 		{"write-refused", phases.Stage, "cordoning the Node", graceful, refuse("MarkNode")},
 		{"write-refused", phases.Stage, "evicting the pod shop/web", graceful, refuse("Evict")},

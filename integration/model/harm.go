@@ -18,6 +18,7 @@ const balancerLag = 25 * time.Second
 type standingOfAll struct {
 	pods    []int // ready, by workload
 	jobs    int   // running
+	cutOff  int   // pods that run on nodes which Kubernetes shows as failing together
 	targets []int // by workload, for those behind a load balancer
 	nodes   []int // by group: those that run their pods, even if they are cut off
 	alive   []*machine
@@ -29,6 +30,11 @@ func (w *world) standingOfAll() (s standingOfAll) {
 	}
 	for _, load := range w.workloads {
 		s.pods, s.targets = append(s.pods, load.ready), append(s.targets, w.targetsOf(load))
+		if w.sickness.nodesCutOff && time.Now().After(w.sickness.knownAt) {
+			s.cutOff += w.countPods(load, func(p *pod) bool {
+				return p.running && !p.Terminating && p.Workload.Kind != kube.DaemonSet && w.machines[p.machine].role == kops.Node && w.machines[p.machine].node.Mark != kube.Retiring
+			})
+		}
 		if load.Kind == kube.Job {
 			s.jobs += w.countPods(load, func(p *pod) bool {
 				return !p.Finished && !p.Terminating && p.machine != nobody && w.machines[p.machine].up()
@@ -85,6 +91,9 @@ func (w *world) judgeHarm(c call, before standingOfAll) {
 		if load.replicas != 1 && before.targets[i] > 0 && after.targets[i] == 0 {
 			w.violate("%q left the load balancer of %v no target", c, load.Ref)
 		}
+	}
+	if after.cutOff < before.cutOff && c.verb == "Evict" {
+		w.violate("%q gave up a pod that still ran, with no node to replace it on", c)
 	}
 	if after.jobs < before.jobs && !w.rules.forcePods {
 		w.violate("%q ended a running Job", c)

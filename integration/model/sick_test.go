@@ -90,6 +90,23 @@ func TestNodesThatAreCutOffAreNotEnded(t *testing.T) {
 	}
 }
 
+func TestPodsOnNodesThatAreCutOffAreNotEvicted(t *testing.T) {
+	for _, size := range []int{1, 6} {
+		s := sixNodes()
+		s.groups[0].size = size
+		simulate(t, s, only("service-account"), func(c *cluster) {
+			c.onWrite("kubernetes ReissueToken", 1, func() { c.sicken(sickness{nodesCutOff: true}) })
+			for range 3 {
+				if r := c.rotate(); r.err == nil {
+					t.Fatal("it ended with 0")
+				}
+			}
+			c.wantNoViolation()
+			c.recover()
+		})
+	}
+}
+
 func TestALoneDeadNodeIsReplaced(t *testing.T) {
 	kill := func(c *cluster) {
 		c.with(func() { c.sicken(sickness{cutOff: []int{c.membersOf(c.groupNamed("nodes"), (*machine).up)[0].id}}) })

@@ -16,6 +16,7 @@ const (
 	SeveralBudgets
 	LastReadyReplica
 	RunningJob
+	TiedToNode
 	Finalizer
 	OnlyReplica
 	NotToBeEvicted
@@ -33,9 +34,10 @@ func (j Judge) Foresee(pod kube.Pod) map[Hazard]string {
 	budgets := j.Cluster.BudgetsOf(pod)
 	names := words.Some(words.Map(budgets, func(budget kube.Budget) string { return budget.String() }))
 	switch {
+	case len(budgets) == 0 || !pod.Ready && !pod.Started: // no budget holds a pod that is pending
 	case len(budgets) > 1:
 		hazards[SeveralBudgets] = "is under the PodDisruptionBudgets " + names
-	case len(budgets) == 1 && budgets[0].Closed:
+	case budgets[0].Closed && (pod.Ready || budgets[0].KeepsUnready):
 		hazards[ClosedBudget] = "is under the PodDisruptionBudget " + names
 	}
 	switch {
@@ -46,6 +48,9 @@ func (j Judge) Foresee(pod kube.Pod) map[Hazard]string {
 		hazards[OnlyReplica] = "the only replica of " + pod.Workload.Title()
 	case len(budgets) == 0:
 		hazards[LastReadyReplica] = "the only ready replica of " + pod.Workload.Title()
+	}
+	if pod.TiedToNode && isReplicated(pod.Workload) && !pod.RunsOnce {
+		hazards[TiedToNode] = "asks for the node " + pod.Node + " by name"
 	}
 	if pod.Pinned {
 		hazards[NotToBeEvicted] = "annotated as not to be evicted"

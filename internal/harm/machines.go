@@ -14,6 +14,8 @@ const (
 	TimeToJoin = 12 * time.Minute
 	// timeToWork is how long a new Node may take to start its network and its DaemonSets.
 	timeToWork = 2 * time.Minute
+
+	instanceGroupLabel = "kops.k8s.io/instancegroup"
 )
 
 // Stage says what a machine's problem means.
@@ -161,6 +163,24 @@ func failTogether(failing []Problem, machines []Machine) bool {
 		}
 	}
 	return 10*len(failing) > nodes
+}
+
+// silenceIsCommon is failTogether for where only Nodes are known. It also holds if no node is left to take a pod.
+func (j Judge) silenceIsCommon() bool {
+	var nodes []Machine
+	var silent []Problem
+	room := false
+	for _, node := range j.Cluster.Nodes() {
+		if node.Mark == kube.Retiring || j.Record != nil && slices.Contains(j.Record.Broken, node.InstanceID) {
+			continue
+		}
+		machine := Machine{ID: node.Name, Group: node.Labels[instanceGroupLabel], Master: node.Master}
+		nodes, room = append(nodes, machine), room || node.Ready && !node.Master
+		if node.Silent && !node.Master {
+			silent = append(silent, Problem{Machine: machine})
+		}
+	}
+	return failTogether(silent, nodes) || len(silent) > 0 && !room
 }
 
 // CommonCause sums up nodes that fail together.

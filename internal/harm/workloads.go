@@ -118,7 +118,13 @@ func (j Judge) shortfall(workload kube.Workload, usual int) (short Shortfall, st
 // MayEvict returns a kube.Refusal if a workload or a Service cannot do without a pod now. A workload with no
 // PodDisruptionBudget has an implied one: at most a quarter down, and never the last ready replica of several.
 func (j Judge) MayEvict(pod kube.Pod) error {
-	if j.Waived || !pod.Serving() {
+	if j.Waived {
+		return nil
+	}
+	if node, placed := j.Cluster.Node(pod.Node); placed && node.Silent && j.silenceIsCommon() {
+		return kube.Refusal{Reason: "its node is one of many that have stopped reporting, and it may still serve", Hint: CommonCauseHint + "; or pass " + Override}
+	}
+	if !pod.Serving() {
 		return nil
 	}
 	if !j.canLose(pod, 1) {

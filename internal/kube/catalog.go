@@ -21,8 +21,9 @@ type Controller struct {
 // Budget is a PodDisruptionBudget.
 type Budget struct {
 	Ref
-	Selector labels.Selector
-	Closed   bool // it allows no eviction now
+	Selector     labels.Selector
+	Closed       bool // it allows no eviction of a ready pod now
+	KeepsUnready bool // nor of one that runs and is not ready
 }
 
 // Service is a Service with a selector.

@@ -22,6 +22,9 @@ func TrimNode(node *corev1.Node) Node {
 		trimmed.InstanceID = node.Name // as kOps names it; the cloud controller has yet to say so
 	}
 	trimmed.Labels, trimmed.Taints, trimmed.Volumes = node.Labels, node.Spec.Taints, len(node.Status.VolumesAttached)
+	trimmed.Master = slices.ContainsFunc(masterRoles, func(role string) bool {
+		return metav1.HasLabel(node.ObjectMeta, role) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == role })
+	})
 	trimmed.Excluded = metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
 	trimmed.Uncordoned = trimmed.Mark == Retiring && !node.Spec.Unschedulable
 	trimmed.Disrupted = slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" })
@@ -41,6 +44,8 @@ func TrimNode(node *corev1.Node) Node {
 	return trimmed
 }
 
+var masterRoles = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/api-server"}
+
 // startUpTaints are the last parts of the keys that Kubernetes, Karpenter, and
 // network and storage plugins take off a Node once their part of it works.
 var startUpTaints = []string{"not-ready", "agent-not-ready", "network-unavailable", "uninitialized", "unregistered"}
@@ -55,7 +60,7 @@ func TrimPod(pod *corev1.Pod) Pod {
 		Ref: Ref{pod.Namespace, pod.Name}, UID: string(pod.UID), Node: pod.Spec.NodeName, Workload: workloadOf(pod),
 		ScheduledAt: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil, HostNetwork: pod.Spec.HostNetwork,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
-		Labels:   pod.Labels, Finalizers: pod.Finalizers, Pinned: isPinned(pod),
+		Labels:   pod.Labels, Finalizers: pod.Finalizers, Pinned: isPinned(pod), TiedToNode: namesItsNode(&pod.Spec),
 	}
 	if pod.DeletionTimestamp != nil {
 		trimmed.GraceEndsAt = pod.DeletionTimestamp.Time
@@ -89,6 +94,7 @@ func TrimPod(pod *corev1.Pod) Pod {
 }
 
 func (p *Pod) readStatus(status *corev1.PodStatus) {
+	p.Started = status.Phase == corev1.PodRunning
 	for _, condition := range status.Conditions {
 		switch holds := condition.Status == corev1.ConditionTrue; {
 		case condition.Type == corev1.PodReady && holds:
@@ -108,6 +114,21 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 			p.CrashedAt = ended.FinishedAt.Time
 		}
 	}
+}
+
+func namesItsNode(spec *corev1.PodSpec) bool {
+	if spec.NodeSelector[corev1.LabelHostname] != "" {
+		return true
+	}
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil || spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return false
+	}
+	byName := func(required corev1.NodeSelectorRequirement) bool {
+		return required.Operator == corev1.NodeSelectorOpIn && (required.Key == corev1.LabelHostname || required.Key == metav1.ObjectNameField)
+	}
+	return !slices.ContainsFunc(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), byName)
+	})
 }
 
 func isPinned(pod *corev1.Pod) bool {

@@ -61,7 +61,11 @@ func trimBudget(budget *policyv1.PodDisruptionBudget) Budget {
 	if err != nil { // as for the API server, it then covers no pod
 		selector = labels.Nothing()
 	}
-	return Budget{Ref: Ref{budget.Namespace, budget.Name}, Selector: selector, Closed: budget.Status.DisruptionsAllowed == 0}
+	status, policy := budget.Status, ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
+	return Budget{
+		Ref: Ref{budget.Namespace, budget.Name}, Selector: selector, Closed: status.DisruptionsAllowed == 0,
+		KeepsUnready: policy != policyv1.AlwaysAllow && status.CurrentHealthy < status.DesiredHealthy,
+	}
 }
 
 func trimService(service *corev1.Service) Service {

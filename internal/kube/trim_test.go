@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -76,6 +77,21 @@ func TestWhichServicesGoByWayOfNodes(t *testing.T) {
 		`{spec: {type: ClusterIP}}`:                              false,
 	} {
 		if got := trimService(decoded[corev1.Service](t, manifest)).ByNodes; got != want {
+			t.Errorf("%s: got %t", manifest, got)
+		}
+	}
+}
+
+func TestWhichPodsAreTiedToANode(t *testing.T) {
+	const terms = `{spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [%s]}}}}}`
+	const byName, byZone = `{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [a]}]}`, `{matchExpressions: [{key: zone, operator: Exists}]}`
+	for manifest, want := range map[string]bool{
+		`{spec: {nodeSelector: {kubernetes.io/hostname: a}}}`: true,
+		`{spec: {nodeSelector: {zone: a}}}`:                   false,
+		fmt.Sprintf(terms, byName):                            true,
+		fmt.Sprintf(terms, byName+", "+byZone):                false,
+	} {
+		if got := TrimPod(decoded[corev1.Pod](t, manifest)).TiedToNode; got != want {
 			t.Errorf("%s: got %t", manifest, got)
 		}
 	}

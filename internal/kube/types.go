@@ -38,6 +38,7 @@ type Node struct {
 	Name       string
 	InstanceID string // "" when it is no EC2 instance
 	CreatedAt  time.Time
+	Master     bool
 	Ready      bool
 	ReadyAt    time.Time // when it last became ready
 	Silent     bool      // its kubelet has stopped reporting
@@ -79,6 +80,7 @@ type Pod struct {
 	Labels      labels.Set
 	Ready       bool
 	ReadyAt     time.Time // when it last became ready
+	Started     bool      // it is past Pending
 	Trouble     string    // Kubernetes' word for why it does not run, if it has one
 	CrashedAt   time.Time // when a container of it last ended and was started again
 	Terminating bool
@@ -91,6 +93,8 @@ type Pod struct {
 	RunsOnce bool
 	// Pinned means that it is annotated as not to be evicted.
 	Pinned bool
+	// TiedToNode means that it asks for its node by name, so its replacement has nowhere to go.
+	TiedToNode bool
 	// IgnoresCordon means that its replacement may land on the same node.
 	IgnoresCordon bool
 	ReadsRootCA   bool     // it uses kube-root-ca.crt

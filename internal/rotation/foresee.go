@@ -115,7 +115,7 @@ func (r *Run) podsAhead(pods []goingPod) []finding {
 			continue
 		}
 		for hazard, particulars := range judge.Foresee(pod.Pod) {
-			if hazard != harm.RunningJob || pod.drained {
+			if ofDrains := hazard == harm.RunningJob || hazard == harm.TiedToNode; pod.drained || !ofDrains {
 				r.gather(&hazards[hazard], podSubject(pod.Pod, particulars), pod.phase)
 			}
 		}
@@ -135,6 +135,8 @@ func (r *Run) podsAhead(pods []goingPod) []finding {
 			"Kubernetes evicts no pod that is under more than one PodDisruptionBudget")),
 		hazards[harm.LastReadyReplica].as(blocker("last-ready-replica", "mend their other replicas, or pass "+harm.Override,
 			"rotator will not evict the last ready replica of several").unless(overrides.AllowDisruption)),
+		hazards[harm.TiedToNode].as(blocker("tied-to-node", "let them choose nodes by a label that their group sets",
+			"pods that ask for a node by name will have nowhere to run once it is replaced")),
 		hazards[harm.RunningJob].as(jobs.unless(overrides.ForcePods)),
 		hazards[harm.Finalizer].as(warning("pod-finalizers", "make sure that the controllers behind them work",
 			"an evicted pod is waited for until its finalizers are gone")),

@@ -2,11 +2,14 @@ package rotation
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"rotator/internal/exit"
+	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/words"
@@ -63,7 +66,11 @@ func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
 			WithHint("follow it with `rotator status`")
 	}
 	r.options.WaitTimeout = timeout
+	r.baseline.record.Store(&harm.Record{}) // what broke since the rotation began is not this command's doing
 	err := r.restart(ctx, slices.Collect(maps.Values(h.evictable)))
+	if stop, decided := errors.AsType[*exit.Error](err); decided && strings.Contains(stop.Hint, harm.Override) {
+		stop.Hint = "mend that, then run the same command again" // this command has no override
+	}
 	h.noteOutcomes()
 	if err != nil || len(h.unmanaged) == 0 {
 		return err

@@ -58,27 +58,46 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	if len(pods) == 0 {
 		return nil
 	}
-	stranded := map[string]bool{}
-	for _, node := range r.edges.Kube.Nodes() {
-		stranded[node.Name] = !node.Ready
-	}
-	var reachable []kube.Pod
+	var reachable, stranded []kube.Pod
 	for _, pod := range pods {
-		if !stranded[pod.Node] {
+		if node, exists := r.edges.Kube.Node(pod.Node); exists && !node.Ready {
+			stranded = append(stranded, pod)
+		} else {
 			reachable = append(reachable, pod)
-		} else if err := r.edges.Kube.Evict(ctx, pod); err != nil { // its kubelet will not confirm it
-			r.edges.Progress.Warn(fmt.Sprintf("%s is on a node that is not ready, and was not evicted: %v", pod, err))
 		}
 	}
-	restarted := 0
+	cluster, restarted := r.withoutGhosts(), 0
 	defer func() { r.countPods(restarted) }()
-	return restart.Pods(ctx, r.withoutGhosts(), reachable, restart.Options{
+	err := restart.Pods(ctx, cluster, reachable, restart.Options{
 		Patience: r.patience(),
 		Waiting:  r.edges.Progress.Waiting,
 		Count: func(done, total int) {
 			restarted = done
 			r.edges.Progress.Count("pods", done, total)
 		},
+	})
+	if err != nil {
+		return err
+	}
+	return r.evictStranded(ctx, cluster, stranded)
+}
+
+// evictStranded waits only until the evictions are accepted: a kubelet that is away will not confirm them.
+func (r *Run) evictStranded(ctx context.Context, cluster kube.Cluster, pods []kube.Pod) error {
+	return r.until(ctx, func(ctx context.Context) (state wait.State, _ error) {
+		before := len(pods)
+		pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool {
+			if pod.Terminating {
+				return true
+			}
+			err := cluster.Evict(ctx, pod)
+			if err != nil {
+				state.For, state.Hint = fmt.Sprintf("the eviction of %s from a node that is not ready (%v)", pod, err), kube.HintFor(err)
+			}
+			return err == nil
+		})
+		state.Advanced = len(pods) < before
+		return state, nil
 	})
 }
 
