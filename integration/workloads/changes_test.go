@@ -155,3 +155,10 @@ func badAnnotation(s *space) {
 	s.patch(&appsv1.Deployment{ObjectMeta: s.meta("action")}, `{"metadata": {"annotations": {"rotator/on-change": "restart"}}}`)
 	s.expectRollouts("action:1 rest:1")
 }
+
+func mistypedNames(s *space) {
+	s.secret("db", pairs{"password": "1"})
+	s.deploy(app{Name: "api", Annotations: pairs{"rotator/watch": "secret/db/pasword", "rotator/ignore": "secret/bd"}, Container: envKey("db", "password")})
+	s.awaitEvent("api", "BadAnnotation", `rotator/watch: secret/db has no key "pasword"`)
+	s.awaitEvent("api", "BadAnnotation", "rotator/ignore: secret/bd is not found")
+}

@@ -99,3 +99,24 @@ func scopes(s *space) {
 	s.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: later.name}}, `{"metadata": {"labels": {"scope": "in"}}}`)
 	later.awaitRecords(chosen)
 }
+
+func fromWave(s *space) {
+	shared, private := s.newSpace(s.t, s.name+"-shared", nil), s.newSpace(s.t, s.name+"-private", nil)
+	shared.secret("ca", pairs{"a": "1"})
+	private.secret("ca", pairs{"a": "1"})
+	apps := []app{
+		{Name: "allowed", Annotations: pairs{wUpdate: "true", wSecret: shared.name + "/ca"}, OnTemplate: pairs{"wave.pusher.com/config-hash": "abc"}},
+		{Name: "refused", Annotations: pairs{wUpdate: "true", wSecret: private.name + "/ca"}},
+		{Name: "waiting", Replicas: 1, Annotations: pairs{wUpdate: "true", "wave.pusher.com/scheduling-disabled": "default-scheduler"},
+			Container: envKey("late", "a"), Pod: "schedulerName: wave.pusher.com/invalid"},
+	}
+	s.installHere("wave=true", "scope.crossNamespaceSources={"+shared.name+"}").start()
+	s.deploy(apps...)
+	s.awaitEvent("refused", "NoEffect", "--cross-namespace-sources")
+	s.expectRollouts("")
+	shared.set("ca", "a", "2")
+	private.set("ca", "a", "2")
+	s.secret("late", pairs{"a": "1"})
+	s.expectRollouts("allowed:1 waiting:1")
+	s.awaitPods("waiting", 1)
+}

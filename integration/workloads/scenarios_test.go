@@ -48,6 +48,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		"refused-delivery":  refusedDeliveries,
 		"refused-jobs":      refusedJobs,
 		"canary":            canaryHoldsABadValue,
+		"canary-scaled":     canaryScaledDown,
 		"from-wave":         fromWave,
 		"webhook-url":       postsInsteadOfRestarting,
 		"alerts":            alertsAndAQuietLog,

@@ -24,7 +24,12 @@ func (t *turn) passesCanary() bool {
 	inTrial := len(plan.Canary().Of) > 0
 	ready := proves && (w.Progress().Done || inTrial) || t.hasWaited(&t.memory.unfitSince, unfitGrace)
 
-	awaited, unproved := t.canaries.ask(w.ID, t.values(plan.Changed), proves && ready)
+	changed := plan.Changed
+	if inTrial && trialOf(w.ID, plan.Canary(), plan.Delivery()).failed {
+		// It would fail with any other change too, and so hold up the users of that.
+		changed = slices.DeleteFunc(slices.Clone(changed), func(input reload.Input) bool { return !slices.Contains(plan.Canary().Of, input.ID()) })
+	}
+	awaited, unproved := t.canaries.ask(w.ID, t.values(changed), proves && ready)
 	switch {
 	case awaited != nil:
 		t.awaits, t.memory.unfitSince = true, time.Time{}
@@ -65,8 +70,10 @@ func (t *turn) values(inputs []reload.Input) []value {
 // judgeTrial begins, keeps or ends the workload's own trial in the step's record.
 func (t *turn) judgeTrial(step *reload.Step) {
 	plan, canary := t.plan, step.Record.Canary
-	begins := len(t.trying) > 0 && step.Action != policy.None
-	if begins {
+	if step.Action != policy.None { // the values that it tried are gone
+		canary.Of = slices.DeleteFunc(slices.Clone(canary.Of), func(id string) bool { return slices.Contains(reload.IDs(plan.Changed), id) })
+	}
+	if step.Action != policy.None && len(t.trying) > 0 {
 		// Each trial has its own ID, so a release that is left on the workload frees no later one.
 		id := sha256.Sum256(fmt.Append(nil, plan.Fingerprint, step.Record.Serial))
 		canary = record.Canary{ID: fmt.Sprintf("%.4x", id), Of: slices.Concat(canary.Of, t.trying)}
