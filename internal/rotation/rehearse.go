@@ -28,7 +28,7 @@ type rehearsal struct {
 // refusedWrites finds what the cluster will not let rotator, or Kubernetes, change.
 func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.TokenSecret) []finding {
 	write := func(write kube.Rehearsal, phase phases.Name) *rehearsal {
-		name := write.Ref.String()
+		name := write.String()
 		if write.Namespace == "" {
 			name = write.Name
 		}
