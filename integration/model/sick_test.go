@@ -90,6 +90,25 @@ func TestNodesThatAreCutOffAreNotEnded(t *testing.T) {
 	}
 }
 
+func TestNodesThatLoseTheirNodesAreNotEnded(t *testing.T) {
+	for _, age := range []time.Duration{0, time.Hour} {
+		simulate(t, sixNodes(), only("kubernetes-ca"), func(c *cluster) {
+			c.rotateUntil(phases.Promote)
+			began := time.Now()
+			time.Sleep(age)
+			c.with(func() {
+				for _, m := range c.membersOf(c.groupNamed("nodes"), (*machine).up) {
+					c.removeNode(m.id)
+				}
+			})
+			c.wantStop(c.rotate(), exit.Refused, "6 nodes are failing together", "lost its Node")
+			if ended := c.nodesEnded(began); ended > 0 {
+				t.Errorf("%d nodes were ended", ended)
+			}
+		})
+	}
+}
+
 func TestPodsOnNodesThatAreCutOffAreNotEvicted(t *testing.T) {
 	for _, size := range []int{1, 6} {
 		s := sixNodes()

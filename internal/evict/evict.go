@@ -12,7 +12,7 @@ import (
 )
 
 // verdictServes spares a look at every workload for each of many pods that go in one moment.
-const verdictServes = time.Second
+const verdictServes = 500 * time.Millisecond
 
 // Kind is what evictions serve.
 type Kind int
@@ -29,76 +29,96 @@ const (
 // Judged is a cluster whose Evict returns a kube.Refusal where the judge objects. It serves one step.
 type Judged struct {
 	kube.Cluster
-	Kind Kind
-	// Judge returns the judge, with the record of these workloads brought up to date.
-	Judge func(...kube.Workload) harm.Judge
+	kind   Kind
+	judge  func() harm.Judge
+	revise func(func(harm.Judge) *harm.Record)
+	// serviceTurn is held across an eviction from behind a Service, which several workloads may share.
+	serviceTurn chan struct{}
 
+	// The rest paces the evictions of pods that are their workloads' only ones.
 	mu           sync.Mutex
 	moved        []kube.Workload // those that lost a ready pod, until one of them is whole again
 	podsComeBack bool
-	trying       bool            // a workload's only pod is being evicted, and none has come back yet
-	begun        map[string]bool // Nodes from which a workload's only pod has been evicted
-	allowedAt    time.Time
+	begun        map[string]bool // Nodes from which one has been evicted
+	underWay     int
+	allowed      int
+	refusal      error
+	askedAt      time.Time
+}
+
+// New takes the judge of the moment, and the way to revise its record.
+func New(cluster kube.Cluster, kind Kind, judge func() harm.Judge, revise func(func(harm.Judge) *harm.Record)) *Judged {
+	return &Judged{Cluster: cluster, kind: kind, judge: judge, revise: revise, serviceTurn: make(chan struct{}, 1), begun: map[string]bool{}}
 }
 
 // Evict implements kube.Writer.
 func (c *Judged) Evict(ctx context.Context, pod kube.Pod) error {
-	judge := c.Judge(pod.Workload)
+	c.revise(func(judge harm.Judge) *harm.Record { return judge.Raised([]kube.Workload{pod.Workload}) })
+	judge := c.judge()
+	if judge.TakesLocalTraffic(pod) {
+		c.serviceTurn <- struct{}{}
+		defer func() { <-c.serviceTurn }()
+	}
 	if err := judge.MayEvict(pod); err != nil && !c.hasNowhereToGo(pod) {
 		return err
 	}
-	takesDown := c.Kind == Ordinary && !judge.Waived && judge.IsLastReady(pod)
+	takesDown := c.kind == Ordinary && !judge.Waived && judge.IsLastReady(pod) && !c.drainHasBegun(pod)
 	if takesDown {
-		if err := c.mayTakeDown(judge, pod); err != nil {
+		if err := c.mayTakeDown(judge); err != nil {
 			return err
 		}
 	}
 	err := c.Cluster.Evict(ctx, pod)
 	if err == nil {
 		c.NoteEvicted(pod)
+		c.revise(func(judge harm.Judge) *harm.Record { return judge.Evicted(pod) })
 	}
 	c.noteTry(pod, takesDown, err == nil)
 	return err
 }
 
 func (c *Judged) hasNowhereToGo(pod kube.Pod) bool {
-	return c.Kind == OnlyMaster && slices.ContainsFunc(c.PodsOf(pod.Workload), func(other kube.Pod) bool {
+	return c.kind == OnlyMaster && slices.ContainsFunc(c.PodsOf(pod.Workload), func(other kube.Pod) bool {
 		return other.Node == "" && other.Trouble != ""
 	})
 }
 
-// mayTakeDown lets a drain that has begun go on, because its pods may find room only once its node is gone.
-func (c *Judged) mayTakeDown(judge harm.Judge, pod kube.Pod) error {
+// drainHasBegun lets such a drain go on, because its pods may find room only once its node is gone.
+func (c *Judged) drainHasBegun(pod kube.Pod) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if node, _ := c.Node(pod.Node); c.begun[pod.Node] && node.Mark == kube.Retiring || c.podsComeBack && time.Since(c.allowedAt) < verdictServes {
-		return nil
+	node, _ := c.Node(pod.Node)
+	return c.begun[pod.Node] && node.Mark == kube.Retiring
+}
+
+func (c *Judged) mayTakeDown(judge harm.Judge) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.askedAt) >= verdictServes {
+		c.podsComeBack = c.podsComeBack || slices.ContainsFunc(c.moved, judge.Whole)
+		c.allowed, c.refusal = judge.MayTakeDown(c.podsComeBack)
+		c.askedAt = time.Now()
 	}
-	c.podsComeBack = c.podsComeBack || slices.ContainsFunc(c.moved, judge.Whole)
-	if c.trying && !c.podsComeBack {
-		return kube.Refusal{Reason: "it is its workload's only pod, and another such is going first"}
+	if c.refusal != nil {
+		return c.refusal
 	}
-	if err := judge.MayTakeDown(c.podsComeBack); err != nil {
-		return err
+	if c.allowed <= c.underWay {
+		return kube.Refusal{Reason: "it is its workload's only pod, and others such are going first"}
 	}
-	c.trying, c.allowedAt = true, time.Now()
+	c.underWay++
 	return nil
 }
 
 func (c *Judged) noteTry(pod kube.Pod, takesDown, evicted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.trying = c.trying && !takesDown
-	if !evicted {
-		return
-	}
-	if _, replicated := c.Controller(pod.Workload); replicated && pod.Serving() && !pod.GoesWithMachine() && !c.podsComeBack {
-		c.moved = append(c.moved, pod.Workload)
-	}
 	if takesDown {
-		if c.begun == nil {
-			c.begun = map[string]bool{}
-		}
-		c.begun[pod.Node] = true
+		c.underWay--
+	}
+	if takesDown && evicted {
+		c.allowed, c.begun[pod.Node] = c.allowed-1, true
+	}
+	if _, known := c.Controller(pod.Workload); evicted && known && pod.Serving() && !pod.GoesWithMachine() && !c.podsComeBack {
+		c.moved = append(c.moved, pod.Workload)
 	}
 }

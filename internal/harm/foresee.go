@@ -15,6 +15,7 @@ const (
 	ClosedBudget Hazard = iota
 	SeveralBudgets
 	LastReadyReplica
+	UnreadyPredecessor
 	RunningJob
 	TiedToNode
 	Finalizer
@@ -41,7 +42,7 @@ func (j Judge) Foresee(pod kube.Pod) map[Hazard]string {
 		hazards[ClosedBudget] = "is under the PodDisruptionBudget " + names
 	}
 	switch {
-	case pod.RunsOnce:
+	case pod.HasWorkToLose():
 		hazards[RunningJob] = "a running " + pod.Workload.Kind
 	case !j.IsLastReady(pod):
 	case j.wanted(pod.Workload) <= 1:
@@ -49,7 +50,10 @@ func (j Judge) Foresee(pod kube.Pod) map[Hazard]string {
 	case len(budgets) == 0:
 		hazards[LastReadyReplica] = "the only ready replica of " + pod.Workload.Title()
 	}
-	if pod.TiedToNode && isReplicated(pod.Workload) && !pod.RunsOnce {
+	if earlier, found := j.unreadyPredecessor(pod); found && pod.Serving() {
+		hazards[UnreadyPredecessor] = "would not be made again while " + earlier.Name + " is not ready"
+	}
+	if pod.Serving() && j.IsTied(pod) {
 		hazards[TiedToNode] = "asks for the node " + pod.Node + " by name"
 	}
 	if pod.Pinned {

@@ -187,8 +187,8 @@ func TestWhetherANewMachineWorks(t *testing.T) {
 		reason     string
 		stage      Stage
 	}{
-		"with its plugin":      {young, func(p *picture, id string) { p.run(cni, id) }, "", Starting},
-		"that needs none":      {young, func(p *picture, id string) { p.edit(id, func(n *kube.Node) { n.Labels = labels.Set{"gpu": "yes"} }) }, "", Starting},
+		"with its plugin":      {young, func(p *picture, id string) { p.run(cni, id) }, "", 0},
+		"that needs none":      {young, func(p *picture, id string) { p.edit(id, func(n *kube.Node) { n.Labels = labels.Set{"gpu": "yes"} }) }, "", 0},
 		"without it yet":       {young, func(*picture, string) {}, "has no ready pod of DaemonSet shop/cni", Starting},
 		"without it for long":  {old, func(*picture, string) {}, "has no ready pod of DaemonSet shop/cni", Failing},
 		"with no network":      {young, func(p *picture, id string) { p.edit(id, func(n *kube.Node) { n.Unfit = "has no network" }) }, "has no network", Starting},
@@ -302,5 +302,55 @@ func TestALocalServiceKeepsTargets(t *testing.T) {
 	fresh.ReadyAt = now.Add(-time.Minute)
 	if p.PutPod(fresh); len(mayLeave()) != 1 {
 		t.Errorf("of three targets, %v may leave", mayLeave())
+	}
+}
+
+func TestANodeThatWorkedIsMissedWhenItsNodeGoes(t *testing.T) {
+	p := withNodes(0)
+	p.begin()
+	for minute := range 3 {
+		p.launch("nodes", now.Add(time.Duration(minute-5)*time.Minute))
+	}
+	p.RemoveNode(kube.Node{Name: "i-2"})
+	p.record = p.judge().Seen(p.machines)
+	p.ReplaceNodes(nil)
+	if standing := p.judge().Machines(p.machines); len(standing.Together) != 2 || standing.Problems["i-2"].Stage != Starting {
+		t.Errorf("of two that worked and one that was booting: %+v", standing)
+	}
+}
+
+func TestAnOperatorsPodThatWasEvictedIsOwed(t *testing.T) {
+	cache := workload("CloneSet", "cache")
+	for evicted, want := range map[bool]int{false: 0, true: 1} {
+		p := withNodes(1)
+		pod := p.run(cache, "i-0")
+		if p.begin(); evicted {
+			p.record = p.judge().Evicted(pod)
+		}
+		if p.RemovePod(pod); len(p.judge().Worse()) != want {
+			t.Errorf("evicted %t: %v", evicted, p.judge().Worse())
+		}
+		p.run(cache, "i-0")
+		if owed := p.judge().Seen(p.machines).Owed; len(owed) > 0 {
+			t.Errorf("it is whole again, and %v are owed", owed)
+		}
+	}
+}
+
+func TestAPodThatCouldNotComeBackStays(t *testing.T) {
+	db := workload(kube.StatefulSet, "db")
+	p := withNodes(3)
+	p.deploy(db, 8, 8)
+	p.PutController(kube.Controller{Workload: db, Replicas: 8, InOrder: true})
+	p.begin()
+	pods := p.PodsOf(db)
+	pods[3].Ready = false
+	p.PutPod(pods[3])
+	if before, after := p.judge().MayEvict(pods[2]), p.judge().MayEvict(pods[4]); before != nil || after == nil {
+		t.Errorf("before the unready pod: %v; after it: %v", before, after)
+	}
+	p.PutController(kube.Controller{Workload: db, Replicas: 8, NamesNode: true})
+	if p.judge().MayDrain(pods[0]) == nil {
+		t.Error("a pod that names its node may be drained")
 	}
 }

@@ -3,6 +3,7 @@ package harm
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,9 +24,9 @@ type Stage int
 
 // The stages.
 const (
-	Starting    Stage = iota // it is young, and should come right
-	NeverJoined              // it serves nothing, and will not
-	Failing                  // it should work by now, and its pods may still serve
+	Starting    Stage = iota + 1 // it is young, and should come right
+	NeverJoined                  // it serves nothing, and will not
+	Failing                      // it should work by now, and its pods may still serve
 )
 
 // Problem is why a machine cannot be counted on.
@@ -42,6 +43,17 @@ type Machines struct {
 	// Together lists the nodes that fail, if they are too many to be a matter of chance.
 	// Replacing them would not cure their cause, and would end the pods that they still run.
 	Together []Problem
+}
+
+// At lists, in order, the problems that are at one of these stages.
+func (m Machines) At(stages ...Stage) []Problem {
+	var found []Problem
+	for _, id := range slices.Sorted(maps.Keys(m.Problems)) {
+		if slices.Contains(stages, m.Problems[id].Stage) {
+			found = append(found, m.Problems[id])
+		}
+	}
+	return found
 }
 
 // Machines finds those that do not work. One works when its Node is ready, has
@@ -76,11 +88,11 @@ func (j Judge) Machines(machines []Machine) Machines {
 }
 
 func (j Judge) problemOf(machine Machine, missingDaemon string) (Problem, bool) {
-	problem := Problem{Machine: machine}
+	problem := Problem{Machine: machine, Stage: Starting}
 	node, joined := j.Cluster.NodeOf(machine.ID)
-	workedAtStart := j.Record != nil && machine.LaunchedAt.Before(j.Record.At)
+	hasWorked := j.Record != nil && machine.LaunchedAt.Before(j.Record.WorkedBefore)
 	switch {
-	case !joined && workedAtStart:
+	case !joined && hasWorked:
 		problem.Stage, problem.Reason = Failing, "has lost its Node"
 		return problem, true
 	case !joined:
@@ -100,7 +112,7 @@ func (j Judge) problemOf(machine Machine, missingDaemon string) (Problem, bool) 
 	default:
 		return problem, false
 	}
-	if workedAtStart || node.Silent || j.Now.Sub(node.CreatedAt) > timeToWork {
+	if hasWorked || node.Silent || j.Now.Sub(node.CreatedAt) > timeToWork {
 		problem.Stage = Failing
 	}
 	return problem, true

@@ -18,10 +18,13 @@ const steadyAfter = 10 * time.Minute
 // Record is how the cluster stood when its rotation began. What was broken then holds nothing up.
 // It is stored in the checkpoint and never changed in place.
 type Record struct {
-	Version int       `json:"version"`
-	At      time.Time `json:"at"` // by the cloud's clock
+	Version int `json:"version"`
+	// WorkedBefore is a time by the cloud's clock. Every machine launched before it has been seen to work, or is in Broken.
+	WorkedBefore time.Time `json:"workedBefore"`
 	// Serving is the most pods that each workload has been seen to keep ready, by its title.
 	Serving map[string]int `json:"serving,omitempty"`
+	// Owed has the workloads that lost a pod to an eviction and whose controller cannot be asked what it wants, until they are whole.
+	Owed map[string]bool `json:"owed,omitempty"`
 	// Broken lists the instances that had no working Node.
 	Broken []string `json:"brokenMachines,omitempty"`
 	// Daemons has the DaemonSets that lacked a ready pod somewhere, by their title.
@@ -48,8 +51,12 @@ func (j Judge) Begin(machines []Machine, at time.Time) (*Record, Machines) {
 	j.Waived = false
 	j.Record = &Record{Version: RecordVersion, Daemons: j.brokenDaemons(machines)}
 	standing := j.Machines(machines)
+	// With no record, nodes that have lost their Nodes look as if they had never joined.
+	if down := slices.DeleteFunc(standing.At(Failing, NeverJoined), func(problem Problem) bool { return problem.Master }); failTogether(down, machines) {
+		standing.Together = down
+	}
 	record := j.Raised(j.Cluster.Workloads())
-	record.At, record.Broken = at, slices.Sorted(maps.Keys(standing.Problems))
+	record.WorkedBefore, record.Broken = at, slices.Sorted(maps.Keys(standing.Problems))
 	return record, standing
 }
 
@@ -109,6 +116,50 @@ func (j Judge) Raised(workloads []kube.Workload) *Record {
 	return &raised
 }
 
+// Seen returns the record with what now works among all of the cluster's machines, so that its failing is harm from then on.
+// It is the same record if nothing is new.
+func (j Judge) Seen(machines []Machine) *Record {
+	if j.Record == nil {
+		return nil
+	}
+	j.Waived = false
+	seen, problems := *j.Record, j.Machines(machines).Problems
+	newer := slices.DeleteFunc(slices.Clone(machines), func(machine Machine) bool {
+		return machine.LaunchedAt.Before(seen.WorkedBefore) || slices.Contains(seen.Broken, machine.ID)
+	})
+	slices.SortFunc(newer, func(a, b Machine) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
+	for _, machine := range newer {
+		if _, fails := problems[machine.ID]; fails {
+			seen.WorkedBefore = machine.LaunchedAt
+			break
+		}
+		seen.WorkedBefore = machine.LaunchedAt.Add(time.Second) // the cloud tells whole seconds
+	}
+	seen.Owed, seen.Daemons = maps.Clone(seen.Owed), maps.Clone(seen.Daemons)
+	maps.DeleteFunc(seen.Owed, func(title string, _ bool) bool { return j.Whole(workloadTitled(title)) })
+	if len(seen.Daemons) > 0 && len(problems) == 0 {
+		still := j.brokenDaemons(machines)
+		maps.DeleteFunc(seen.Daemons, func(title string, _ BrokenDaemons) bool {
+			return still[title].Nodes == 0 && j.Cluster.Serving(workloadTitled(title)) > 0
+		})
+	}
+	if seen.WorkedBefore.Equal(j.Record.WorkedBefore) && len(seen.Owed) == len(j.Record.Owed) && len(seen.Daemons) == len(j.Record.Daemons) {
+		return j.Record
+	}
+	return &seen
+}
+
+// Evicted returns the record after an eviction of this pod.
+func (j Judge) Evicted(pod kube.Pod) *Record {
+	title := pod.Workload.Title()
+	if _, known := j.Cluster.Controller(pod.Workload); known || j.Record == nil || j.Record.Serving[title] == 0 || j.Record.Owed[title] {
+		return j.Record
+	}
+	edited := *j.Record
+	edited.Owed = merged(edited.Owed, map[string]bool{title: true})
+	return &edited
+}
+
 // WithBalancer returns the record with a balancer's usual targets.
 func (r *Record) WithBalancer(name string, usual Targets) *Record {
 	edited := *r
@@ -116,7 +167,7 @@ func (r *Record) WithBalancer(name string, usual Targets) *Record {
 	return &edited
 }
 
-func merged[V int | Targets](old, changes map[string]V) map[string]V {
+func merged[V int | bool | Targets](old, changes map[string]V) map[string]V {
 	all := make(map[string]V, len(old)+len(changes))
 	maps.Copy(all, old)
 	maps.Copy(all, changes)

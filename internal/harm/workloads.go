@@ -10,8 +10,12 @@ import (
 	"rotator/internal/words"
 )
 
-// timeToStart is how long a workload may be down before that is taken for more than a restart.
-const timeToStart = 2 * time.Minute
+const (
+	// timeToStart is how long a workload may be down before that is taken for more than a restart.
+	timeToStart = 2 * time.Minute
+	// fewestDownAtOnce keeps a small cluster's workloads with one pod from going strictly in turn.
+	fewestDownAtOnce = 3
+)
 
 // Shortfall is a workload with fewer ready pods than it should have.
 type Shortfall struct {
@@ -62,7 +66,7 @@ func (j Judge) Worse() []Shortfall {
 			continue
 		}
 		short, stranded, present := j.shortfall(workload, j.usual(workload))
-		if _, known := j.Cluster.Controller(workload); !known { // it may have been scaled down or deleted
+		if _, known := j.Cluster.Controller(workload); !known && !j.Record.Owed[title] { // it may have been scaled down or deleted
 			short.Usual = min(short.Usual, present)
 		}
 		if short.Serving+stranded < short.Usual {
@@ -131,7 +135,13 @@ func (j Judge) MayEvict(pod kube.Pod) error {
 		short, _, _ := j.shortfall(pod.Workload, j.wanted(pod.Workload))
 		return kube.Refusal{
 			Reason: fmt.Sprintf("%v, and no PodDisruptionBudget that allows fewer", short),
-			Hint:   "find why that workload's other pods are not ready, or pass " + Override,
+			Hint:   "find why that workload's other pods are not ready (if they lack room, raise --max-surge), or pass " + Override,
+		}
+	}
+	if earlier, found := j.unreadyPredecessor(pod); found {
+		return kube.Refusal{
+			Reason: fmt.Sprintf("its StatefulSet would not make it again while %s is not ready", earlier),
+			Hint:   "mend that pod, or pass " + Override,
 		}
 	}
 	if pod.Workload.Kind == kube.DaemonSet && !j.daemonsCanLoseOne(pod.Workload) {
@@ -141,6 +151,37 @@ func (j Judge) MayEvict(pod kube.Pod) error {
 		}
 	}
 	return j.servicesCanLose(pod)
+}
+
+// unreadyPredecessor finds the pod for which a StatefulSet that starts its pods in order would wait.
+func (j Judge) unreadyPredecessor(pod kube.Pod) (kube.Pod, bool) {
+	if controller, _ := j.Cluster.Controller(pod.Workload); controller.InOrder && j.Cluster.Serving(pod.Workload) < controller.Replicas {
+		for _, other := range j.Cluster.PodsOf(pod.Workload) {
+			// Their names differ only in a number.
+			if !other.Serving() && cmp.Or(cmp.Compare(len(other.Name), len(pod.Name)), cmp.Compare(other.Name, pod.Name)) < 0 {
+				return other, true
+			}
+		}
+	}
+	return kube.Pod{}, false
+}
+
+// IsTied reports whether a pod's replacement would ask for the same node by name.
+func (j Judge) IsTied(pod kube.Pod) bool {
+	controller, _ := j.Cluster.Controller(pod.Workload)
+	return (pod.TiedToNode || controller.NamesNode) && isReplicated(pod.Workload) && !pod.RunsOnce
+}
+
+// MayDrain returns a kube.Refusal if a pod could run nowhere once its node is gone.
+func (j Judge) MayDrain(pod kube.Pod) error {
+	if j.Waived || !pod.Serving() || !j.IsTied(pod) {
+		return nil
+	}
+	reason := "it asks for that node by name, so its replacement could run nowhere"
+	if slices.ContainsFunc(j.Cluster.BudgetsOf(pod), func(budget kube.Budget) bool { return budget.Closed }) {
+		reason += ", and " + kube.ErrBudget.Error()
+	}
+	return kube.Refusal{Reason: reason, Hint: "let it choose nodes by a label that their group sets, or pass " + Override}
 }
 
 // wanted is how many replicas a workload asks for, as far as that can be told.
@@ -195,14 +236,22 @@ func (j Judge) IsLastReady(pod kube.Pod) bool {
 	return pod.Serving() && isReplicated(pod.Workload) && !pod.RunsOnce && j.Cluster.Serving(pod.Workload) == 1
 }
 
-// MayTakeDown returns a kube.Refusal unless one more workload may lose its only pod, which no budget prevents.
-// The first must come back before others follow, unless some pod has come back already, and several that stay down stop it.
-func (j Judge) MayTakeDown(podsComeBack bool) error {
-	down := slices.DeleteFunc(j.Worse(), func(short Shortfall) bool { return short.Serving > 0 || podsComeBack && !short.overdue })
-	if len(down) == 0 || podsComeBack && len(down) == 1 {
-		return nil
+// MayTakeDown says how many more workloads may lose their only pod, which no budget prevents, or returns a kube.Refusal.
+// Until some pod has come back that is one at a time, and then a quarter of all. Several that stay down stop it.
+func (j Judge) MayTakeDown(podsComeBack bool) (int, error) {
+	down := slices.DeleteFunc(j.Worse(), func(short Shortfall) bool { return short.Serving > 0 })
+	overdue := slices.DeleteFunc(slices.Clone(down), func(short Shortfall) bool { return !short.overdue })
+	most := 1
+	if podsComeBack {
+		most = fewestDownAtOnce
 	}
-	return kube.Refusal{
+	if podsComeBack && j.Record != nil {
+		most = max(most, len(j.Record.Serving)/4)
+	}
+	if len(down) < most && len(overdue) <= 1 {
+		return most - len(down), nil
+	}
+	return 0, kube.Refusal{
 		Reason: "it is its workload's only pod, and " + words.Some(words.Map(down, Shortfall.String)),
 		Hint:   "find why new pods are not ready, or pass " + Override,
 	}

@@ -12,7 +12,9 @@ import (
 // Controller is what a workload's controller aims at.
 type Controller struct {
 	Workload
-	Replicas int // not for a DaemonSet
+	Replicas  int  // not for a DaemonSet
+	InOrder   bool // it makes no pod while an earlier one is not ready
+	NamesNode bool // its pods go to one node, past the scheduler and any cordon
 	// The rest is for a DaemonSet.
 	Critical  bool
 	BelongsOn func(Node) bool
@@ -78,13 +80,13 @@ func (c *Catalog) PutBudget(budget Budget) { c.budgets.put(budget) }
 // PutService adds or updates a Service.
 func (c *Catalog) PutService(service Service) { c.services.put(service) }
 
-// Controller implements Cache. One that is gone aims at nothing, and that of an unknown kind is not found.
+// Controller implements Cache. That of a kind which the catalog does not hold is never found.
 func (c *Catalog) Controller(workload Workload) (Controller, bool) {
 	kind := c.controllers(workload.Kind)
 	if kind == nil {
 		return Controller{}, false
 	}
-	return kind.get(workload.Ref), true
+	return kind.get(workload.Ref)
 }
 
 // DaemonSets implements Cache.
@@ -156,10 +158,11 @@ type shelf[T shelved] struct {
 	buckets  map[bucket]map[Ref]T
 }
 
-func (s *shelf[T]) get(key Ref) T {
+func (s *shelf[T]) get(key Ref) (T, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.buckets[s.bucketOf[key]][key]
+	item, found := s.buckets[s.bucketOf[key]][key]
+	return item, found
 }
 
 func (s *shelf[T]) in(b bucket) []T {

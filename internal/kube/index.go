@@ -14,16 +14,17 @@ import (
 type Index struct {
 	Catalog
 
-	mu         sync.RWMutex
-	nodes      map[string]Node
-	byInstance map[string][]string // Nodes' names: a machine may register again under another
-	pods       map[string]*Pod     // by UID
-	byNode     podSets[string]
-	byWorkload podSets[Workload]
-	serving    map[Workload]int
-	daemons    map[placedDaemon]int // serving pods of DaemonSets
-	evicted    map[string]bool      // by UID
-	changed    chan struct{}
+	mu          sync.RWMutex
+	nodes       map[string]Node
+	byInstance  map[string][]string // Nodes' names: a machine may register again under another
+	pods        map[string]*Pod     // by UID
+	byNode      podSets[string]
+	byNamespace podSets[string]
+	byWorkload  podSets[Workload]
+	serving     map[Workload]int
+	daemons     map[placedDaemon]int // serving pods of DaemonSets
+	evicted     map[string]bool      // by UID
+	changed     chan struct{}
 }
 
 type placedDaemon struct {
@@ -78,6 +79,7 @@ func (x *Index) ReplacePods(pods []Pod) {
 	x.edit(func() {
 		clear(x.pods)
 		clear(x.byNode)
+		clear(x.byNamespace)
 		clear(x.byWorkload)
 		clear(x.serving)
 		clear(x.daemons)
@@ -163,8 +165,8 @@ func (x *Index) PodsMatching(namespace string, selector labels.Selector) []Pod {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	var found []*Pod
-	for _, pod := range x.pods {
-		if pod.Namespace == namespace && selector.Matches(pod.Labels) {
+	for pod := range x.byNamespace[namespace] {
+		if selector.Matches(pod.Labels) {
 			found = append(found, pod)
 		}
 	}
@@ -207,7 +209,7 @@ func (x *Index) edit(change func()) {
 	defer x.mu.Unlock()
 	if x.nodes == nil {
 		x.nodes, x.byInstance, x.pods = map[string]Node{}, map[string][]string{}, map[string]*Pod{}
-		x.byNode, x.byWorkload = podSets[string]{}, podSets[Workload]{}
+		x.byNode, x.byNamespace, x.byWorkload = podSets[string]{}, podSets[string]{}, podSets[Workload]{}
 		x.serving, x.daemons, x.evicted = map[Workload]int{}, map[placedDaemon]int{}, map[string]bool{}
 	}
 	change()
@@ -240,6 +242,7 @@ func (x *Index) putPod(pod Pod) {
 	x.pods[pod.UID] = &pod
 	x.count(&pod, 1)
 	x.byNode.add(pod.Node, &pod)
+	x.byNamespace.add(pod.Namespace, &pod)
 	x.byWorkload.add(pod.Workload, &pod)
 }
 
@@ -247,6 +250,7 @@ func (x *Index) removePod(uid string) {
 	if pod, found := x.pods[uid]; found {
 		x.count(pod, -1)
 		x.byNode.remove(pod.Node, pod)
+		x.byNamespace.remove(pod.Namespace, pod)
 		x.byWorkload.remove(pod.Workload, pod)
 		delete(x.pods, uid)
 	}

@@ -11,7 +11,11 @@ import (
 	"rotator/internal/consumers"
 )
 
-const rootCAConfigMap = "kube-root-ca.crt"
+const (
+	rootCAConfigMap = "kube-root-ca.crt"
+	// crashLoop is more restarts than a sound container has while its node starts.
+	crashLoop = 3
+)
 
 // TrimNode keeps what a rotation needs.
 func TrimNode(node *corev1.Node) Node {
@@ -110,7 +114,7 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 		if waiting := container.State.Waiting; waiting != nil && p.Trouble == "" {
 			p.Trouble = waiting.Reason
 		}
-		if ended := container.LastTerminationState.Terminated; ended != nil && ended.FinishedAt.After(p.CrashedAt) {
+		if ended := container.LastTerminationState.Terminated; ended != nil && container.RestartCount >= crashLoop && ended.FinishedAt.After(p.CrashedAt) {
 			p.CrashedAt = ended.FinishedAt.Time
 		}
 	}

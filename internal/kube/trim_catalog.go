@@ -16,19 +16,21 @@ import (
 )
 
 func trimDeployment(d *appsv1.Deployment) Controller {
-	return replicated(Deployment, &d.ObjectMeta, d.Spec.Replicas)
+	return replicated(Deployment, &d.ObjectMeta, d.Spec.Replicas, &d.Spec.Template)
 }
 
 func trimStatefulSet(s *appsv1.StatefulSet) Controller {
-	return replicated(StatefulSet, &s.ObjectMeta, s.Spec.Replicas)
+	controller := replicated(StatefulSet, &s.ObjectMeta, s.Spec.Replicas, &s.Spec.Template)
+	controller.InOrder = s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	return controller
 }
 
 func trimReplicaSet(s *appsv1.ReplicaSet) Controller {
-	return replicated(ReplicaSet, &s.ObjectMeta, s.Spec.Replicas)
+	return replicated(ReplicaSet, &s.ObjectMeta, s.Spec.Replicas, &s.Spec.Template)
 }
 
-func replicated(kind string, object *metav1.ObjectMeta, replicas *int32) Controller {
-	controller := Controller{Workload: Workload{kind, Ref{object.Namespace, object.Name}}}
+func replicated(kind string, object *metav1.ObjectMeta, replicas *int32, template *corev1.PodTemplateSpec) Controller {
+	controller := Controller{Workload: Workload{kind, Ref{object.Namespace, object.Name}}, NamesNode: template.Spec.NodeName != ""}
 	if object.DeletionTimestamp == nil {
 		controller.Replicas = int(ptr.Deref(replicas, 1))
 	}

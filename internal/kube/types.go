@@ -82,7 +82,7 @@ type Pod struct {
 	ReadyAt     time.Time // when it last became ready
 	Started     bool      // it is past Pending
 	Trouble     string    // Kubernetes' word for why it does not run, if it has one
-	CrashedAt   time.Time // when a container of it last ended and was started again
+	CrashedAt   time.Time // when a container of it that keeps being restarted last ended
 	Terminating bool
 	GraceEndsAt time.Time // while it terminates
 	Finalizers  []string
@@ -104,6 +104,12 @@ type Pod struct {
 
 // Serving reports whether a pod is ready and not on its way out.
 func (p Pod) Serving() bool { return p.Ready && !p.Terminating }
+
+// HasWorkToLose is true of a pod that RunsOnce, unless it has ended or cannot even start.
+func (p Pod) HasWorkToLose() bool {
+	cannotStart := !p.Started && p.Trouble != "" && p.Trouble != "ContainerCreating" && p.Trouble != "PodInitializing"
+	return p.RunsOnce && !p.Finished && !p.Terminating && !cannotStart
+}
 
 // GoesWithMachine reports whether a drain leaves a pod where it is.
 func (p Pod) GoesWithMachine() bool {

@@ -67,7 +67,7 @@ func Pods(ctx context.Context, cluster Cluster, pods []kube.Pod, options Options
 		return wait.State{
 			For:      words.Some(words.Map(queues, func(q *queue) string { return q.waitingFor })),
 			Hint:     firstHint(queues),
-			Advanced: left < before,
+			Advanced: left < before || slices.ContainsFunc(queues, func(q *queue) bool { return q.pausing }),
 		}, err
 	})
 }
@@ -93,6 +93,7 @@ type queue struct {
 	retryAt     time.Time
 	waitingFor  string
 	hint        string
+	pausing     bool // for a pod that is starting, which ends by itself
 	done        bool
 }
 
@@ -113,7 +114,8 @@ func (q *queue) advance(ctx context.Context) error {
 		return nil
 	}
 	next := slices.MinFunc(waiting, func(a, b kube.Pod) int { return cmp.Compare(worth(a), worth(b)) })
-	if starting, found := q.starting(pods); found && worth(next) == serving {
+	starting, found := q.starting(pods)
+	if q.pausing = found && worth(next) == serving; q.pausing {
 		q.waitingFor, q.hint = fmt.Sprintf("%s to be ready", starting), notReadyHint
 		return nil
 	}

@@ -51,7 +51,7 @@ func (c *claimRoll) podsOf(machine Machine) []kube.Pod {
 
 // inHarmsWay picks the pods of one node that Karpenter must not be left to evict.
 func (c *claimRoll) inHarmsWay(pods []kube.Pod) []kube.Pod {
-	return append(c.judge.Excess(pods), slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool { return !c.mustFinish(pod) })...)
+	return append(c.judge.Excess(pods), slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool { return !c.mustFinish(pod) && c.judge.MayDrain(pod) == nil })...)
 }
 
 func overlap(a, b []kube.Pod) bool {

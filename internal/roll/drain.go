@@ -29,12 +29,13 @@ type drain struct {
 	evictions      map[string]*eviction
 	jobsSince      time.Time // it has waited for Jobs since then
 
+	// A drain that a budget refuses for long is set aside if that lets another node go, and otherwise rests, once.
 	refusedSince time.Time // a budget has refused, and no pod has gone, since then
 	refused      kube.Pod  // the last pod that one refused
 	setAside     bool      // it is on its way back into service
 	resting      bool      // it is uncordoned until that pod may go
 	rested       bool
-	askAt        time.Time
+	askAt        time.Time // when a resting drain next asks about that pod
 
 	// The rest is what the last look found.
 	due              []*eviction

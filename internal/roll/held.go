@@ -37,8 +37,9 @@ func (r *Roller) heldNodes(ctx context.Context) (map[string]bool, error) {
 	for _, name := range names {
 		held[name] = true
 	}
+	judge := r.Rotation.Judge()
 	for _, pod := range r.Kube.Pods() {
-		if !pod.GoesWithMachine() && (pod.Pinned || r.mustFinish(pod)) {
+		if !pod.GoesWithMachine() && (pod.Pinned || r.mustFinish(pod) || judge.MayDrain(pod) != nil) {
 			held[pod.Node] = true
 		}
 	}
@@ -116,7 +117,7 @@ func (r *Roller) wake(ctx context.Context, d *drain) {
 	}
 }
 
-// giveBack puts into service again the nodes that a roll has stopped for. A signal leaves no time for that.
+// giveBack puts into service again the nodes that a roll was draining when it stopped. A signal leaves no time for that.
 func (r *Roller) giveBack(ctx context.Context, stop error, drains []*drain) {
 	if !slices.Contains([]exit.Code{exit.Failed, exit.Refused, exit.Paused}, exit.CodeOf(stop)) {
 		return
@@ -126,7 +127,7 @@ func (r *Roller) giveBack(ctx context.Context, stop error, drains []*drain) {
 	err := wait.Each(ctx, drains, func(d *drain) error {
 		node, joined := r.Kube.NodeOf(d.machine.ID)
 		switch {
-		case !joined || !d.held || !d.cordoned && !d.resting:
+		case !joined || !d.cordoned && !d.resting:
 			return nil
 		case r.lostTraffic(d):
 			return r.Kube.RetireNode(ctx, node.Name, kube.Restriction{})

@@ -25,14 +25,14 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 		return nil
 	}
 	all := r.Kube.PodsOn(node.Name)
-	pods := d.mustLeave(node, all)
+	pods := r.mustLeave(d, node, all)
 	if len(pods) == 0 && !r.awaitsRelease(d, node, all) {
 		// The cache may lack a pod that was bound just before the cordon.
 		live, err := r.Kube.LivePodsOn(ctx, node.Name)
 		if err != nil {
 			return err
 		}
-		pods = d.mustLeave(node, live)
+		pods = r.mustLeave(d, node, live)
 		d.empty = len(pods) == 0
 	}
 	if len(pods) > 0 && !d.held {
@@ -46,7 +46,7 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 
 // seeTo schedules a pod's eviction, or notes why it stays.
 func (r *Roller) seeTo(d *drain, pod kube.Pod) {
-	switch {
+	switch tied := r.judge.MayDrain(pod); {
 	case pod.Terminating:
 		if !pod.GraceEndsAt.IsZero() && r.judge.Now.After(pod.GraceEndsAt) || len(pod.Finalizers) > 0 && !d.held {
 			d.waitForPod(pod, pod.Lingering())
@@ -58,6 +58,8 @@ func (r *Roller) seeTo(d *drain, pod kube.Pod) {
 		if d.jobs = append(d.jobs, pod); d.jobsSince.IsZero() {
 			d.jobsSince = time.Now()
 		}
+	case tied != nil:
+		d.waitForPod(pod, tied)
 	case d.only == nil && r.stillGetsTraffic(d, pod):
 	default:
 		d.schedule(pod)
@@ -66,7 +68,7 @@ func (r *Roller) seeTo(d *drain, pod kube.Pod) {
 
 // mustFinish reports whether an eviction would lose a pod's work.
 func (r *Roller) mustFinish(pod kube.Pod) bool {
-	return pod.RunsOnce && !pod.Finished && !pod.Terminating && !r.Pace.ForcePods
+	return pod.HasWorkToLose() && !r.Pace.ForcePods
 }
 
 // stillGetsTraffic keeps a pod until its Service's load balancer has let go of the node, unless that takes the pod's moving.
@@ -112,7 +114,7 @@ func (d *drain) isDead(node kube.Node) bool {
 
 // mustLeave leaves out what goes with the machine, what a dead kubelet would never
 // stop, and what came back past the cordon and would do so for ever.
-func (d *drain) mustLeave(node kube.Node, pods []kube.Pod) []kube.Pod {
+func (r *Roller) mustLeave(d *drain, node kube.Node, pods []kube.Pod) []kube.Pod {
 	if d.first == nil {
 		d.first = map[string]bool{}
 		for _, pod := range pods {
@@ -125,7 +127,7 @@ func (d *drain) mustLeave(node kube.Node, pods []kube.Pod) []kube.Pod {
 	dead := d.isDead(node)
 	return slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool {
 		stranded := dead && (pod.Terminating || !pod.Ready)
-		cameBack := pod.IgnoresCordon && !d.first[pod.UID] && !pod.RunsOnce
+		cameBack := !d.first[pod.UID] && !pod.RunsOnce && (pod.IgnoresCordon || r.judge.IsTied(pod))
 		return pod.GoesWithMachine() || stranded || cameBack
 	})
 }

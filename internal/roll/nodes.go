@@ -63,7 +63,7 @@ func (n *nodeRoll) look(ctx context.Context) (wait.State, error) {
 	if n.total == 0 {
 		return wait.State{}, n.steerPods(ctx)
 	}
-	if state, holds, err := n.commonCause(); holds {
+	if state, holds, err := n.commonCause(); holds && !n.Mending {
 		return state, err
 	}
 	n.Progress.Count("nodes", n.total-len(due), n.total)
@@ -187,6 +187,8 @@ func (n *nodeRoll) needsNoReplacement(p *pool, c candidate) bool {
 	node, joined := n.Kube.NodeOf(c.ID)
 	switch {
 	case c.ready:
+		return false
+	case len(n.standing.Together) > 0:
 		return false
 	case node.Mark == kube.Retiring, !joined && n.standing.Problems[c.ID].Stage != harm.Failing:
 		return true

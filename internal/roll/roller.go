@@ -84,15 +84,16 @@ type Roller struct {
 	Progress progress.Reporter
 	Rotation Rotation
 	Pace     Pace
-	// Mending is for a rollback, whose masters may be the cure for what fails.
+	// Mending is for a rollback, whose new machines may be the cure for what fails.
 	Mending bool
 
 	view
 	// judge and standing are from the present look.
-	judge     harm.Judge
-	standing  harm.Machines
-	lasting   harm.Lasting
-	guardedAt time.Time
+	judge          harm.Judge
+	standing       harm.Machines
+	lasting        harm.Lasting
+	sawCommonCause bool
+	guardedAt      time.Time
 	// A roll that has replaced many times the most machines that it ever saw is going in circles.
 	replaced, mostAlive int
 	// What the present look did, and whether it left something that can be done at once.
@@ -148,7 +149,10 @@ func (r *Roller) commonCause() (state wait.State, holds bool, err error) {
 		err = exit.Refused.Errorf("stopped, because %s: %s", harm.CommonCause(together), names).
 			WithHint("%s; then run the same command again, or pass %s", harm.CommonCauseHint, harm.Override)
 	}
-	return wait.State{For: names + " to recover: " + harm.CommonCause(together), Hint: harm.CommonCauseHint}, true, err
+	// Patience starts again once, so that this is what the roll stops for.
+	state = wait.State{For: names + " to recover: " + harm.CommonCause(together), Hint: harm.CommonCauseHint, Advanced: !r.sawCommonCause}
+	r.sawCommonCause = true
+	return state, true, err
 }
 
 func (r *Roller) guard(ctx context.Context) error {

@@ -22,23 +22,40 @@ type baseline struct {
 	apiAhead time.Duration // of this machine's clock
 }
 
-// judge returns the judge of harm, with the record of these workloads brought up to date.
-func (r *Run) judge(workloads ...kube.Workload) harm.Judge {
-	judge := harm.Judge{
-		Cluster: r.edges.Kube, Now: time.Now().Add(r.baseline.apiAhead),
-		BalancerDelay: *cmp.Or(r.options.BalancerDelay, new(DefaultBalancerDelay)),
-		Waived:        r.options.Overrides.AllowDisruption || r.state.Strategy == phases.Emergency,
+func (r *Run) judge() harm.Judge {
+	return harm.Judge{
+		Cluster: r.edges.Kube, Record: r.baseline.record.Load(), Now: time.Now().Add(r.baseline.apiAhead), BalancerDelay: r.balancerDelay(),
+		Waived: r.options.Overrides.AllowDisruption || r.state.Strategy == phases.Emergency,
 	}
+}
+
+func (r *Run) balancerDelay() time.Duration {
+	return *cmp.Or(r.options.BalancerDelay, new(DefaultBalancerDelay))
+}
+
+// revise replaces the record with what the judge makes of it. The checkpoint's next write stores that.
+func (r *Run) revise(revised func(harm.Judge) *harm.Record) {
 	for {
-		judge.Record = r.baseline.record.Load()
-		raised := judge.Raised(workloads)
-		if raised == judge.Record {
-			return judge
+		judge := r.judge()
+		record := revised(judge)
+		if record == judge.Record {
+			return
 		}
-		if r.baseline.record.CompareAndSwap(judge.Record, raised) && r.journal != nil {
-			r.journal.edit(r.storeBaseline)
+		if r.baseline.record.CompareAndSwap(judge.Record, record) {
+			break
 		}
 	}
+	if r.journal != nil {
+		r.journal.edit(r.storeBaseline)
+	}
+}
+
+func (r *Run) noteServing(workloads ...kube.Workload) {
+	r.revise(func(judge harm.Judge) *harm.Record { return judge.Raised(workloads) })
+}
+
+func (r *Run) noteWorking(machines []harm.Machine) {
+	r.revise(func(judge harm.Judge) *harm.Record { return judge.Seen(machines) })
 }
 
 func (r *Run) storeBaseline(state *checkpoint) { state.Baseline = r.baseline.record.Load() }
@@ -56,7 +73,7 @@ func (r *Run) beginBaseline(fleet roll.Fleet) harm.Machines {
 // record gets one now, which excuses no machine: the rotation may be what broke it.
 func (r *Run) keepBaseline(ctx context.Context) error {
 	if r.state.Strategy == phases.Emergency || r.baseline.record.Load() != nil {
-		r.judge(r.edges.Kube.Workloads()...)
+		r.noteServing(r.edges.Kube.Workloads()...)
 		return nil
 	}
 	fleet, err := r.survey(ctx, "")
@@ -82,5 +99,5 @@ func (t rollTo) NoteBalancer(ctx context.Context, name string, usual harm.Target
 
 // judged is the cluster for one step's evictions.
 func (r *Run) judged(kind evict.Kind) kube.Cluster {
-	return &evict.Judged{Cluster: r.edges.Kube, Kind: kind, Judge: r.judge}
+	return evict.New(r.edges.Kube, kind, r.judge, r.revise)
 }

@@ -81,7 +81,8 @@ func (r *Run) settledHealth(ctx context.Context, when occasion, patience time.Du
 			return wait.State{}, err
 		}
 		standing := judge.Machines(machines)
-		if !reaped && len(standing.Together) == 0 && anyAt(standing, harm.NeverJoined) {
+		r.noteWorking(machines)
+		if !reaped && len(standing.Together) == 0 && len(standing.At(harm.NeverJoined)) > 0 {
 			if err := r.roller(r.state.Trust).Reap(ctx); err != nil {
 				return wait.State{}, err
 			}
@@ -103,10 +104,6 @@ func (r *Run) settledHealth(ctx context.Context, when occasion, patience time.Du
 		return wait.State{For: words.Some(names) + " to be well: " + blockers[0].Message, Advanced: len(awaited) < before}, nil
 	})
 	return findings, err
-}
-
-func anyAt(standing harm.Machines, stage harm.Stage) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(standing.Problems)), func(problem harm.Problem) bool { return problem.Stage == stage })
 }
 
 func (r *Run) runningMachines(ctx context.Context) ([]harm.Machine, error) {
@@ -155,7 +152,10 @@ func (r *Run) healthFindings(standing harm.Machines, worse []harm.Shortfall, whe
 	if len(standing.Together) > 0 {
 		return slices.Concat(commonCause(standing.Together, hint, accepted), workloads.about(shortfallSubjects(worse)))
 	}
-	unwell := slices.DeleteFunc(problemsOf(standing), func(problem harm.Problem) bool { return problem.Stage == harm.Starting && when != atTheEnd })
+	unwell := standing.At(harm.Failing, harm.NeverJoined)
+	if when == atTheEnd {
+		unwell = append(unwell, standing.At(harm.Starting)...)
+	}
 	return slices.Concat(machines.about(problemSubjects(unwell)), workloads.about(shortfallSubjects(worse)))
 }
 
@@ -163,14 +163,6 @@ func commonCause(together []harm.Problem, hint func(string) string, accepted boo
 	f := blocker("nodes-failing-together", hint(harm.CommonCauseHint), "%s", harm.CommonCause(together)).unless(accepted)
 	f.isCommonCause = true
 	return f.about(problemSubjects(together))
-}
-
-func problemsOf(standing harm.Machines) []harm.Problem {
-	var problems []harm.Problem
-	for _, id := range slices.Sorted(maps.Keys(standing.Problems)) {
-		problems = append(problems, standing.Problems[id])
-	}
-	return problems
 }
 
 func problemSubjects(problems []harm.Problem) []report.Subject {
@@ -201,7 +193,7 @@ func (r *Run) checkHealth(ctx context.Context, fleet roll.Fleet) []finding {
 	standing := r.beginBaseline(fleet)
 	var broken []report.Subject
 	if len(standing.Together) == 0 {
-		broken = problemSubjects(slices.DeleteFunc(problemsOf(standing), func(problem harm.Problem) bool { return problem.Stage == harm.Starting }))
+		broken = problemSubjects(standing.At(harm.Failing, harm.NeverJoined))
 	}
 	daemons := r.state.Baseline.Daemons
 	for _, title := range slices.Sorted(maps.Keys(daemons)) {

@@ -17,7 +17,7 @@ import (
 )
 
 func (r *Run) pace() roll.Pace {
-	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: r.patience(), ForcePods: r.options.Overrides.ForcePods}
+	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: r.patienceWithPods(), ForcePods: r.options.Overrides.ForcePods}
 	if r.state.Strategy == phases.Emergency {
 		pace.MasterInterval = 10 * time.Second
 		pace.NodeInterval = 2 * time.Minute
@@ -27,7 +27,7 @@ func (r *Run) pace() roll.Pace {
 	pace.NodeInterval = *cmp.Or(r.options.NodeInterval, &pace.NodeInterval)
 	pace.MaxSurge = *cmp.Or(r.options.MaxSurge, &pace.MaxSurge)
 	pace.MaxUnavailable = *cmp.Or(r.options.MaxUnavailable, &pace.MaxUnavailable)
-	pace.WaitForJobs = *cmp.Or(r.options.WaitForJobs, &pace.Patience)
+	pace.WaitForJobs = *cmp.Or(r.options.WaitForJobs, new(r.patience()))
 	return pace
 }
 
@@ -35,6 +35,14 @@ func (r *Run) pace() roll.Pace {
 const DefaultWaitTimeout = 15 * time.Minute
 
 func (r *Run) patience() time.Duration { return cmp.Or(r.options.WaitTimeout, DefaultWaitTimeout) }
+
+// patienceWithPods allows for the time in which a Service's load balancer takes up a new target, and nothing else advances.
+func (r *Run) patienceWithPods() time.Duration {
+	if len(r.edges.Kube.Services()) > 0 {
+		return r.patience() + r.balancerDelay()
+	}
+	return r.patience()
+}
 
 func (r *Run) roller(trust phases.Trust) *roll.Roller {
 	return &roll.Roller{
@@ -63,6 +71,7 @@ func (t rollTo) Survey(ctx context.Context) (roll.Fleet, error) {
 	fleet, err := t.survey(ctx, t.trust)
 	if err == nil {
 		t.recent = recentFleet{roll.Fleet{Machines: slices.Clone(fleet.Machines)}, time.Now()}
+		t.noteWorking(roll.Judged(fleet))
 	}
 	return fleet, err
 }

@@ -87,7 +87,7 @@ func unmanaged(pod kube.Pod) string {
 		return ""
 	case pod.Workload.Kind == kube.Bare:
 		return "no controller, so rotator will not delete it"
-	case pod.RunsOnce:
+	case pod.HasWorkToLose():
 		return "a running " + pod.Workload.Kind
 	}
 	return ""

@@ -39,11 +39,8 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 		nodes = append(nodes, write(kube.Rehearsal{Write: kube.Cordoning, Ref: kube.Ref{Name: name}}, g.nodes[name]))
 	}
 	if phase := r.phaseOf(phases.AwaitRootCA); phase != "" {
-		readers := r.rootCAReaders()
-		for _, namespace := range slices.Sorted(maps.Keys(readers)) {
-			if readers[namespace] {
-				bundles = append(bundles, write(kube.Rehearsal{Write: kube.PublishingCA, Ref: kube.RootCAIn(namespace)}, phase))
-			}
+		for _, namespace := range slices.Sorted(maps.Keys(r.rootCAReaders())) {
+			bundles = append(bundles, write(kube.Rehearsal{Write: kube.PublishingCA, Ref: kube.RootCAIn(namespace)}, phase))
 		}
 	}
 	mounted := r.mountedSecrets()

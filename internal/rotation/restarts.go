@@ -46,7 +46,7 @@ func (r *Run) awaitJobs(ctx context.Context, list func(context.Context) ([]kube.
 	deadline := time.Now().Add(*r.options.WaitForJobs)
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pods, err := list(ctx)
-		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.RunsOnce || pod.Terminating })
+		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.HasWorkToLose() })
 		if err != nil || len(jobs) == 0 || !time.Now().Before(deadline) {
 			return wait.State{}, err
 		}
@@ -69,7 +69,7 @@ func (r *Run) restart(ctx context.Context, pods []kube.Pod) error {
 	cluster, restarted := r.withoutGhosts(), 0
 	defer func() { r.countPods(restarted) }()
 	err := restart.Pods(ctx, cluster, reachable, restart.Options{
-		Patience: r.patience(),
+		Patience: r.patienceWithPods(),
 		Waiting:  r.edges.Progress.Waiting,
 		Count: func(done, total int) {
 			restarted = done

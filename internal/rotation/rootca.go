@@ -68,9 +68,9 @@ func (r *Run) lackingRootCA(ctx context.Context) (read, unread []report.Subject,
 	}
 	readers, mounted := r.rootCAReaders(), r.mountedSecrets()
 	for _, namespace := range slices.Sorted(maps.Keys(bundles)) {
-		// Where there is none, no pod can start with the wrong one. Only a pod that runs already has anything to lose.
-		if serving, anyPod := readers[namespace]; bundles[namespace] != nil || serving {
-			note(kube.RootCAIn(namespace).String(), bundles[namespace], anyPod)
+		// Where there is none, no pod can start with the wrong one.
+		if bundles[namespace] != nil || readers[namespace] {
+			note(kube.RootCAIn(namespace).String(), bundles[namespace], readers[namespace])
 		}
 	}
 	for _, secret := range secrets {
@@ -81,12 +81,12 @@ func (r *Run) lackingRootCA(ctx context.Context) (read, unread []report.Subject,
 	return read, unread, nil
 }
 
-// rootCAReaders has the namespaces with a pod that reads kube-root-ca.crt, and says of each whether one of those is serving.
+// rootCAReaders has the namespaces with a running pod that reads kube-root-ca.crt.
 func (r *Run) rootCAReaders() map[string]bool {
 	readers := map[string]bool{}
 	for _, pod := range r.edges.Kube.Pods() {
-		if pod.ReadsRootCA && !pod.Finished {
-			readers[pod.Namespace] = readers[pod.Namespace] || pod.Serving()
+		if pod.ReadsRootCA && (pod.Ready || pod.Started) {
+			readers[pod.Namespace] = true
 		}
 	}
 	return readers

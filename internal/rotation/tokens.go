@@ -199,10 +199,11 @@ func (r *Run) reissueInUse(ctx context.Context, secret kube.Ref) error {
 func (r *Run) awaitEvictable(ctx context.Context, secret kube.Ref) error {
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		for _, pod := range r.consumersBySecret()[secret] {
-			judge := r.judge(pod.Workload)
+			r.noteServing(pod.Workload)
+			judge := r.judge()
 			err := judge.MayEvict(pod)
 			if err == nil && judge.IsLastReady(pod) {
-				err = judge.MayTakeDown(false)
+				_, err = judge.MayTakeDown(false)
 			}
 			if err == nil {
 				err = r.edges.Kube.CanEvict(ctx, pod)
