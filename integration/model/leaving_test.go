@@ -19,15 +19,17 @@ func withKarpenter(s shape) shape {
 }
 
 func TestADrainWaitsForAJob(t *testing.T) {
-	for name, s := range map[string]shape{"in a group": withPod(kube.Job, 40*time.Minute), "under Karpenter": withKarpenter(withPod(kube.Job, 40*time.Minute))} {
+	balanced := withPod(kube.Job, 40*time.Minute)
+	balanced.workloads[0].localService = true
+	for name, s := range map[string]shape{"in a group": withPod(kube.Job, 40*time.Minute), "behind a Service": balanced, "under Karpenter": withKarpenter(withPod(kube.Job, 40*time.Minute))} {
 		t.Run(name, func(t *testing.T) {
-			options := only("leaf-certs")
+			options := oneRoll("50%", "0")
 			options.WaitTimeout, options.WaitForJobs = 3*time.Minute, new(5*time.Minute)
 			simulate(t, s, options, func(c *cluster) {
 				stopped := c.rotate()
 				c.wantStop(stopped, exit.Refused, "shop/import-0", "--wait-for-jobs", "--force-pods")
 				c.wantNoCordon()
-				if ended := c.nodesEnded(c.goal.before.at); ended != 3 || stopped.took < 5*time.Minute || stopped.took > 10*time.Minute {
+				if ended := c.nodesEnded(c.goal.before.at); ended != 3 || stopped.took < 5*time.Minute || stopped.took > 12*time.Minute {
 					t.Errorf("it stopped after %v, with %d of 4 nodes replaced", stopped.took, ended)
 				}
 				c.options.WaitForJobs = new(time.Hour)

@@ -283,7 +283,7 @@ func TestALocalServiceKeepsTargets(t *testing.T) {
 	p.deployDaemons(false)
 	p.PutService(kube.Service{Ref: cni.Ref, Selector: labels.SelectorFromSet(labels.Set{"app": "cni"}), ByNodes: true, Local: true})
 	mayLeave := func() (ids []string) {
-		balancers := p.judge().Balancers(nil, false)
+		balancers := p.judge().Balancers(Leaving{})
 		for _, id := range []string{"i-0", "i-1"} {
 			if balancers.Exclude(id) == nil {
 				ids = append(ids, id)

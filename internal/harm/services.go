@@ -15,17 +15,20 @@ type serviceTargets struct {
 	inUse   map[string]int  // by Node
 	using   int             // the sum of those
 	all     int             // with those that are leaving or have yet to be used
+	surplus int             // those of all that are on nodes which have been replaced already
 	movable bool            // a drain moves its pods
 }
 
-func (j Judge) targetsOf(service kube.Service, excluded func(kube.Node) bool) *serviceTargets {
+func (j Judge) targetsOf(service kube.Service, nodes Leaving) *serviceTargets {
 	t := &serviceTargets{Service: service, has: map[string]bool{}, inUse: map[string]int{}}
 	count := func(node kube.Node, usable bool) {
 		if node.Excluded && node.Mark != kube.Retiring { // it was never a target
 			return
 		}
-		t.all++
-		t.has[node.Name] = node.Ready && !excluded(node)
+		if t.all++; nodes.Surplus[node.Name] {
+			t.surplus++
+		}
+		t.has[node.Name] = node.Ready && !node.Excluded && !nodes.Excluded[node.Name]
 		if usable && t.has[node.Name] && j.Now.Sub(node.ReadyAt) >= j.BalancerDelay {
 			t.inUse[node.Name]++
 			t.using++
@@ -57,8 +60,11 @@ func (j Judge) targetsOf(service kube.Service, excluded func(kube.Node) bool) *s
 
 // canLose lets a quarter of the targets go, or whatever one node has if no other is out.
 func (t *serviceTargets) canLose(count int) bool {
-	left := t.using - count
-	return left >= Floor(t.all) || t.using == t.all && left > 0
+	left, usual := t.using-count, t.all
+	if !t.movable { // each node brings its own, so a surge has more than usual
+		usual = max(t.all-t.surplus, t.surplus)
+	}
+	return left >= Floor(usual) || t.using == t.all && left > 0
 }
 
 func (t *serviceTargets) refusal() kube.Refusal {
@@ -68,8 +74,6 @@ func (t *serviceTargets) refusal() kube.Refusal {
 	}
 }
 
-func isExcluded(node kube.Node) bool { return node.Excluded }
-
 // servicesCanLose keeps a pod while traffic still goes to it and could not go elsewhere. A Service's only pod has to go all the same.
 func (j Judge) servicesCanLose(pod kube.Pod) error {
 	node, _ := j.Cluster.Node(pod.Node)
@@ -77,7 +81,7 @@ func (j Judge) servicesCanLose(pod kube.Pod) error {
 		return nil
 	}
 	for _, service := range j.localServicesOf(pod) {
-		t := j.targetsOf(service, isExcluded)
+		t := j.targetsOf(service, Leaving{})
 		if t.all > 1 && t.has[node.Name] && !t.canLose(min(1, t.inUse[node.Name])) {
 			return t.refusal()
 		}
@@ -114,17 +118,24 @@ type Balancers struct {
 	mayDip   bool
 }
 
-// Balancers takes these Nodes as excluded, whatever the picture shows. With mayDip the operator has allowed nodes to be
-// missing, which is how a target goes that nothing can replace beforehand.
-func (j Judge) Balancers(leaving map[string]bool, mayDip bool) *Balancers {
-	b := &Balancers{mayDip: mayDip}
+// Leaving is what a roll knows of Nodes, by their names, beyond the picture.
+type Leaving struct {
+	Excluded map[string]bool // from load balancers, a moment ago
+	Surplus  map[string]bool // their groups have launched replacements
+	// MayDip means that nodes may be missing, which is how a target goes that nothing can replace beforehand.
+	MayDip bool
+}
+
+// Balancers counts the targets.
+func (j Judge) Balancers(leaving Leaving) *Balancers {
+	b := &Balancers{mayDip: leaving.MayDip}
 	if j.Waived {
 		return b
 	}
 	anyNodeServes := false // all Services that are not local have the same targets
 	for _, service := range j.Cluster.Services() {
 		if service.Local || !anyNodeServes {
-			b.services = append(b.services, j.targetsOf(service, func(node kube.Node) bool { return node.Excluded || leaving[node.Name] }))
+			b.services = append(b.services, j.targetsOf(service, leaving))
 		}
 		anyNodeServes = anyNodeServes || !service.Local
 	}

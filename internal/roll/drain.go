@@ -140,14 +140,20 @@ func (r *Roller) restrict(ctx context.Context, drains []*drain) error {
 }
 
 func (r *Roller) serviceBalancers(drains []*drain) *harm.Balancers {
-	leaving := map[string]bool{}
+	leaving := harm.Leaving{
+		Excluded: map[string]bool{}, Surplus: map[string]bool{},
+		MayDip: Unavailable(r.Pace.MaxUnavailable, 1) > 0 || drains[0].machine.Role.IsMaster(), // masters never surge
+	}
 	for _, d := range drains {
 		if node, _ := r.Kube.NodeOf(d.machine.ID); !d.excludedAt.IsZero() {
-			leaving[node.Name] = true
+			leaving.Excluded[node.Name] = true
 		}
 	}
-	// Masters never surge.
-	return r.judge.Balancers(leaving, Unavailable(r.Pace.MaxUnavailable, 1) > 0 || drains[0].machine.Role.IsMaster())
+	for _, machine := range r.machines(func(machine Machine) bool { return machine.Detached }) {
+		node, _ := r.Kube.NodeOf(machine.ID)
+		leaving.Surplus[node.Name] = true
+	}
+	return r.judge.Balancers(leaving)
 }
 
 // mayExclude also says how long the load balancers will take to notice.
