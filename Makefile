@@ -67,6 +67,15 @@ lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 quick: ## the tests that need no lab
 	go test -short ./...
 
+FUZZTIME ?= 1m
+GOVULNCHECK_VERSION := v1.10.0
+.PHONY: fuzz vuln
+fuzz: ## each fuzz test, for $(FUZZTIME)
+	for package in $$(dirname $$(git ls-files '*/fuzz_test.go')); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$package || exit; done
+
+vuln: ## known vulnerabilities in what the command calls; needs to reach their database
+	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) ./cmd/rotator
+
 demo: build $(LAB_TOOLS) ## rotate a lab under traffic
 	integration/demo.sh
 
