@@ -227,7 +227,9 @@ func pausesOnlyOutsideThePromotion(t *testing.T, l *labtest.Lab) {
 }
 
 func sparesNodesThatAreCutOff(t *testing.T, l *labtest.Lab) {
-	apply(t, l, fmt.Sprintf(cutOff, strings.TrimSpace(l.MustRun("kubectl", "get", "pods", "-n", "kube-system", "-o", "jsonpath={.items[0].spec.nodeName}"))))
+	master := must(l.Kube.CoreV1().Pods(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{}))(t).Items[0].Spec.NodeName
+	// The promotion has outdated the operator's kubeconfig.
+	l.MustRun("kubectl", "--kubeconfig", l.Dir.AdminKubeconfig(), "apply", "-f", tempFile(t, fmt.Sprintf(cutOff, master)))
 	l.Eventually(3*time.Minute, func() error {
 		nodes := must(l.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
 		if ready := slices.DeleteFunc(nodes, func(each corev1.Node) bool { return !node.IsReady(&each) }); len(ready) != 1 {
