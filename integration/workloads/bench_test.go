@@ -107,9 +107,7 @@ func awaitQuiet(s *space, apps []app) {
 		s.awaitPods(a.Name, 1)
 	}
 	time.Sleep(5 * time.Second) // long enough for a client's rate limiter to fill up
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	clear(s.counts)
+	s.forgetRollouts()
 }
 
 func lastOfFortyPatches(b *testing.B, s *space, who contender) {

@@ -166,7 +166,9 @@ func realArgoRollouts(s *space) {
 	for _, a := range apps {
 		old[a.Name] = s.awaitPods(a.Name, 2)
 		eventually(s.t, a.Name, "Healthy", func() string { return s.field(rolloutKind, a.Name, "status", "phase") })
+		expect(s.t, "revision at first sight", "1", s.field(rolloutKind, a.Name, "metadata", "annotations", "rollout.argoproj.io/revision"))
 	}
+	s.forgetRollouts() // Argo adds empty fields to a template when it first writes a Rollout
 	s.set("db", "a", "2")
 	expectEachStrategy(s)
 	for _, a := range apps {

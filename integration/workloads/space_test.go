@@ -94,6 +94,12 @@ func (s *space) rollouts() string {
 	return strings.Join(counts, " ")
 }
 
+func (s *space) forgetRollouts() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	clear(s.counts)
+}
+
 func (s *space) rolloutsOf(name string) int {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
