@@ -33,8 +33,7 @@ func startIsolated(t testing.TB, servers, env []string, program string, args ...
 	if os.Geteuid() != 0 {
 		t.Skip("only root can give a peer a network namespace")
 	}
-	started, ended := make(chan *process, 1), make(chan struct{})
-	t.Cleanup(func() { close(ended) })
+	started := make(chan *process, 1)
 	go func() {
 		defer close(started)
 		runtime.LockOSThread() // for good, so that no other goroutine lands in the namespace
@@ -48,11 +47,11 @@ func startIsolated(t testing.TB, servers, env []string, program string, args ...
 			must(t, err)
 			inside, err := net.Listen("tcp", address.Host)
 			must(t, err)
-			defer inside.Close()
+			t.Cleanup(func() { inside.Close() })
 			go forward(inside, address.Host)
 		}
 		started <- startProcess(t, env, program, args...)
-		<-ended // the program dies with the thread that started it
+		select {} // if the thread ended, so would every program that it has ever started, for any test
 	}()
 	p := <-started
 	if p == nil {
