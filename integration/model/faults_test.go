@@ -82,15 +82,16 @@ func TestRunFrozenPastItsLease(t *testing.T) {
 
 // flaky fails about one in so many of the calls that match.
 func flaky(c *cluster, oneIn int, matches func(call) bool, err error) func(call) error {
-	calls, failed := 0, 0
+	calls, matched, failed := 0, 0, 0
 	c.t.Cleanup(func() {
 		if failed == 0 {
 			c.t.Error("no call was failed")
 		}
 	})
 	return func(made call) error {
-		calls++
-		if matches(made) && c.chance(calls, oneIn) == 0 {
+		calls, matched = calls+1, matched+one(matches(made))
+		// Chance alone would let a short run through untouched.
+		if matches(made) && (c.chance(calls, oneIn) == 0 || failed == 0 && matched == oneIn/2) {
 			failed++
 			return err
 		}

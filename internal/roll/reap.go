@@ -83,7 +83,8 @@ func (r *Roller) mayBeNeeded(ctx context.Context, master Machine) (bool, error) 
 	if healthy, err := r.healthyInABalancer(ctx, master); healthy || err != nil {
 		return healthy, err
 	}
-	return len(r.Rotation.Unready(ctx, []cloud.Instance{master.Instance})) == 0, nil
+	// Asked alone, a silent master would be taken for out of reach, and another would answer for it through the balancer.
+	return r.Rotation.Unready(ctx, Instances(r.runningMasters()))[master.ID] == "", nil
 }
 
 func (r *Roller) healthyInABalancer(ctx context.Context, machine Machine) (bool, error) {
