@@ -2,6 +2,8 @@ package workloads
 
 import (
 	"cmp"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -11,6 +13,9 @@ import (
 
 	"rotator/internal/reload/controller"
 )
+
+// gcPercent trades a little CPU for memory: values stream through, and only their digests stay.
+const gcPercent = 30
 
 type controllerCommand struct {
 	options   controller.Options
@@ -102,5 +107,8 @@ func (c *controllerCommand) run(command *cobra.Command, _ []string) error {
 	o.Defaults.NoSnapshots = !c.snapshots
 	logger := logr.FromSlogHandler(log.Handler())
 	ctrllog.SetLogger(logger)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	return controller.Run(command.Context(), config, o, logger)
 }
