@@ -100,7 +100,7 @@ image: ## dist/rotator-image.tar, named $(IMAGE), for $(GOARCH); needs no Docker
 	GOOS=linux go build -ldflags='-s -w' -o dist/image/rotator ./cmd/rotator
 	GOOS= GOARCH= go run ./deploy/image -binary dist/image/rotator -tag $(IMAGE) -output dist/rotator-image.tar
 
-bench-workloads: build tools ## the controller, beside the Reloader binary at $ROTATOR_BENCH_RELOADER
+bench-workloads: build tools ## the controller, beside the binaries at $ROTATOR_BENCH_RELOADER and $ROTATOR_BENCH_WAVE
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m -v ./integration/workloads
 
 clean:
