@@ -17,6 +17,7 @@ const (
 	statefulSet = "StatefulSet"
 	// sampledNodes is how many nodes the scheduler compares in a large cluster.
 	sampledNodes = 32
+	gracePeriod  = 30 * time.Second
 	kubeletRetry = 2 * time.Second
 )
 
@@ -272,7 +273,7 @@ func (w *world) deletePod(p *pod) {
 	if p.Terminating {
 		return
 	}
-	p.Terminating = true
+	p.Terminating, p.GraceEndsAt = true, w.apiTime().Add(gracePeriod)
 	w.setReady(p, false)
 	if load := w.workloads[p.workload]; load.Kind == deployment {
 		w.whenAPIAnswers(0, (*world).replacePod, p.workload)

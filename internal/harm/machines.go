@@ -69,10 +69,14 @@ func (j Judge) Machines(machines []Machine) Machines {
 			excused[id] = true
 		}
 	}
-	missing := j.missingDaemons(machines)
+	nodes := make([]kube.Node, len(machines)) // with no name where there is none
+	for i, machine := range machines {
+		nodes[i], _ = j.Cluster.NodeOf(machine.ID)
+	}
+	missing := j.missingDaemons(machines, nodes)
 	var failing []Problem
-	for _, machine := range machines {
-		problem, found := j.problemOf(machine, missing[machine.ID])
+	for i, machine := range machines {
+		problem, found := j.problemOf(machine, &nodes[i], missing[machine.ID])
 		if !found || excused[machine.ID] {
 			continue
 		}
@@ -87,9 +91,9 @@ func (j Judge) Machines(machines []Machine) Machines {
 	return standing
 }
 
-func (j Judge) problemOf(machine Machine, missingDaemon string) (Problem, bool) {
+func (j Judge) problemOf(machine Machine, node *kube.Node, missingDaemon string) (Problem, bool) {
 	problem := Problem{Machine: machine, Stage: Starting}
-	node, joined := j.Cluster.NodeOf(machine.ID)
+	joined := node.Name != ""
 	hasWorked := j.Record != nil && machine.LaunchedAt.Before(j.Record.WorkedBefore)
 	switch {
 	case !joined && hasWorked:
@@ -120,7 +124,7 @@ func (j Judge) problemOf(machine Machine, missingDaemon string) (Problem, bool) 
 
 // missingDaemons names, by instance, a DaemonSet that should have a ready pod there and has none.
 // One that is not critical may lack some, once it has worked on a machine that stays.
-func (j Judge) missingDaemons(machines []Machine) map[string]string {
+func (j Judge) missingDaemons(machines []Machine, nodes []kube.Node) map[string]string {
 	missing := map[string]string{}
 	for _, set := range j.Cluster.DaemonSets() {
 		if j.Record == nil && !set.Critical { // it may have been broken all along
@@ -129,12 +133,12 @@ func (j Judge) missingDaemons(machines []Machine) map[string]string {
 		broken := j.brokenAtStart(set.Workload)
 		var lacking []Machine
 		serving, proven := 0, false
-		for _, machine := range machines {
-			switch node, _ := j.Cluster.NodeOf(machine.ID); {
+		for i, machine := range machines {
+			switch node := &nodes[i]; {
 			case !node.Ready:
 			case j.Cluster.DaemonServes(set.Workload, node.Name):
 				serving, proven = serving+1, proven || !machine.Outgoing && !machine.Master
-			case !broken.Everywhere && !slices.Contains(broken.Groups, machine.Group) && set.BelongsOn(node):
+			case !broken.Everywhere && !slices.Contains(broken.Groups, machine.Group) && set.BelongsOn(*node):
 				lacking = append(lacking, machine)
 			}
 		}

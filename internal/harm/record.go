@@ -123,10 +123,14 @@ func (j Judge) Seen(machines []Machine) *Record {
 		return nil
 	}
 	j.Waived = false
-	seen, problems := *j.Record, j.Machines(machines).Problems
+	seen := *j.Record
 	newer := slices.DeleteFunc(slices.Clone(machines), func(machine Machine) bool {
 		return machine.LaunchedAt.Before(seen.WorkedBefore) || slices.Contains(seen.Broken, machine.ID)
 	})
+	if len(newer)+len(seen.Owed)+len(seen.Daemons) == 0 {
+		return j.Record
+	}
+	problems := j.Machines(machines).Problems
 	slices.SortFunc(newer, func(a, b Machine) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
 	for _, machine := range newer {
 		if _, fails := problems[machine.ID]; fails {

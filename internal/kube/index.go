@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 // Index holds Nodes and pods, and answers in a fixed order. Its zero value is empty.
@@ -15,9 +16,9 @@ type Index struct {
 	Catalog
 
 	mu          sync.RWMutex
-	nodes       map[string]Node
-	byInstance  map[string][]string // Nodes' names: a machine may register again under another
-	pods        map[string]*Pod     // by UID
+	nodes       map[string]*Node
+	byInstance  map[string][]*Node // a machine may register again under another name
+	pods        map[string]*Pod    // by UID
 	byNode      podSets[string]
 	byNamespace podSets[string]
 	byWorkload  podSets[Workload]
@@ -62,7 +63,7 @@ func (x *Index) ReplaceNodes(nodes []Node) {
 // PutNode adds or updates a Node.
 func (x *Index) PutNode(node Node) {
 	x.mu.RLock()
-	same := reflect.DeepEqual(x.nodes[node.Name], node)
+	same := reflect.DeepEqual(x.nodes[node.Name], &node)
 	x.mu.RUnlock()
 	if !same {
 		x.edit(func() { x.putNode(node) })
@@ -115,28 +116,34 @@ func (x *Index) NoteEvicted(pod Pod) {
 func (x *Index) Nodes() []Node {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(x.nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	nodes := make([]Node, 0, len(x.nodes))
+	for _, name := range slices.Sorted(maps.Keys(x.nodes)) {
+		nodes = append(nodes, *x.nodes[name])
+	}
+	return nodes
 }
 
 // Node implements Cache.
 func (x *Index) Node(name string) (Node, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	node, found := x.nodes[name]
-	return node, found
+	return ptr.Deref(x.nodes[name], Node{}), x.nodes[name] != nil
 }
 
 // NodeOf implements Cache. Of several Nodes of one instance it picks the ready one, and else the latest.
-func (x *Index) NodeOf(instanceID string) (best Node, found bool) {
+func (x *Index) NodeOf(instanceID string) (Node, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	for _, name := range x.byInstance[instanceID] {
-		node := x.nodes[name]
-		if !found || node.Ready && !best.Ready || node.Ready == best.Ready && node.CreatedAt.After(best.CreatedAt) {
-			best, found = node, true
+	var best *Node
+	for _, node := range x.byInstance[instanceID] {
+		if best == nil || node.Ready && !best.Ready || node.Ready == best.Ready && node.CreatedAt.After(best.CreatedAt) {
+			best = node
 		}
 	}
-	return best, found
+	if best == nil {
+		return Node{}, false
+	}
+	return *best, true
 }
 
 // Pods implements Cache.
@@ -208,7 +215,7 @@ func (x *Index) edit(change func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.nodes == nil {
-		x.nodes, x.byInstance, x.pods = map[string]Node{}, map[string][]string{}, map[string]*Pod{}
+		x.nodes, x.byInstance, x.pods = map[string]*Node{}, map[string][]*Node{}, map[string]*Pod{}
 		x.byNode, x.byNamespace, x.byWorkload = podSets[string]{}, podSets[string]{}, podSets[Workload]{}
 		x.serving, x.daemons, x.evicted = map[Workload]int{}, map[placedDaemon]int{}, map[string]bool{}
 	}
@@ -221,15 +228,19 @@ func (x *Index) edit(change func()) {
 
 func (x *Index) putNode(node Node) {
 	x.removeNode(node.Name)
-	x.nodes[node.Name] = node
+	x.nodes[node.Name] = &node
 	if node.InstanceID != "" {
-		x.byInstance[node.InstanceID] = append(x.byInstance[node.InstanceID], node.Name)
+		x.byInstance[node.InstanceID] = append(x.byInstance[node.InstanceID], &node)
 	}
 }
 
 func (x *Index) removeNode(name string) {
-	id := x.nodes[name].InstanceID
-	x.byInstance[id] = slices.DeleteFunc(x.byInstance[id], func(other string) bool { return other == name })
+	node, known := x.nodes[name]
+	if !known {
+		return
+	}
+	id := node.InstanceID
+	x.byInstance[id] = slices.DeleteFunc(x.byInstance[id], func(other *Node) bool { return other == node })
 	if len(x.byInstance[id]) == 0 {
 		delete(x.byInstance, id)
 	}

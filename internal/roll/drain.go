@@ -40,6 +40,7 @@ type drain struct {
 	// The rest is what the last look found.
 	due              []*eviction
 	jobs             []kube.Pod
+	podInGrace       bool // one is stopping, and may take its time
 	empty            bool
 	held             bool // something that may last keeps it
 	byJudge          bool // and that is not a PodDisruptionBudget
@@ -68,7 +69,7 @@ func (d *drain) heldBy(awaited string, cause error) {
 func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bool) error {
 	var active, evicting []*drain
 	for _, d := range drains {
-		d.empty, d.due, d.jobs = false, nil, nil
+		d.empty, d.podInGrace, d.due, d.jobs = false, false, nil, nil
 		if node, _ := r.Kube.NodeOf(d.machine.ID); node.Ready {
 			d.readyAt = time.Now()
 		}

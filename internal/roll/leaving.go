@@ -24,9 +24,8 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 		d.empty = !joined
 		return nil
 	}
-	all := r.Kube.PodsOn(node.Name)
-	pods := r.mustLeave(d, node, all)
-	if len(pods) == 0 && !r.awaitsRelease(d, node, all) {
+	pods := r.mustLeave(d, node, r.Kube.PodsOn(node.Name))
+	if len(pods) == 0 && !r.awaitsRelease(d, node) {
 		// The cache may lack a pod that was bound just before the cordon.
 		live, err := r.Kube.LivePodsOn(ctx, node.Name)
 		if err != nil {
@@ -47,8 +46,10 @@ func (r *Roller) findPods(ctx context.Context, d *drain) error {
 // seeTo schedules a pod's eviction, or notes why it stays.
 func (r *Roller) seeTo(d *drain, pod kube.Pod) {
 	switch tied := r.judge.MayDrain(pod); {
+	case pod.Terminating && len(pod.Finalizers) == 0 && r.judge.Now.Before(pod.GraceEndsAt):
+		d.podInGrace = true
 	case pod.Terminating:
-		if !pod.GraceEndsAt.IsZero() && r.judge.Now.After(pod.GraceEndsAt) || len(pod.Finalizers) > 0 && !d.held {
+		if !d.held {
 			d.waitForPod(pod, pod.Lingering())
 		}
 	case pod.Workload.Kind == kube.Bare && !r.Pace.ForcePods:
@@ -83,7 +84,7 @@ func (r *Roller) stillGetsTraffic(d *drain, pod kube.Pod) bool {
 }
 
 // awaitsRelease reports whether a load balancer or a volume still needs a node whose pods have left.
-func (r *Roller) awaitsRelease(d *drain, node kube.Node, pods []kube.Pod) bool {
+func (r *Roller) awaitsRelease(d *drain, node kube.Node) bool {
 	switch {
 	case d.only != nil:
 		return false
@@ -94,7 +95,7 @@ func (r *Roller) awaitsRelease(d *drain, node kube.Node, pods []kube.Pod) bool {
 		return true
 	}
 	attached := r.Kube.Attached(node)
-	for _, pod := range pods {
+	for _, pod := range r.Kube.PodsOn(node.Name) {
 		if !pod.Finished {
 			attached -= pod.Volumes
 		}
@@ -125,7 +126,7 @@ func (r *Roller) mustLeave(d *drain, node kube.Node, pods []kube.Pod) []kube.Pod
 		pods = d.only(pods)
 	}
 	dead := d.isDead(node)
-	return slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool {
+	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
 		stranded := dead && (pod.Terminating || !pod.Ready)
 		cameBack := !d.first[pod.UID] && !pod.RunsOnce && (pod.IgnoresCordon || r.judge.IsTied(pod))
 		return pod.GoesWithMachine() || stranded || cameBack
@@ -134,13 +135,7 @@ func (r *Roller) mustLeave(d *drain, node kube.Node, pods []kube.Pod) []kube.Pod
 
 // isOnTime reports whether a drain waits for something with a limit of its own, which --wait-timeout is not to cut short.
 func (r *Roller) isOnTime(d *drain) bool {
-	if time.Now().Before(d.noticedAt) || len(d.jobs) > 0 && time.Since(d.jobsSince) < r.Pace.WaitForJobs {
-		return true
-	}
-	node, _ := r.Kube.NodeOf(d.machine.ID)
-	return !d.empty && node.Ready && slices.ContainsFunc(r.Kube.PodsOn(node.Name), func(pod kube.Pod) bool {
-		return d.evictions[pod.UID] != nil && len(pod.Finalizers) == 0 && r.judge.Now.Before(pod.GraceEndsAt)
-	})
+	return d.podInGrace || time.Now().Before(d.noticedAt) || len(d.jobs) > 0 && time.Since(d.jobsSince) < r.Pace.WaitForJobs
 }
 
 // outwaitedJobs stops the roll once all these drains have waited as long as they may for Jobs.
