@@ -132,6 +132,9 @@ func holdAndReleaseDrift(t *testing.T, l *labtest.Lab, client *kube.Client) {
 		return l.MustRun("kubectl", "get", "nodepool/pool", "-o", "jsonpath={.spec.disruption.budgets}")
 	}
 	original := budgets()
+	if err := client.Rehearse(t.Context(), kube.HoldingAllDrift); err != nil || budgets() != original {
+		t.Errorf("after a dry run, the budgets are %s: %v", budgets(), err)
+	}
 	// A resumed run does each of them again.
 	for range 2 {
 		err := client.HoldDrift(t.Context(), true)

@@ -65,6 +65,7 @@ func TestTheDryRunForesees(t *testing.T) {
 		{"write-refused", phases.Stage, "evicting the pod shop/web", graceful, refuse("Evict")},
 		{"write-refused", phases.Reissue, "shop/db-token", only("service-account"), refuse("ReissueToken")},
 		{"write-refused", phases.Reissue, "rotator-signer-probe", graceful, refuse("SampleToken")},
+		{"write-refused", phases.Stage, "NodePools", graceful, refuse("HoldDrift")},
 		{"write-refused", phases.Distrust, "extension-apiserver-authentication", graceful, refuse("SetAggregation")},
 	} {
 		t.Run(test.code+" of "+test.subject, func(t *testing.T) {

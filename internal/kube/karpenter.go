@@ -102,7 +102,9 @@ func (c *Client) NodePoolUserData(ctx context.Context) (map[string][]byte, error
 }
 
 // HoldDrift implements Writer. Of several budgets Karpenter obeys the strictest.
-func (c *Client) HoldDrift(ctx context.Context, hold bool) error {
+func (c *Client) HoldDrift(ctx context.Context, hold bool) error { return c.holdDrift(ctx, hold) }
+
+func (c *Client) holdDrift(ctx context.Context, hold bool, dryRun ...string) error {
 	pools, err := c.listKarpenter(ctx, nodePools)
 	if err != nil {
 		return err
@@ -127,8 +129,8 @@ func (c *Client) HoldDrift(ctx context.Context, hold bool) error {
 		marker, _ := json.Marshal(annotation) // a string or null
 		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}},"spec":{"disruption":{"budgets":%s}}}`,
 			pool.Metadata.ResourceVersion, driftHeldAnnotation, marker, values)
-		_, err = c.dynamic.Resource(nodePools).Patch(ctx, pool.Metadata.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return ignoreGone(err)
+		_, err = c.dynamic.Resource(nodePools).Patch(ctx, pool.Metadata.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
+		return ignoreMissing(pool.Metadata.Name, err)
 	})
 }
 

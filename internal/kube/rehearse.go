@@ -26,12 +26,14 @@ const (
 	Reissuing    Write = "reissuing the token Secret"
 	Sampling     Write = "creating the Secret"
 	PublishingCA Write = "publishing the CA in"
+	HoldingDrift Write = "holding drift in"
 	Pruning      Write = "pruning the ConfigMap"
 )
 
 // The rehearsals whose object is always the same.
 var (
 	SamplingAToken     = Rehearsal{Sampling, sampleSecret}
+	HoldingAllDrift    = Rehearsal{HoldingDrift, Ref{Name: "Karpenter's NodePools"}}
 	PruningAggregation = Rehearsal{Pruning, Ref{metav1.NamespaceSystem, aggregationConfigMap}}
 )
 
@@ -55,6 +57,8 @@ func (c *Client) Rehearse(ctx context.Context, write Rehearsal) error {
 		return nil
 	case PublishingCA:
 		return c.rehearseEdit(ctx, write.Ref, corev1.ServiceAccountRootCAKey)
+	case HoldingDrift:
+		return c.holdDrift(ctx, true, metav1.DryRunAll)
 	case Pruning:
 		return c.rehearseEdit(ctx, write.Ref, clientCAField)
 	}

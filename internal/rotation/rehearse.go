@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/wait"
@@ -53,6 +54,9 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 	}
 	if len(staleSecrets) > 0 {
 		others = append(others, write(kube.SamplingAToken, r.phaseOf(phases.ReissueTokens)))
+	}
+	if phase := r.phaseOf(phases.ReplaceMasters); phase != "" && r.state.Strategy == phases.Graceful && r.reaches(kops.Node) {
+		others = append(others, write(kube.HoldingAllDrift, phase))
 	}
 	if phase := r.phaseOf(phases.PruneAggregation); phase != "" {
 		others = append(others, write(kube.PruningAggregation, phase))
