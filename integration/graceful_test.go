@@ -28,6 +28,9 @@ func previewWritesNothing(t *testing.T, l *labtest.Lab) {
 	if !maps.EqualFunc(before, storeFiles(t, l), bytes.Equal) || !slices.Equal(pods, podUIDs(t, l, "agent")) {
 		t.Error("the dry run changed something")
 	}
+	if strings.Contains(plan, "write-refused") {
+		t.Errorf("the dry run finds a write refused on a sound cluster:\n%s", plan)
+	}
 	wanted := []string{"stage", "promote", "reissue", "distrust", "verify", "samples/legacy-token", "SSH key"}
 	for name, keyset := range keysetsByKops(t, l) {
 		wanted = append(wanted, name, keyset.Primary.Id, keyset.Primary.Certificate.Certificate.NotAfter.Format(time.DateOnly))

@@ -140,6 +140,7 @@ func foreseesObstacles(t *testing.T, l *labtest.Lab) {
 	apply(t, l, obstacles)
 	l.MustRun("kubectl", "wait", "--for=jsonpath={.data.token}", "secret/sealed", "--timeout=1m")
 	l.MustRun("kubectl", "patch", "secret/sealed", "--patch", `{"immutable":true}`)
+	l.MustRun("kubectl", "label", "namespace/default", "pod-security.kubernetes.io/enforce=restricted")
 	var plan report.Plan
 	if err := json.Unmarshal([]byte(expectExit(t, l, exitDone, "rotate -o json").Stdout), &plan); err != nil {
 		t.Fatal(err)
@@ -150,15 +151,16 @@ func foreseesObstacles(t *testing.T, l *labtest.Lab) {
 			got = append(got, fmt.Sprint(finding.Code, " in ", finding.Phase, ": ", len(finding.Subjects)))
 		}
 	}
-	if want := []string{"closed-budget in stage: 3", "running-jobs in stage: 1", "do-not-evict in stage: 1", "write-refused in reissue: 1"}; !slices.Equal(got, want) {
+	if want := []string{"closed-budget in stage: 3", "running-jobs in stage: 1", "do-not-evict in stage: 1", "write-refused in stage: 3"}; !slices.Equal(got, want) {
 		t.Errorf("the findings are %q, want %q:\n%+v", got, want, plan.Findings)
 	}
-	expectExit(t, l, exitRefused, "rotate --strict", "default/sealed", "immutable")
+	expectExit(t, l, exitRefused, "rotate --strict", "default/sealed", "immutable", "making a replacement for the pod default/api", "PodSecurity")
 	expectExit(t, l, exitRefused, "rotate --strict --yes", "default/closed")
 	if state := statusOf(t, l).State; state != report.NeverRotated {
 		t.Errorf("after a strict refusal the rotation is %s", state)
 	}
 	l.MustRun("kubectl", "delete", "pdb/closed", "secret/sealed")
+	l.MustRun("kubectl", "label", "namespace/default", "pod-security.kubernetes.io/enforce-")
 }
 
 func stopsAtABrokenCanary(t *testing.T, l *labtest.Lab) {

@@ -66,6 +66,8 @@ func TestTheDryRunForesees(t *testing.T) {
 		{"write-refused", phases.Reissue, "shop/db-token", only("service-account"), refuse("ReissueToken")},
 		{"write-refused", phases.Reissue, "rotator-signer-probe", graceful, refuse("SampleToken")},
 		{"write-refused", phases.Stage, "NodePools", graceful, refuse("HoldDrift")},
+		{"write-refused", phases.Masters, "deleting the Node", emergency, refuse("DeleteNode")},
+		{"write-refused", phases.Pods, "deleting the pod", rotation.Options{Strategy: phases.Emergency, Only: []string{"service-account"}}, refuse("DeletePod")},
 		{"write-refused", phases.Distrust, "extension-apiserver-authentication", graceful, refuse("SetAggregation")},
 	} {
 		t.Run(test.code+" of "+test.subject, func(t *testing.T) {
@@ -96,4 +98,21 @@ func TestStrictLetsThroughWhatAnOverrideAccepts(t *testing.T) {
 	s, options := spotless(), rotation.Options{Strict: true, Overrides: rotation.Overrides{ForcePods: true}}
 	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1})
 	simulate(t, s, options, func(c *cluster) { c.wantSaid(c.finish(), "running Jobs will be evicted") })
+}
+
+func TestARotationOfNoCAPrunesOneThatWasDistrustedEarlier(t *testing.T) {
+	simulate(t, spotless(), only("kubernetes-ca"), func(c *cluster) {
+		c.finish()
+		leaveBehind := func() { c.with(func() { c.aggregation.clients |= original }) }
+		leaveBehind()
+		c.options = rotation.Options{ID: "next", Only: []string{"tokens"}}
+		c.goal = c.begin(c.options)
+		if c.finish(); c.aggregation.clients.has(original) {
+			t.Error("aggregated servers still accept the first CA")
+		}
+		leaveBehind()
+		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+			t.Errorf("with it back, verify said: %v", err)
+		}
+	})
 }

@@ -131,7 +131,7 @@ func (c client) CanEvict(ctx context.Context, seen kube.Pod) error {
 }
 
 func (c client) Rehearse(ctx context.Context, write kube.Rehearsal) error {
-	verbs := map[kube.Write]string{kube.Cordoning: "MarkNode", kube.Reissuing: "ReissueToken", kube.Sampling: "SampleToken", kube.Pruning: "SetAggregation", kube.HoldingDrift: "HoldDrift"}
+	verbs := map[kube.Write]string{kube.Cordoning: "MarkNode", kube.Reissuing: "ReissueToken", kube.Sampling: "SampleToken", kube.Pruning: "SetAggregation", kube.HoldingDrift: "HoldDrift", kube.DeletingPod: "DeletePod", kube.DeletingNode: "DeleteNode"}
 	return c.request(ctx, "Rehearse", write.Name, reads, func(w *world) error {
 		if refused := w.sickness.refusedWrite; refused != "" && verbs[write.Write] == refused {
 			return errDeniedByPolicy

@@ -23,7 +23,13 @@ func (c client) Karpenter(ctx context.Context) (kube.Karpenter, error) {
 	})
 }
 
-// Running shows nothing, because the model's machines have no versions and no flags.
+// Running shows only when machines joined, because they have no versions and no flags.
 func (c client) Running(ctx context.Context) (kube.Running, error) {
-	return ask(ctx, c, "Running", func(*world) kube.Running { return kube.Running{} })
+	return ask(ctx, c, "Running", func(w *world) kube.Running {
+		running := kube.Running{Machines: map[string]kube.RunningMachine{}}
+		for _, m := range w.machines {
+			running.Machines[m.instanceID] = kube.RunningMachine{JoinedAt: m.node.CreatedAt}
+		}
+		return running
+	})
 }

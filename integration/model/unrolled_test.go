@@ -274,9 +274,9 @@ func TestAnOldKarpenterIsForeseenAndItsNodesAreCompared(t *testing.T) {
 	})
 }
 
+// The masters are only minutes old, so it takes their Nodes to tell.
 func TestAnEtcdManifestNewerThanItsMasterIsUnrolled(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
-		time.Sleep(time.Hour)
 		if found, _ := c.foreseen("unrolled-changes", c.options); len(found) > 0 {
 			t.Errorf("before the change: %+v", found)
 		}

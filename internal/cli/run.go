@@ -59,6 +59,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.BoolVar(&overrides.AbandonCopies, "abandon-copies", false, "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")
 		flags.BoolVar(&overrides.RevokeExternalTokens, "revoke-external-tokens", false, "revoke token Secrets that seem to be used from outside the cluster")
 		flags.BoolVar(&overrides.AllowDisruption, "allow-disruption", false, "go on although nodes or workloads are unwell, and keep no budget but PodDisruptionBudgets")
+		flags.BoolVar(&overrides.KeepPublishedKeys, "keep-published-keys", false, "finish although kOps' discovery service still publishes the old service-account key")
 		flags.BoolVar(&overrides.AllowUnprovenServers, "allow-unproven-servers", false, "go on although an API server could not be probed")
 	})
 	f.clusterFlags = addClusterFlags(command)

@@ -250,6 +250,12 @@ func (x *Index) removeNode(name string) {
 func (x *Index) putPod(pod Pod) {
 	x.removePod(pod.UID)
 	pod.Terminating = pod.Terminating || x.evicted[pod.UID]
+	for sibling := range x.byWorkload[pod.Workload] { // most pods of a workload have the same labels, which are kept once
+		if maps.Equal(sibling.Labels, pod.Labels) {
+			pod.Labels = sibling.Labels
+		}
+		break
+	}
 	x.pods[pod.UID] = &pod
 	x.count(&pod, 1)
 	x.byNode.add(pod.Node, &pod)

@@ -15,6 +15,7 @@ import (
 type Rehearsal struct {
 	Write Write
 	Ref
+	Workload Workload // of a pod
 }
 
 // Write is a kind of Rehearsal, in the words of a message.
@@ -26,15 +27,18 @@ const (
 	Reissuing    Write = "reissuing the token Secret"
 	Sampling     Write = "creating the Secret"
 	PublishingCA Write = "publishing the CA in"
+	Replacing    Write = "making a replacement for the pod"
+	DeletingPod  Write = "deleting the pod"
+	DeletingNode Write = "deleting the Node"
 	HoldingDrift Write = "holding drift in"
 	Pruning      Write = "pruning the ConfigMap"
 )
 
 // The rehearsals whose object is always the same.
 var (
-	SamplingAToken     = Rehearsal{Sampling, sampleSecret}
-	HoldingAllDrift    = Rehearsal{HoldingDrift, Ref{Name: "Karpenter's NodePools"}}
-	PruningAggregation = Rehearsal{Pruning, Ref{metav1.NamespaceSystem, aggregationConfigMap}}
+	SamplingAToken     = Rehearsal{Write: Sampling, Ref: sampleSecret}
+	HoldingAllDrift    = Rehearsal{Write: HoldingDrift, Ref: Ref{Name: "Karpenter's NodePools"}}
+	PruningAggregation = Rehearsal{Write: Pruning, Ref: Ref{metav1.NamespaceSystem, aggregationConfigMap}}
 )
 
 // RootCAIn names a namespace's kube-root-ca.crt.
@@ -57,6 +61,12 @@ func (c *Client) Rehearse(ctx context.Context, write Rehearsal) error {
 		return nil
 	case PublishingCA:
 		return c.rehearseEdit(ctx, write.Ref, corev1.ServiceAccountRootCAKey)
+	case Replacing:
+		return c.rehearseReplacement(ctx, write.Ref, write.Workload)
+	case DeletingPod:
+		return ignoreMissing(write.Name, c.typed.CoreV1().Pods(write.Namespace).Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+	case DeletingNode:
+		return ignoreMissing(write.Name, c.typed.CoreV1().Nodes().Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	case HoldingDrift:
 		return c.holdDrift(ctx, true, metav1.DryRunAll)
 	case Pruning:
@@ -71,7 +81,7 @@ func (c *Client) rehearseEdit(ctx context.Context, ref Ref, field string) error 
 	present, err := configMaps.Get(ctx, ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}, metav1.CreateOptions{DryRun: dryRun})
-		if apierrors.IsAlreadyExists(err) {
+		if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return nil
 		}
 		return err

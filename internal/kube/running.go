@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ type Running struct {
 
 // RunningMachine is what a Node and its mirror pods show.
 type RunningMachine struct {
+	JoinedAt       time.Time
 	KubeletVersion string
 	APIServerArgs  []string
 }
@@ -34,7 +36,7 @@ func (c *Client) Running(ctx context.Context) (Running, error) {
 		return running, err
 	}
 	if _, err := each(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		running.Machines[TrimNode(node).InstanceID] = RunningMachine{node.Status.NodeInfo.KubeletVersion, args[node.Name]}
+		running.Machines[TrimNode(node).InstanceID] = RunningMachine{node.CreationTimestamp.Time, node.Status.NodeInfo.KubeletVersion, args[node.Name]}
 	}); err != nil {
 		return running, err
 	}

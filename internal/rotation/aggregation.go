@@ -49,7 +49,7 @@ func (s caSorter) namedAfterKeyset(block *pem.Block) bool {
 // sorterFor has no answer for a keyset that could not be read, to which every CA would be a stranger.
 func (r *Run) sorterFor(name string) (sorter caSorter, read bool) {
 	sorter.keyset, read = r.keysets[name]
-	sorter.emergency = r.state.Strategy == phases.Emergency
+	sorter.emergency = r.state.Strategy == phases.Emergency && r.Plan.Does(phases.PruneAggregation)
 	sorter.ownFile = name == phases.KubernetesCA && r.edges.Cluster.Spec.KubeAPIServer.ClientCAFile != ""
 	if r.state.rotates(name) {
 		sorter.drop = r.state.swap(name).drop
@@ -78,9 +78,6 @@ func (r *Run) pruneAggregation(ctx context.Context) error {
 
 // proveAggregation adds a check for each CA there that is neither trusted nor one of this rotation's, which have their own.
 func (r *Run) proveAggregation(ctx context.Context) []report.Check {
-	if !r.Plan.Does(phases.PruneAggregation) {
-		return nil
-	}
 	aggregation, err := r.edges.Kube.Aggregation(ctx)
 	if err != nil {
 		return nil // the checks of this rotation's keys say so

@@ -105,6 +105,7 @@ type Overrides struct {
 	RevokeExternalTokens bool
 	AllowUnprovenServers bool
 	AllowDisruption      bool
+	KeepPublishedKeys    bool
 }
 
 // Flags lists the overrides that are set.
@@ -121,6 +122,7 @@ func (o Overrides) Flags() []string {
 		{o.RevokeExternalTokens, "--revoke-external-tokens"},
 		{o.AllowUnprovenServers, "--allow-unproven-servers"},
 		{o.AllowDisruption, harm.Override},
+		{o.KeepPublishedKeys, "--keep-published-keys"},
 	} {
 		if override.set {
 			flags = append(flags, override.flag)

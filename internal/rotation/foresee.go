@@ -18,7 +18,7 @@ import (
 
 // goingPod is a pod that the selected phases will end.
 type goingPod struct {
-	kube.Pod
+	*kube.Pod
 	reason  string
 	phase   phases.Name // in which it goes
 	stopsAt phases.Name // if it cannot go
@@ -58,8 +58,9 @@ func (r *Run) whatGoes(ctx context.Context, fleet roll.Fleet, machines []report.
 	}
 	restarts := r.selected().Does(phases.RestartPods, phases.DeletePods)
 	ca, tokens := restarts && r.state.rotates(phases.KubernetesCA), restarts && r.state.rotates(phases.ServiceAccount)
-	for _, pod := range r.running() {
-		p := goingPod{Pod: pod}
+	running := r.running()
+	for i, pod := range running {
+		p := goingPod{Pod: &running[i]}
 		switch uses := usesOf(pod, tokenSecrets); {
 		case tokens && uses.tokenSecret:
 			p.reason, p.phase, p.stopsAt = "uses a token Secret", phases.Reissue, phases.Reissue
@@ -104,19 +105,19 @@ func (r *Run) podsAhead(pods []goingPod) []finding {
 	var hazards [harm.NotToBeEvicted + 1]gathered
 	judge, overrides := r.judge(), r.options.Overrides
 	for _, pod := range pods {
-		why := unmanaged(pod.Pod)
+		why := unmanaged(*pod.Pod)
 		switch node, _ := r.edges.Kube.Node(pod.Node); {
 		case why != "" && !pod.drained:
-			r.gather(&stuck, podSubject(pod.Pod, why), pod.stopsAt)
+			r.gather(&stuck, podSubject(*pod.Pod, why), pod.stopsAt)
 		case why != "" && pod.Workload.Kind == kube.Bare && node.Ready:
-			r.gather(&bare, podSubject(pod.Pod, "no controller, on "+node.InstanceID), pod.stopsAt)
+			r.gather(&bare, podSubject(*pod.Pod, "no controller, on "+node.InstanceID), pod.stopsAt)
 		}
 		if r.state.Strategy == phases.Emergency || pod.drained && pod.GoesWithMachine() {
 			continue
 		}
-		for hazard, particulars := range judge.Foresee(pod.Pod) {
+		for hazard, particulars := range judge.Foresee(*pod.Pod) {
 			if ofDrains := hazard == harm.RunningJob || hazard == harm.TiedToNode; pod.drained || !ofDrains {
-				r.gather(&hazards[hazard], podSubject(pod.Pod, particulars), pod.phase)
+				r.gather(&hazards[hazard], podSubject(*pod.Pod, particulars), pod.phase)
 			}
 		}
 	}

@@ -187,7 +187,7 @@ func (r *Run) findingsAhead(ctx context.Context, fleet roll.Fleet, plan *report.
 		return nil, err
 	}
 	for _, pod := range g.pods {
-		plan.Pods = append(plan.Pods, podSubject(pod.Pod, pod.reason))
+		plan.Pods = append(plan.Pods, podSubject(*pod.Pod, pod.reason))
 	}
 	ahead := r.podsAhead(g.pods)
 	var secrets []kube.TokenSecret

@@ -53,11 +53,9 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 }
 
 func (r *Run) proveStep(ctx context.Context, phase phases.Phase) error {
-	// An API server on its way out may have added its CAs once more.
-	if r.Plan.Does(phases.PruneAggregation) {
-		if err := r.pruneAggregation(ctx); err != nil {
-			return err
-		}
+	// An API server on its way out may have added its CAs once more, in this rotation or an earlier one.
+	if err := r.pruneAggregation(ctx); err != nil {
+		return err
 	}
 	return r.insist(ctx, phase, func(ctx context.Context) ([]finding, error) {
 		checks, err := r.prove(ctx)

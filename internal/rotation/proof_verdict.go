@@ -40,12 +40,17 @@ func (r *Run) judgeProof(checks []report.Check) []finding {
 	case slices.ContainsFunc(alive, func(subject report.Subject) bool { return subject.Name == stateStore }):
 		hint = "find what restored it, and rotate again"
 	}
+	registeredHint := discoveryServiceHint
+	if r.journal != nil { // `verify` has no override
+		registeredHint += ", or pass --keep-published-keys"
+	}
 	findings := slices.Concat(
 		blocker("old-credential-works", hint, "an old credential still works in %s", words.Count(len(alive), "place")).mendable().transient().about(alive),
 		blocker("new-credential-refused", hint, "a new credential is refused in %s", words.Count(len(lockedOut), "place")).mendable().transient().about(lockedOut),
 		blocker("old-ca-published", "remove those certificates with `kubectl -n kube-system edit configmap extension-apiserver-authentication`",
 			"aggregated API servers still accept %s", words.Count(len(published), "old CA")).mendable().transient().about(published),
-		blocker("discovery-service-keeps-keys", discoveryServiceHint, "kOps' discovery service publishes other keys than the cluster trusts, and STS goes by those").transient().about(registered),
+		blocker("discovery-service-keeps-keys", registeredHint, "kOps' discovery service publishes other keys than the cluster trusts, and STS goes by those").
+			unless(r.options.Overrides.KeepPublishedKeys).transient().about(registered),
 		blocker("archive-lost", restoreArchive, "the outgoing static tokens cannot be tried").about(untried),
 		r.unprovenServers(servers),
 	)

@@ -16,7 +16,7 @@ import (
 )
 
 // mostRehearsals bounds the dry run's requests for each kind of write.
-const mostRehearsals = 500
+const mostRehearsals = 5000
 
 // rehearsal is a write of a later phase, to be tried as a server-side dry run.
 type rehearsal struct {
@@ -35,9 +35,24 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 		}
 		return &rehearsal{name: fmt.Sprint(write.Write, " ", name), phase: phase, try: func() error { return r.edges.Kube.Rehearse(ctx, write) }}
 	}
-	var nodes, bundles, secrets, others []*rehearsal
+	var nodes, pods, bundles, secrets, others []*rehearsal
+	emergency := r.state.Strategy == phases.Emergency
 	for _, name := range slices.Sorted(maps.Keys(g.nodes)) {
 		nodes = append(nodes, write(kube.Rehearsal{Write: kube.Cordoning, Ref: kube.Ref{Name: name}}, g.nodes[name]))
+		if emergency {
+			nodes = append(nodes, write(kube.Rehearsal{Write: kube.DeletingNode, Ref: kube.Ref{Name: name}}, g.nodes[name]))
+		}
+	}
+	seen := map[kube.Workload]bool{}
+	for _, pod := range g.pods {
+		if _, known := r.edges.Kube.Controller(pod.Workload); !known || !pod.Serving() || seen[pod.Workload] {
+			continue
+		}
+		seen[pod.Workload] = true
+		pods = append(pods, write(kube.Rehearsal{Write: kube.Replacing, Ref: pod.Ref, Workload: pod.Workload}, pod.phase))
+		if emergency && !pod.drained {
+			pods = append(pods, write(kube.Rehearsal{Write: kube.DeletingPod, Ref: pod.Ref}, pod.phase))
+		}
 	}
 	if phase := r.phaseOf(phases.AwaitRootCA); phase != "" {
 		for _, namespace := range slices.Sorted(maps.Keys(r.rootCAReaders())) {
@@ -55,7 +70,7 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 	if len(staleSecrets) > 0 {
 		others = append(others, write(kube.SamplingAToken, r.phaseOf(phases.ReissueTokens)))
 	}
-	if phase := r.phaseOf(phases.ReplaceMasters); phase != "" && r.state.Strategy == phases.Graceful && r.reaches(kops.Node) {
+	if phase := r.phaseOf(phases.ReplaceMasters); phase != "" && !emergency && r.reaches(kops.Node) {
 		others = append(others, write(kube.HoldingAllDrift, phase))
 	}
 	if phase := r.phaseOf(phases.PruneAggregation); phase != "" {
@@ -63,9 +78,11 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 	}
 
 	var all []*rehearsal
-	for _, kind := range [][]*rehearsal{nodes, r.evictionsToRehearse(ctx, g.pods), bundles, secrets, others} {
+	var untried gathered
+	for _, kind := range [][]*rehearsal{nodes, r.evictionsToRehearse(ctx, g.pods), pods, bundles, secrets, others} {
 		if len(kind) > mostRehearsals {
-			r.notes = append(r.notes, fmt.Sprintf("Of %d writes like %s, only the first %d were tried as a dry run.", len(kind), kind[0].name, mostRehearsals))
+			next := kind[mostRehearsals]
+			r.gather(&untried, report.Subject{Name: next.name, Reason: fmt.Sprintf("and %d more like it", len(kind)-mostRehearsals-1)}, next.phase)
 		}
 		all = append(all, kind[:min(len(kind), mostRehearsals)]...)
 	}
@@ -79,8 +96,8 @@ func (r *Run) refusedWrites(ctx context.Context, g going, staleSecrets []kube.To
 			r.gather(&refused, report.Subject{Name: each.name, Reason: each.refusal.Error()}, each.phase)
 		}
 	}
-	return refused.as(blocker("write-refused", "mend what refuses them: an admission webhook or policy, a quota, or an immutable object",
-		"the API server refuses %s that the rotation needs", words.Count(len(refused.subjects), "write")))
+	return append(untried.as(warning("writes-untried", "", "there are too many writes to try them all as a dry run")), refused.as(blocker("write-refused", "mend what refuses them: an admission webhook or policy, a quota, or an immutable object",
+		"the API server refuses %s that the rotation needs", words.Count(len(refused.subjects), "write")))...)
 }
 
 // evictionsToRehearse takes one pod of each workload. What budgets say has findings of its own.
@@ -91,13 +108,13 @@ func (r *Run) evictionsToRehearse(ctx context.Context, pods []goingPod) []*rehea
 	var evictions []*rehearsal
 	seen := map[kube.Workload]bool{}
 	for _, pod := range pods {
-		stays := pod.drained && pod.GoesWithMachine() || pod.Terminating || unmanaged(pod.Pod) != "" && !r.options.Overrides.ForcePods
-		if stays || seen[pod.Workload] || len(r.edges.Kube.BudgetsOf(pod.Pod)) > 1 {
+		stays := pod.drained && pod.GoesWithMachine() || pod.Terminating || unmanaged(*pod.Pod) != "" && !r.options.Overrides.ForcePods
+		if stays || seen[pod.Workload] || len(r.edges.Kube.BudgetsOf(*pod.Pod)) > 1 {
 			continue
 		}
 		seen[pod.Workload] = true
 		evictions = append(evictions, &rehearsal{name: "evicting the pod " + pod.String(), phase: pod.phase, try: func() error {
-			err := r.edges.Kube.CanEvict(ctx, pod.Pod)
+			err := r.edges.Kube.CanEvict(ctx, *pod.Pod)
 			if _, byWebhook := errors.AsType[kube.Refusal](err); errors.Is(err, kube.ErrBudget) && !byWebhook {
 				return nil
 			}

@@ -82,7 +82,12 @@ func (r *Run) checkRewrite(ctx context.Context) []finding {
 		r.notes = append(r.notes, note)
 	}
 	phase := r.Plan[i].Name
+	var unfinished []report.Subject
+	for _, resource := range trial.Unfinished {
+		unfinished = append(unfinished, report.Subject{Name: resource, Reason: "not all of them were tried"})
+	}
 	return slices.Concat(
+		warning("writes-untried", "", "there are too many writes to try them all as a dry run").in(phase).about(unfinished),
 		warning("rewrite-refused", "let the API server update them, or delete them",
 			"the old encryption key cannot go while these cannot be rewritten; the rotation will stop for this").in(phase).about(obstacles(trial.Refused)),
 		warning("rewrite-alters", "check that those changes are wanted", "a mutating webhook will change %s as they are rewritten",

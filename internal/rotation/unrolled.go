@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"rotator/internal/harm"
 	"rotator/internal/kops"
@@ -189,11 +190,20 @@ func (u *unrolled) newerManifests(ctx context.Context, instance cloud.Instance) 
 		if err != nil {
 			return nil, err
 		}
-		if manifest.ModifiedAt.After(instance.LaunchedAt.Add(harm.TimeToJoin)) {
+		if u.bootedBefore(instance, manifest.ModifiedAt) {
 			found = append(found, "etcd's manifest "+url)
 		}
 	}
 	return found, nil
+}
+
+// bootedBefore asks the API only for a time at which the machine may still have been booting.
+func (u *unrolled) bootedBefore(instance cloud.Instance, t time.Time) bool {
+	if !t.After(instance.LaunchedAt) || t.After(instance.LaunchedAt.Add(harm.TimeToJoin)) {
+		return t.After(instance.LaunchedAt)
+	}
+	joinedAt := u.running().Machines[instance.ID].JoinedAt
+	return !joinedAt.IsZero() && t.After(joinedAt)
 }
 
 func (u *unrolled) add(instance cloud.Instance, differences []string) {
