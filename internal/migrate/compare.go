@@ -100,7 +100,11 @@ func (r *Result) compareWorkload(w workload.Workload, byWave bool, objects view)
 		r.toDo(subject, "Remove the finalizer %s, and the owner references that Wave gave its Secrets and ConfigMaps. rotator will not.", waveFinalizer)
 	}
 	if slices.Contains(workload.Optional, w.Kind) && !slices.Contains(scope.WorkloadTypes, w.Kind.Plural()) {
-		if p.AskedBy != "" && !slices.Contains(scope.IgnoreWorkloadTypes, w.Kind.Plural()) {
+		switch {
+		case slices.Contains(scope.IgnoreWorkloadTypes, w.Kind.Plural()):
+		case p.AskedBy == "":
+			r.noteProblems(subject, p, nil, objects)
+		default:
 			r.differs(subject, "Its annotations still have no effect, and will get a Warning Event. To honour them, add %s to scope.workloadTypes.", w.Kind.Plural())
 		}
 		return
@@ -123,7 +127,7 @@ func (r *Result) compareWorkload(w workload.Workload, byWave bool, objects view)
 		r.differs(subject, "Wave keeps its pods from being scheduled. rotator will give it back the scheduler %s.", p.Scheduler)
 	}
 	pause := r.Values.defaults().Renamed.Of(peer.PausePeriod)
-	if w.Object.GetAnnotations()[pause]+w.Template.Annotations[pause] != "" {
+	if w.Object.GetAnnotations()[pause] != "" {
 		r.differs(subject, "%s delays the restart, and the Deployment is not paused meanwhile.", pause)
 	}
 	if cronJob, is := w.Object.(*batchv1.CronJob); is && cronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -140,6 +141,17 @@ func TestWhatDiffersForAWorkload(t *testing.T) {
 		notes := append(r.ToDo, r.Differences...)
 		if test.want == "" && len(notes) > 0 || test.want != "" && (len(notes) != 1 || !strings.Contains(notes[0].Text, test.want)) {
 			t.Errorf("%s %s: got %v, want %q", test.annotations, test.pod, notes, test.want)
+		}
+	}
+}
+
+func TestAnAnnotationOnAJobTemplateIsNamed(t *testing.T) {
+	cronJob := decode[batchv1.CronJob](t, `{metadata: {namespace: shop, name: report}, spec: {jobTemplate: {metadata: {annotations: {reloader.stakater.com/auto: "true"}}}}}`)
+	for peer, want := range map[string]bool{reloaderImage: true, waveImage: true, reloaderImage + "args: [--ignored-workload-types=cronjobs]": false} {
+		r, err := translated(t, peer)
+		r.compare(&cluster{workloads: []workload.Workload{workload.Of(cronJob)}})
+		if got := fmt.Sprint(r.Differences); err != nil || strings.Contains(got, "on the job template") != want {
+			t.Errorf("%s: got %s, %v", peer, got, err)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func (p *Policy) whyIdleOnTemplate(name string, annotations, onTemplate map[stri
 	switch {
 	case isTrigger && !counts:
 		return "it is on the pod template, and the workload's own annotations go before those"
-	case isTrigger, name == peer.PausePeriod, name == peer.LastReloaded, name == peer.WaveHash:
+	case isTrigger, name == peer.LastReloaded, name == peer.WaveHash:
 		return p.whyIdle(name, onTemplate)
 	case p.whyIdle(name, onTemplate) == unknown:
 		return unknown

@@ -14,6 +14,18 @@ import (
 	"rotator/internal/reload/workload"
 )
 
+func withJobTemplate(annotations pairs) *batchv1.CronJob {
+	cronJob := &batchv1.CronJob{}
+	cronJob.Spec.JobTemplate.Annotations = annotations
+	return cronJob
+}
+
+func TestAPausePeriodOnTheTemplateDelaysNothing(t *testing.T) {
+	if p := Parse(pairs{r + "/auto": "true"}, pairs{"deployment." + r + "/pause-period": "5m"}, Defaults{}); p.Debounce != 0 {
+		t.Errorf("the debounce is %s", p.Debounce)
+	}
+}
+
 func TestAnAnnotationWithNoEffectIsNamed(t *testing.T) {
 	borrowing := &custom.Rollout{}
 	borrowing.Spec.WorkloadRef.Kind, borrowing.Spec.WorkloadRef.Name = "Deployment", "api"
@@ -32,6 +44,13 @@ func TestAnAnnotationWithNoEffectIsNamed(t *testing.T) {
 		{own: pairs{r + "/match": "true"}, want: "belongs on a Secret"},
 		{own: pairs{"secrets.exclude." + r + "/reload": "db"}, want: "follows any object"},
 		{own: auto, onTemplate: pairs{"secrets.exclude." + r + "/reload": "db"}, want: "own metadata"},
+		{own: auto, onTemplate: pairs{"deployment." + r + "/pause-period": "5m"}, want: "own metadata"},
+		{object: withJobTemplate(auto), want: "on the job template"},
+		{object: withJobTemplate(auto), own: auto},
+		{object: withJobTemplate(auto), onTemplate: auto},
+		{object: withJobTemplate(pairs{"example.com/auto": "true"})},
+		{object: withJobTemplate(pairs{"example.com/auto": "true"}), defaults: renamedAuto, want: "example.com/auto: it is on the job template"},
+		{object: withJobTemplate(pairs{wave: "true"}), want: "on the job template"},
 		{own: pairs{r + "/auto": "true", "secret." + r + "/auto": "false"}, want: "all the same"},
 		{own: pairs{"deployment." + r + "/paused-at": "then"}, want: "rollout resume"},
 		{own: pairs{r + "/auto": "true", r + "/rollout-strategy": "restart"}, want: "for Argo Rollouts"},

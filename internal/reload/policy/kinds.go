@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"rotator/internal/reload/peer"
@@ -15,6 +16,7 @@ func Of(w workload.Workload, defaults Defaults) Policy {
 	}
 	p := Parse(w.Object.GetAnnotations(), w.Template.Annotations, defaults)
 	p.confine(w.Namespace)
+	p.noteIdleOnJobTemplate(w)
 	if _, has := w.Object.GetAnnotations()[peer.RolloutStrategy]; has && w.Kind != workload.Rollout {
 		p.RestartsInPlace = false
 		p.idle(peer.RolloutStrategy, "it is for Argo Rollouts, and this is a %s", w.Kind)
@@ -31,6 +33,18 @@ func Of(w workload.Workload, defaults Defaults) Policy {
 		return p.Refused("its pod template is that of the %s, so annotate that", w.Borrowed)
 	}
 	return p
+}
+
+// noteIdleOnJobTemplate is for annotations that reach only a CronJob's Jobs, which are left alone.
+func (p *Policy) noteIdleOnJobTemplate(w workload.Workload) {
+	for _, name := range slices.Sorted(maps.Keys(w.OnJobTemplate)) {
+		value := w.OnJobTemplate[name]
+		repeated := w.Object.GetAnnotations()[name] == value || w.Template.Annotations[name] == value
+		ofAPeer := peer.Owns(name) || slices.Contains(slices.Collect(maps.Values(p.Install.Renamed)), name)
+		if ofAPeer && !repeated {
+			p.idle(name, "it is on the job template, and belongs in the CronJob's own metadata")
+		}
+	}
 }
 
 // Refused leaves the workload alone, and says why if an annotation asked for more.

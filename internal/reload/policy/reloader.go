@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -89,7 +88,7 @@ func (p *Policy) parseReloader(annotations, onTemplate map[string]string) {
 		}
 		p.reloader[kind] = rule
 	}
-	if value := cmp.Or(annotations[peer.PausePeriod], onTemplate[peer.PausePeriod]); value != "" {
+	if value := annotations[peer.PausePeriod]; value != "" {
 		p.note(peer.PausePeriod, p.parseDebounce(value))
 	}
 	switch strategy := annotations[peer.RolloutStrategy]; strategy {

@@ -43,6 +43,8 @@ type shape struct {
 	Manual string
 	// Borrowed names the workload that holds its template, if another does.
 	Borrowed string
+	// OnJobTemplate are the annotations that a CronJob gives its Jobs.
+	OnJobTemplate map[string]string
 
 	selector *metav1.LabelSelector
 	progress Progress
@@ -72,7 +74,7 @@ var table = []row{
 		}
 	}),
 	rowOf(CronJob, &batchv1.CronJobList{}, func(c *batchv1.CronJob) shape {
-		return shape{Template: &c.Spec.JobTemplate.Spec.Template}
+		return shape{Template: &c.Spec.JobTemplate.Spec.Template, OnJobTemplate: c.Spec.JobTemplate.Annotations}
 	}),
 	rowOf(Job, &batchv1.JobList{}, func(j *batchv1.Job) shape {
 		return shape{Template: &j.Spec.Template}
