@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"rotator/internal/reload/record"
 )
 
 // proxy returns a kubeconfig, and its server, whose requests go to the API server unless intercept answers them.
@@ -181,4 +183,32 @@ func refusedJobs(s *space) {
 	_, jobs := s.jobs()
 	expect(s.t, "Jobs in the end", 2, len(jobs))
 	expect(s.t, "the Job that ran again", again[0].UID, jobs[0].UID)
+}
+
+func refusedJobDeletion(s *space) {
+	release := s.installHere("scope.workloadTypes={jobs}")
+	api := release.refusable()
+	release.start("--leader-elect=false", "--debounce=0s")
+	s.secret("db", pairs{"a": "1"})
+	s.watch(batchv1.SchemeGroupVersion.WithResource("jobs"))
+	s.deploy(app{Kind: "Job", Name: "migrate", Annotations: restarts, Container: envKey("db", "a")})
+
+	api.refuse("DELETE .*/jobs/")
+	for _, value := range []string{"2", "3", "4"} {
+		s.set("db", "a", value)
+		api.awaitRefusals()
+	}
+	names, _ := s.jobs()
+	expect(s.t, "the Job and its stand-ins", 2, len(names))
+	owing := record.Decode(s.record("migrate")).Digests["secret/db/a"]
+
+	api.allow()
+	eventually(s.t, "one Job, which has had the later changes", true, func() bool {
+		_, jobs := s.jobs()
+		if len(jobs) != 1 || jobs[0].Name != "migrate" {
+			return false
+		}
+		stored := record.Decode(jobs[0].Annotations[record.Annotation])
+		return stored.Delivery == nil && stored.Digests["secret/db/a"] != owing
+	})
 }

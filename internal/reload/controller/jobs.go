@@ -21,6 +21,11 @@ func (t *turn) run(ctx context.Context, r record.Record) (done bool, err error) 
 	return done, err
 }
 
+func (t *turn) jobIsBeingReplaced() bool {
+	delivery := t.plan.Delivery()
+	return t.plan.Workload.Kind == workload.Job && delivery != nil && delivery.Run != ""
+}
+
 // replace is a stand-in's turn: once its Job is gone, it makes that Job again, and goes itself.
 // It never deletes the Job, or whoever may create a Job could have any other deleted.
 func (t *turn) replace(ctx context.Context, id workload.ID, standIn workload.Workload) error {

@@ -165,6 +165,8 @@ func (t *turn) mayDeliver(debounce time.Duration) bool {
 	case debounce > 0:
 		t.lookAgainIn(debounce)
 		return false
+	case t.jobIsBeingReplaced():
+		return false // the change stays owed, since another delivery would make another stand-in
 	case t.plan.Action(t.plan.Changed) == policy.Notify:
 		return true // it replaces no pod, so neither the canary nor the cap applies
 	case t.options.Canary && !t.passesCanary():
