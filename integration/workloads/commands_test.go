@@ -103,6 +103,28 @@ func consumersBesideAController(s *space) {
 	expect(s.t, "the pinned value", "2", s.templateValue("pinned"))
 }
 
+func consumersBesideAControllerWithoutSecrets(s *space) {
+	s.installHere("scope.ignoreKind=secrets").start()
+	s.create(behaviour{name: "db"}.manifests(false)[:2]...)
+	s.deploy(app{Name: "api", Annotations: pairs{"rotator/on-change": "none"}, Container: strings.ReplaceAll(byBoth.container, "$", "db")})
+	run := func(want string, flags ...string) {
+		s.t.Helper()
+		expect(s.t, fmt.Sprint(flags), want, s.consumers(s.lab.Dir.AdminKubeconfig(), append(flags, "configmap/db")...))
+	}
+	run("api=current exit 0")
+	editConfigMap(s, "db")
+	run("api=stale exit 0")
+	run("api=current,done exit 0", "--restart", "--yes")
+	run("api=current exit 0", "--restart", "--yes")
+	expect(s.t, "rollouts", "api:1", s.rollouts())
+	expect(s.t, "a Secret's digest under a key that anyone can derive", false, strings.Contains(s.record("api"), "secret/"))
+	expect(s.t, "Secrets", "secret/db\n", s.kubectl("", "get", "secrets", "-o=name"))
+
+	deleteSecret(s, "db")
+	s.patch(&corev1.ConfigMap{ObjectMeta: s.meta("db")}, `{"data": {"a": "3"}}`)
+	run("api=stale,failed exit 3", "--restart", "--yes")
+}
+
 func syncThroughTheAPI(s *space) {
 	kubeconfig := s.account("sidecar", `{apiGroups: [""], resources: [secrets], resourceNames: [db], verbs: [list, watch]}`)
 	s.secret("db", pairs{"a": "1", "b": "1"})

@@ -73,10 +73,13 @@ func EnsureKey(ctx context.Context, api client.Client, namespace string, objects
 // Secrets there is nowhere to keep a key, and only ConfigMaps to digest.
 func KeyFor(ctx context.Context, api client.Client, namespace string, objects Objects, unread consumers.Kind) (Key, error) {
 	if unread == consumers.Secret {
-		return Key{[]byte(namespace)}, nil
+		return PublicKey(namespace), nil
 	}
 	return EnsureKey(ctx, api, namespace, objects)
 }
+
+// PublicKey is the key of an install that reads no Secrets. Anyone can derive it, so it must never digest one.
+func PublicKey(namespace string) Key { return Key{[]byte(namespace)} }
 
 // ID tells keys apart.
 func (k Key) ID() string { return k.Digest("id", &Object{}, nil)[:idDigits] }

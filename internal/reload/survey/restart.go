@@ -105,9 +105,11 @@ func (s *Survey) reassess(ctx context.Context, id workload.ID) (*reload.Plan, *d
 		return nil, nil, err
 	}
 	objects := digest.NewLive(ctx, s.API, s.Namespace)
-	key, err := digest.EnsureKey(ctx, s.API, s.Namespace, objects)
-	if err != nil {
-		return nil, nil, err
+	var key digest.Key
+	if !s.usesPublicKey(w) {
+		if key, err = digest.EnsureKey(ctx, s.API, s.Namespace, objects); err != nil {
+			return nil, nil, err
+		}
 	}
 	plan := s.assess(w, objects, key)
 	return plan, objects, objects.Err()

@@ -18,6 +18,7 @@ import (
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
+	"rotator/internal/reload/record"
 	"rotator/internal/reload/snapshot"
 	"rotator/internal/reload/workload"
 	"rotator/internal/report"
@@ -101,9 +102,27 @@ func (s *Survey) mayConcern(w workload.Workload) bool {
 		slices.Contains(named, s.Subject.Object()) || slices.Contains(named, consumers.Ref{Kind: s.Subject.Kind})
 }
 
+// usesPublicKey reports whether to share the record of a controller that reads no Secrets.
+// A restart for a Secret cannot: under that key, its digest would let anyone test guesses.
+func (s *Survey) usesPublicKey(w workload.Workload) bool {
+	return s.Subject.Kind != consumers.Secret && record.Decode(w.Record()).Key == digest.PublicKey(s.Namespace).ID()
+}
+
 func (s *Survey) assess(w workload.Workload, objects *digest.Live, key digest.Key) *reload.Plan {
 	objects.Get(s.Subject.Object()) // so that patterns can match it
-	wishes := policy.Of(w, anyPeer)
+	plan := assessAs(anyPeer, w, objects, key)
+	if !s.usesPublicKey(w) {
+		return plan
+	}
+	withoutSecrets := anyPeer
+	withoutSecrets.IgnoredKind = consumers.Secret
+	shared := assessAs(withoutSecrets, w, objects, digest.PublicKey(s.Namespace))
+	shared.Missing = plan.Missing // new pods need their Secrets all the same
+	return shared
+}
+
+func assessAs(install policy.Defaults, w workload.Workload, objects *digest.Live, key digest.Key) *reload.Plan {
+	wishes := policy.Of(w, install)
 	// Only a controller pins more, since only a controller collects the copies.
 	wishes.Snapshot = policy.Pinning{Existing: true}
 	wishes.Scheduler = ""
