@@ -32,7 +32,7 @@ func reference() string {
 	fmt.Fprintf(&page, "# Commands\n\n<!-- Generated from the commands' help by `make reference`. -->\n\n```text\n%s\n```\n\n", root.Long)
 	page.WriteString("Durations take a unit: `30s`, `15m`, `1h30m`, `90d`, `1y`. Names of phases, credentials and formats may be in any letter case.\n")
 	page.WriteString("A flag with an empty value is refused, so an unset shell variable cannot widen a rotation.\n")
-	page.WriteString("Lists take commas or spaces. A repeated list, selector, `--follow` or notice adds to the earlier one. Any other flag with two values is refused,\n")
+	page.WriteString("Lists take commas or spaces. A repeated list, `--follow`, notice or selector of `consumers` adds to the earlier one. Any other flag with two values is refused,\n")
 	page.WriteString("except that `controller` logs a warning and takes the later, so that the chart's `extraArgs` can override.\n\n| Command | Purpose |\n|---|---|\n")
 	for _, command := range root.Commands() {
 		fmt.Fprintf(&page, "| [`%s`](#rotator-%[1]s) | %s |\n", command.Name(), command.Short)

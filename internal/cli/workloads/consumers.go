@@ -73,7 +73,7 @@ the controller.`,
 	flags.SortFlags = false
 	flags.BoolVar(&c.restart, "restart", false, "restart the consumers that are not known to be current")
 	flags.BoolVarP(&c.yes, "yes", "y", false, "really restart them")
-	flags.VarP(selector(&c.selector), "selector", "l", "only workloads and pods with these labels")
+	flags.VarP(narrowingSelector{selector(&c.selector)}, "selector", "l", "only workloads and pods with these labels")
 	flags.IntVar(&c.pace.MaxRollouts, "max-rollouts", 10, "restart this `number` of workloads at a time")
 	flags.DurationVar(&c.pace.Timeout, "timeout", 10*time.Minute, "how long to wait for each workload")
 	flags.StringVarP(&c.output, "output", "o", string(report.Table), "the `format` of the result: table, json or markdown")

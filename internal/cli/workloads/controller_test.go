@@ -1,11 +1,13 @@
 package workloads
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/exit"
 )
 
@@ -32,5 +34,26 @@ func TestSelectorsMayBeSpelledAsForReloader(t *testing.T) {
 		if err := (reloaderSelector{selector(&got)}).Set(typed); err != nil || got.String() != want {
 			t.Errorf("%s gives %v, %v", typed, got, err)
 		}
+	}
+}
+
+func TestTheControllerTakesTheLaterSelector(t *testing.T) {
+	for _, name := range []string{"selector", "namespace-selector", "resource-label-selector"} {
+		command := flagcheck.LetLaterOverride(NewController())
+		flagcheck.Guard(command)
+		err := command.ParseFlags([]string{"--" + name + "=team=a", "--" + name + "=team=b"})
+		got, warned := command.Flag(name).Value.String(), flagcheck.Overridden(command)
+		if err != nil || got != "team=b" || !slices.Equal(warned, []string{name}) {
+			t.Errorf("--%s gives %q and %v, with a warning of %v", name, got, err, warned)
+		}
+	}
+}
+
+func TestConsumersTakesEverySelector(t *testing.T) {
+	command := NewConsumers(&recordedCredentials{})
+	flagcheck.Guard(command)
+	err := command.ParseFlags([]string{"-l", "team=a", "-l", "tier=web"})
+	if got := command.Flag("selector").Value.String(); err != nil || got != "team=a,tier=web" {
+		t.Errorf("got %q and %v", got, err)
 	}
 }

@@ -56,7 +56,7 @@ func (k *kubeFlags) load() (*rest.Config, string, error) {
 	return config, namespace, nil
 }
 
-// selectorFlag is a label selector that is checked as it is read. Given several times, all must match.
+// selectorFlag is a label selector that is checked as it is read.
 type selectorFlag struct{ into *labels.Selector }
 
 func selector(into *labels.Selector) selectorFlag {
@@ -64,7 +64,6 @@ func selector(into *labels.Selector) selectorFlag {
 	return selectorFlag{into}
 }
 
-func (f selectorFlag) Repeats()       {}
 func (f selectorFlag) Type() string   { return "labels" }
 func (f selectorFlag) String() string { return (*f.into).String() }
 
@@ -73,8 +72,21 @@ func (f selectorFlag) Set(typed string) error {
 	if err != nil {
 		return fmt.Errorf("give a label selector, such as team=shop: %w", err)
 	}
-	requirements, _ := parsed.Requirements()
-	*f.into = (*f.into).Add(requirements...)
+	*f.into = parsed
+	return nil
+}
+
+// narrowingSelector may be given several times, and then all must match.
+type narrowingSelector struct{ selectorFlag }
+
+func (f narrowingSelector) Repeats() {}
+
+func (f narrowingSelector) Set(typed string) error {
+	earlier, _ := (*f.into).Requirements()
+	if err := f.selectorFlag.Set(typed); err != nil {
+		return err
+	}
+	*f.into = (*f.into).Add(earlier...)
 	return nil
 }
 
