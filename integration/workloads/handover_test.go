@@ -100,6 +100,12 @@ func scopes(s *space) {
 	later.awaitRecords(chosen)
 }
 
+// waitingForWave is as Wave's webhook leaves a workload that lacks a required Secret.
+var waitingForWave = app{
+	Name: "waiting", Replicas: 1, Annotations: pairs{wUpdate: "true", "wave.pusher.com/scheduling-disabled": "default-scheduler"},
+	Container: envKey("late", "a"), Pod: "schedulerName: wave.pusher.com/invalid",
+}
+
 func fromWave(s *space) {
 	shared, private := s.newSpace(s.t, s.name+"-shared", nil), s.newSpace(s.t, s.name+"-private", nil)
 	shared.secret("ca", pairs{"a": "1"})
@@ -107,8 +113,7 @@ func fromWave(s *space) {
 	apps := []app{
 		{Name: "allowed", Annotations: pairs{wUpdate: "true", wSecret: shared.name + "/ca"}, OnTemplate: pairs{"wave.pusher.com/config-hash": "abc"}},
 		{Name: "refused", Annotations: pairs{wUpdate: "true", wSecret: private.name + "/ca"}},
-		{Name: "waiting", Replicas: 1, Annotations: pairs{wUpdate: "true", "wave.pusher.com/scheduling-disabled": "default-scheduler"},
-			Container: envKey("late", "a"), Pod: "schedulerName: wave.pusher.com/invalid"},
+		waitingForWave,
 	}
 	s.installHere("wave=true", "scope.crossNamespaceSources={"+shared.name+"}").start()
 	s.deploy(apps...)

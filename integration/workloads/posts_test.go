@@ -56,10 +56,14 @@ func postsInsteadOfRestarting(s *space) {
 	expect(s.t, "rollouts and records", "", s.rollouts()+s.record("api"))
 }
 
+func slackAlertsTo(box *inbox) []string {
+	return []string{"ALERT_ON_RELOAD=true", "ALERT_SINK=slack", "ALERT_WEBHOOK_URL=" + box.url}
+}
+
 func alertsAndAQuietLog(s *space) {
 	box := s.newInbox()
 	release := s.installHere("logLevel=warning")
-	controller := startProcess(s.t, []string{"KUBECONFIG=" + release.kubeconfig, "ALERT_ON_RELOAD=true", "ALERT_SINK=slack", "ALERT_WEBHOOK_URL=" + box.url},
+	controller := startProcess(s.t, append(slackAlertsTo(box), "KUBECONFIG="+release.kubeconfig),
 		s.rotator, append(release.deployment.Spec.Template.Spec.Containers[0].Args, "--health-address=0", "--metrics-address=0")...)
 	s.secret("db", pairs{"a": "1"})
 	s.deploy(app{Name: "api", Annotations: pairs{rAuto: "true", rMatch: "true"}, Container: envKey("db", "a")})

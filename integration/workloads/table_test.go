@@ -84,10 +84,7 @@ func (u setup) withPeer(s *space) {
 		variable = waveVariable
 	}
 	program := pathIn(s.t, variable)
-	u.check(s, true, func() {
-		env := []string{"KUBECONFIG=" + s.lab.Dir.AdminKubeconfig()}
-		startIsolated(s.t, []string{s.lab.Admin.Host}, env, program, append(slices.Clone(u.peerFlags), "--namespaces="+s.name)...)
-	})
+	u.check(s, true, func() { s.startPeer(program, nil, nil, append(slices.Clone(u.peerFlags), "--namespaces="+s.name)...) })
 }
 
 // check makes all the changes at once, since the rows share no object.
