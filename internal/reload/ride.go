@@ -93,7 +93,8 @@ func (r *Ride) isStale(pod corev1.Pod) bool {
 	hadStarted, wasPlaced := r.placed[pod.UID]
 	switch made := pod.CreationTimestamp.Time; {
 	case !wasPlaced,
-		r.editIsLater && made.After(r.seen.Add(-clockSlack)),
+		// The slack must not let in a young pod from before the change, which an undone rollout would spare.
+		r.editIsLater && made.After(r.seen.Add(-clockSlack)) && !made.Before(r.writtenAt),
 		!r.writtenAt.IsZero() && made.After(r.writtenAt),
 		r.readAtStart && !hadStarted && startOf(pod).After(r.seen):
 		return false

@@ -19,10 +19,12 @@ func TestARideArrivesOnlyWithPodsThatHaveTheChange(t *testing.T) {
 		unplaced      bool          // at that time
 		startedLater  bool          // it had not started by then
 		mounted       bool
+		dated         bool // the change has a time by the API server's clock
 		want          bool
 	}{
 		"a pod of a later edit":                {editVersion: "11", want: true},
 		"an old pod that a later edit spared":  {editVersion: "11", made: -time.Minute, started: -time.Minute},
+		"a young pod that a later edit spared": {editVersion: "11", made: -time.Second, started: -time.Second, dated: true},
 		"a pod of an earlier edit":             {editVersion: "9"},
 		"a pod of an edit that nobody saw":     {},
 		"one that had no node yet":             {editVersion: "9", unplaced: true, started: never, want: true},
@@ -53,6 +55,9 @@ func TestARideArrivesOnlyWithPodsThatHaveTheChange(t *testing.T) {
 			before.Spec.NodeName = ""
 		}
 		ride := w.assess().Ride(Edit{Version: test.editVersion, Seen: w.now}, w.now, []corev1.Pod{before})
+		if test.dated {
+			ride.writtenAt = w.now
+		}
 		if got := ride != nil && ride.Arrived([]corev1.Pod{after}); got != test.want {
 			t.Errorf("%s: arrived is %v", name, got)
 		}
