@@ -97,7 +97,8 @@ func consumersBesideAController(s *space) {
 	expect(s.t, "at first", "live=current pinned=current watcher=current exit 0", s.consumers(admin, "secret/db"))
 	s.set("db", "a", "2")
 	s.expectRollouts("pinned:1 watcher:1")
-	expect(s.t, "after a change", "live=stale pinned=stale watcher=current exit 0", s.consumers(admin, "secret/db"))
+	// The watcher is rolling until its Deployment's controller has caught up.
+	eventually(s.t, "after a change", "live=stale pinned=stale watcher=current exit 0", func() string { return s.consumers(admin, "secret/db") })
 	expect(s.t, "a restart", "live=current,done pinned=current,done watcher=current exit 0", s.consumers(admin, "secret/db", "--restart", "--yes"))
 	s.expectRollouts("live:1 pinned:2 watcher:1")
 	expect(s.t, "the pinned value", "2", s.templateValue("pinned"))
