@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/pkg/cloud"
 )
@@ -34,7 +34,7 @@ func TestReplacementsThatABalancerRefusesStopTheRoll(t *testing.T) {
 	simulate(t, s, oneRoll("1", "0"), func(c *cluster) {
 		firstNew := len(c.machines)
 		stopped := c.rotate(func(i *invocation) { i.edges.Cloud = refusingNewTargets{i.edges.Cloud, c.world, firstNew} })
-		c.wantStop(stopped, exit.Failed, "load balancer")
+		c.wantStop(stopped, fault.Failed, "load balancer")
 		if launched := c.groupNamed("ingress").launched - 4; launched != 1 {
 			t.Errorf("%d of 4 targets were given up", launched)
 		}

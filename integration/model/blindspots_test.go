@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
@@ -71,7 +71,7 @@ func TestVerifyFailsWhenItCannotLook(t *testing.T) {
 			edges.Cloud = otherAccount{edges.Cloud}
 			return rotation.Verify(ctx, edges)
 		})
-		if exit.CodeOf(err) != exit.Refused || !strings.Contains(err.Error(), "no running master") {
+		if fault.KindOf(err) != fault.Refused || !strings.Contains(err.Error(), "no running master") {
 			t.Errorf("with no master to ask it said: %v", err)
 		}
 	})
@@ -105,7 +105,7 @@ func TestOneUnreadMachineStopsARotationBegunByHand(t *testing.T) {
 		c.replaceByHand(func(m *machine) bool { return m.alive() && c.groups[m.group].name != "nodes" })
 		c.wantNoWrite(func() {
 			r := c.rotate(func(i *invocation) { i.edges.Cloud = withoutFirstVersion{i.edges.Cloud} })
-			c.wantStop(r, exit.Refused, "cannot read a launch template")
+			c.wantStop(r, fault.Refused, "cannot read a launch template")
 		})
 	})
 }

@@ -3,7 +3,7 @@ package model
 import (
 	"testing"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/pkg/phases"
 )
 
@@ -17,10 +17,10 @@ func TestAnUpdateThatIsCutShortClosesTheWindowAndIsRepeated(t *testing.T) {
 					return nil
 				}
 				ended++
-				return exit.Failed.Errorf("it was ended by --wait-timeout").WithHint("raise it")
+				return fault.Failed.Errorf("it was ended by --wait-timeout").WithHint("raise it")
 			}
 		})
-		c.wantStop(c.rotate(), exit.Failed, "--wait-timeout")
+		c.wantStop(c.rotate(), fault.Failed, "--wait-timeout")
 		if ended != 1 {
 			t.Errorf("the update was tried %d times", ended)
 		}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 )
 
@@ -36,7 +36,7 @@ func TestHeldNodeDoesNotHoldUpOthers(t *testing.T) {
 						ledger.minAvailable = 1
 					}
 				})
-				c.wantStop(c.rotate(), exit.Failed, "shop/ledger-0", "budget")
+				c.wantStop(c.rotate(), fault.Failed, "shop/ledger-0", "budget")
 				c.with(func() {
 					if old := c.membersOf(c.groupNamed("nodes"), func(m *machine) bool { return m.launchedAt.Before(c.goal.before.at) }); len(old) != 1 {
 						t.Errorf("%d old nodes are left", len(old))

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/words"
@@ -80,7 +80,7 @@ func TestANarrowEmergencyIsNotTakenForAWholeOne(t *testing.T) {
 			c.rotateUntil(phases.Stage)
 			c.expectEmergency(narrow, 2)
 			c.wantFinished(c.runWith(narrow))
-			c.wantNoWrite(func() { c.wantStop(c.runWith(whole), exit.Refused, "has finished", "--strategy emergency") })
+			c.wantNoWrite(func() { c.wantStop(c.runWith(whole), fault.Refused, "has finished", "--strategy emergency") })
 		})
 	})
 }
@@ -90,7 +90,7 @@ func TestAnEmergencyInMidRotationPointsToEscalate(t *testing.T) {
 		wantPointer := func() {
 			for _, id := range []string{"", rotationID, "leak"} {
 				c.wantNoWrite(func() {
-					c.wantStop(c.runWith(rotation.Options{ID: id, Strategy: phases.Emergency}), exit.Refused, "--escalate")
+					c.wantStop(c.runWith(rotation.Options{ID: id, Strategy: phases.Emergency}), fault.Refused, "--escalate")
 				})
 			}
 		}
@@ -99,7 +99,7 @@ func TestAnEmergencyInMidRotationPointsToEscalate(t *testing.T) {
 		c.wantDone(c.runWith(rotation.Options{Rollback: true, Until: "stage"}))
 		wantPointer()
 		c.wantNoWrite(func() {
-			c.wantStop(c.runWith(rotation.Options{ID: "leak", Escalate: true}), exit.Refused, "--id "+rotationID)
+			c.wantStop(c.runWith(rotation.Options{ID: "leak", Escalate: true}), fault.Refused, "--id "+rotationID)
 		})
 	})
 }
@@ -112,12 +112,12 @@ func TestAnEmergencyWhoseKeysDoNotWorkStartsOver(t *testing.T) {
 		simulate(t, s, emergency, func(c *cluster) {
 			c.failMastersThat(signsWith(etcdPeersCA, first))
 			c.failMastersThat(signsWith(etcdPeersCA, second))
-			c.wantStop(c.rotate(), exit.Failed, "`rotator rotate --escalate` starts over")
-			c.wantStop(c.runWith(rotation.Options{Rollback: true}), exit.Refused, "--escalate")
+			c.wantStop(c.rotate(), fault.Failed, "`rotator rotate --escalate` starts over")
+			c.wantStop(c.runWith(rotation.Options{Rollback: true}), fault.Refused, "--escalate")
 
 			// The same command again is a retry, and makes no third key.
 			for range 2 {
-				c.wantStop(c.runWith(rotation.Options{Escalate: true}), exit.Failed, "--escalate --id NEW-NAME")
+				c.wantStop(c.runWith(rotation.Options{Escalate: true}), fault.Failed, "--escalate --id NEW-NAME")
 				c.wantSigner(etcdPeersCA, second)
 			}
 			c.expectEmergency(emergency, 3)
@@ -130,8 +130,8 @@ func TestAnEmergencyWhoseKeysDoNotWorkStartsOver(t *testing.T) {
 			}
 			c.wantNoWrite(func() {
 				c.wantDone(c.rotate())
-				c.wantStop(c.runWith(rotation.Options{Escalate: true, ID: rotationID}), exit.Refused, "no such rotation")
-				c.wantStop(c.runWith(rotation.Options{ID: rotationID}), exit.Refused, "begun again")
+				c.wantStop(c.runWith(rotation.Options{Escalate: true, ID: rotationID}), fault.Refused, "no such rotation")
+				c.wantStop(c.runWith(rotation.Options{ID: rotationID}), fault.Refused, "begun again")
 			})
 		})
 	}
@@ -144,7 +144,7 @@ func TestAnEscalationStartsOverWithoutAKeypairThatDoesNotWork(t *testing.T) {
 		c.failMastersThat(signsWith(kubernetesCA, operators))
 		own := map[string]pki.Key{"kubernetes-ca": keyOf(kubernetesCA, operators).Key}
 		for range 2 {
-			c.wantStop(c.runWith(rotation.Options{Escalate: true, OwnKeys: own}), exit.Failed, "gave up")
+			c.wantStop(c.runWith(rotation.Options{Escalate: true, OwnKeys: own}), fault.Failed, "gave up")
 		}
 		r := c.runWith(rotation.Options{Escalate: true})
 		c.wantFinished(r)

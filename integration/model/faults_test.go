@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
@@ -30,7 +30,7 @@ func TestTwoRunsAtOnce(t *testing.T) {
 				if loser.err == nil {
 					loser, winner = winner, loser
 				}
-				c.wantStop(loser, exit.Locked, "holds the lease")
+				c.wantStop(loser, fault.Locked, "holds the lease")
 				c.wantFinished(winner)
 			})
 		})
@@ -46,7 +46,7 @@ func TestTakeOverEndsTheOtherRun(t *testing.T) {
 		c.options.TakeOver = true
 		second := c.rotate()
 		first := <-done
-		c.wantStop(first, exit.Locked, "another run took the lease")
+		c.wantStop(first, fault.Locked, "another run took the lease")
 		c.wantFinished(second)
 		secondActed := false
 		for _, write := range c.writes("") {
@@ -73,7 +73,7 @@ func TestRunFrozenPastItsLease(t *testing.T) {
 				done := c.inBackground()
 				<-frozen
 				second := c.rotate()
-				c.wantStop(<-done, exit.Failed, "lease")
+				c.wantStop(<-done, fault.Failed, "lease")
 				c.wantFinished(second)
 			})
 		})
@@ -99,8 +99,8 @@ func flaky(c *cluster, oneIn int, matches func(call) bool, err error) func(call)
 	}
 }
 
-// finishDespite runs up to ten times with a fault, and then without it. Each stop must name the fault.
-func (c *cluster) finishDespite(fault error, tamper func(*invocation)) {
+// finishDespite runs up to ten times with a trouble, and then without it. Each stop must name the trouble.
+func (c *cluster) finishDespite(trouble error, tamper func(*invocation)) {
 	c.t.Helper()
 	for range 10 {
 		r := c.rotate(tamper)
@@ -109,14 +109,14 @@ func (c *cluster) finishDespite(fault error, tamper func(*invocation)) {
 			return
 		}
 		errorAlone := result{process: &process{}, err: r.err}
-		c.wantSaid(errorAlone, fault.Error())
+		c.wantSaid(errorAlone, trouble.Error())
 	}
 	c.finish()
 }
 
 func TestFailingCalls(t *testing.T) {
 	of := func(s service) func(call) bool { return func(c call) bool { return c.service == s } }
-	for name, fault := range map[string]struct {
+	for name, trouble := range map[string]struct {
 		matches func(call) bool
 		oneIn   int
 		err     error
@@ -132,8 +132,8 @@ func TestFailingCalls(t *testing.T) {
 				s := smallCluster()
 				s.seed = seed
 				bothStrategies(t, s, func(c *cluster) {
-					refuse := flaky(c, fault.oneIn, fault.matches, fault.err)
-					c.finishDespite(fault.err, func(i *invocation) { i.refuse = refuse })
+					refuse := flaky(c, trouble.oneIn, trouble.matches, trouble.err)
+					c.finishDespite(trouble.err, func(i *invocation) { i.refuse = refuse })
 				})
 			}
 		})
@@ -169,7 +169,7 @@ func TestExpiredAWSCredentials(t *testing.T) {
 						return errors.New("ExpiredToken")
 					}
 				})
-				c.wantStop(c.rotate(), exit.Failed, "ExpiredToken")
+				c.wantStop(c.rotate(), fault.Failed, "ExpiredToken")
 				c.finish()
 			})
 		})
@@ -196,7 +196,7 @@ func TestMachineNeverJoins(t *testing.T) {
 				stopped := c.rotate()
 				var dud *machine
 				c.with(func() { dud = c.membersOf(g, func(m *machine) bool { return m.dud })[0] })
-				c.wantStop(stopped, exit.Failed, dud.instanceID)
+				c.wantStop(stopped, fault.Failed, dud.instanceID)
 				c.with(func() { c.terminate(dud) })
 				c.goal = c.goal.anyRolls()
 				c.finish()
@@ -237,7 +237,7 @@ func TestBudgetAllowsNoEviction(t *testing.T) {
 		simulate(t, smallCluster(), options, func(c *cluster) {
 			web := c.workloadNamed("web")
 			c.with(func() { web.minAvailable = web.replicas })
-			c.wantStop(c.rotate(), exit.Failed, "shop/web", "budget")
+			c.wantStop(c.rotate(), fault.Failed, "shop/web", "budget")
 			if web.evicted > 0 {
 				t.Fatal("a pod went against its budget")
 			}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -78,11 +78,11 @@ func TestTheDryRunForesees(t *testing.T) {
 				c.with(func() { test.arrange(c) })
 				time.Sleep(time.Minute)
 				c.wantFinding(c.preview(c.options), test.code, test.phase, test.subject)
-				if err := c.strictPreview(c.options); exit.CodeOf(err) != exit.Refused {
+				if err := c.strictPreview(c.options); fault.KindOf(err) != fault.Refused {
 					t.Errorf("a strict dry run said: %v", err)
 				}
 				c.options.Strict = true
-				c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, test.subject, "--strict") })
+				c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, test.subject, "--strict") })
 			})
 		})
 	}
@@ -111,7 +111,7 @@ func TestARotationOfNoCAPrunesOneThatWasDistrustedEarlier(t *testing.T) {
 			t.Error("aggregated servers still accept the first CA")
 		}
 		leaveBehind()
-		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+		if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused {
 			t.Errorf("with it back, verify said: %v", err)
 		}
 	})

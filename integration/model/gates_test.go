@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
 )
@@ -27,7 +27,7 @@ func TestUnprovenServerClosesTheGate(t *testing.T) {
 	}
 	for _, override := range []bool{false, true} {
 		simulate(t, smallCluster(), graceful, func(c *cluster) {
-			c.wantStop(c.rotate(mute), exit.Refused, "1 API server could not be probed", "--allow-unproven-servers")
+			c.wantStop(c.rotate(mute), fault.Refused, "1 API server could not be probed", "--allow-unproven-servers")
 			c.wantSigner(kubernetesCA, original)
 			c.options.Overrides.AllowUnprovenServers = override
 			if override {
@@ -69,7 +69,7 @@ func TestJWKSThatIsNotPublished(t *testing.T) {
 				})
 				return nil
 			}
-		}), exit.Refused, "JWKS")
+		}), fault.Refused, "JWKS")
 		c.wantSigner(serviceAccount, original)
 		c.finish()
 	})
@@ -84,7 +84,7 @@ func slowSTS() (shape, rotation.Options) {
 func TestSTSWithACachedJWKS(t *testing.T) {
 	s, options := slowSTS()
 	simulate(t, s, options, func(c *cluster) {
-		c.wantStop(c.rotate(), exit.Refused, "STS does not accept")
+		c.wantStop(c.rotate(), fault.Refused, "STS does not accept")
 		c.wantSigner(serviceAccount, original)
 		time.Sleep(time.Hour)
 		c.wantSaid(c.finish(), "STS accepts the new key")
@@ -98,7 +98,7 @@ func TestUnknownNode(t *testing.T) {
 			var stranger *machine
 			c.with(func() { stranger = c.joinByHand() })
 			for range 2 { // once to trust the new CA, once to use it
-				c.wantStop(c.rotate(), exit.Refused, stranger.node.Name, "--abandon-nodes")
+				c.wantStop(c.rotate(), fault.Refused, stranger.node.Name, "--abandon-nodes")
 				c.with(func() {
 					if !stranger.connected {
 						t.Error("it was locked out")
@@ -143,7 +143,7 @@ func TestUnmanagedPods(t *testing.T) {
 		for _, force := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, forced %t", name, force), func(t *testing.T) {
 				simulate(t, withPod(test.kind, 2*time.Hour), test.options, func(c *cluster) {
-					c.wantStop(c.rotate(), exit.Refused, "shop/import-0", "--force-pods")
+					c.wantStop(c.rotate(), fault.Refused, "shop/import-0", "--force-pods")
 					c.wantOldStillTrusted(serviceAccount)
 					c.options.Overrides.ForcePods = force
 					if !force {
@@ -178,7 +178,7 @@ func TestCopiesOfOldCredentials(t *testing.T) {
 				simulate(t, smallCluster(), graceful, func(c *cluster) {
 					test.value.Ref, test.value.Field = kube.Ref{Namespace: "shop", Name: "pasted"}, "data"
 					c.with(func() { c.copies = []kube.Value{test.value} })
-					c.wantStop(c.rotate(), exit.Refused, "shop/pasted", "--abandon-copies")
+					c.wantStop(c.rotate(), fault.Refused, "shop/pasted", "--abandon-copies")
 					c.wantSigner(kubernetesCA, test.signer)
 					c.wantOldStillTrusted(kubernetesCA)
 					c.options.Overrides.AbandonCopies = abandon
@@ -195,7 +195,7 @@ func TestCopiesOfOldCredentials(t *testing.T) {
 func TestTokenSecretUsedFromOutside(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		c.with(func() { c.addSecret(kube.Ref{Namespace: "default", Name: "deployer"}).lastUsed = "1999-12-31" })
-		c.wantStop(c.rotate(), exit.Refused, "default/deployer", "--revoke-external-tokens")
+		c.wantStop(c.rotate(), fault.Refused, "default/deployer", "--revoke-external-tokens")
 		if len(c.writes("kubernetes ReissueToken deployer")) > 0 {
 			t.Fatal("it was revoked without consent")
 		}
@@ -209,10 +209,10 @@ func TestTokenSecretUsedFromOutside(t *testing.T) {
 func TestPendingChanges(t *testing.T) {
 	bothStrategies(t, smallCluster(), func(c *cluster) {
 		c.with(func() { c.pendingEdit = true })
-		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited") })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, "AutoscalingGroup/edited") })
 		c.options.Overrides.ApplyPendingChanges = true
 		if !c.goal.emergency { // a graceful rotation does not begin on them even so
-			c.wantStop(c.rotate(), exit.Refused, "AutoscalingGroup/edited")
+			c.wantStop(c.rotate(), fault.Refused, "AutoscalingGroup/edited")
 			c.with(c.updateNow)
 		}
 		c.finish()
@@ -226,7 +226,7 @@ func TestSpecEditedDuringTheRotation(t *testing.T) {
 			c.put(configBase+"/instancegroup/nodes", document("InstanceGroup", "nodes", "role: Node, machineType: m5.large"))
 		})
 		for range 2 { // in the run, then in the next one's preflight
-			c.wantStop(c.rotate(), exit.Refused, "--apply-pending-changes")
+			c.wantStop(c.rotate(), fault.Refused, "--apply-pending-changes")
 			if !c.pendingEdit {
 				t.Fatal("the edit was applied unasked")
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 )
 
@@ -33,7 +33,7 @@ func TestKarpenter(t *testing.T) {
 	simulate(t, s, graceful, func(c *cluster) {
 		c.goal = c.goal.anyRolls()
 		c.with(func() { c.groups[0].duds = 1 })
-		c.wantStop(c.rotate(), exit.Failed, "master")
+		c.wantStop(c.rotate(), fault.Failed, "master")
 		if c.driftHeld {
 			t.Error("the stop left drift held")
 		}
@@ -62,7 +62,7 @@ func TestKarpenterNodesThatAreHeldOrBrokenDoNotHoldUpOthers(t *testing.T) {
 			c.silence(old[held])
 		})
 		stopped := c.rotate()
-		c.wantStop(stopped, exit.Failed, "Karpenter to replace 4 nodes")
+		c.wantStop(stopped, fault.Failed, "Karpenter to replace 4 nodes")
 		if listed := slices.DeleteFunc(stopped.status.Replaced, func(r report.Replacement) bool { return r.Group != "spot" }); len(listed) != size-held {
 			t.Errorf("it lists %v as replaced", listed)
 		}

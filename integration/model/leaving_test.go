@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
@@ -27,7 +27,7 @@ func TestADrainWaitsForAJob(t *testing.T) {
 			options.WaitTimeout, options.WaitForJobs = 3*time.Minute, new(5*time.Minute)
 			simulate(t, s, options, func(c *cluster) {
 				stopped := c.rotate()
-				c.wantStop(stopped, exit.Refused, "shop/import-0", "--wait-for-jobs", "--force-pods")
+				c.wantStop(stopped, fault.Refused, "shop/import-0", "--wait-for-jobs", "--force-pods")
 				c.wantNoCordon()
 				if ended := c.nodesEnded(c.goal.before.at); ended != 3 || stopped.took < 5*time.Minute || stopped.took > 12*time.Minute {
 					t.Errorf("it stopped after %v, with %d of 4 nodes replaced", stopped.took, ended)
@@ -70,7 +70,7 @@ func TestAHeldNodeDoesNotStayCordoned(t *testing.T) {
 			if time.Sleep(8 * time.Minute); patience > time.Minute {
 				c.wantNoCordon()
 			}
-			c.wantStop(<-done, exit.Failed, "shop/web", "PodDisruptionBudget")
+			c.wantStop(<-done, fault.Failed, "shop/web", "PodDisruptionBudget")
 			c.wantNoCordon()
 
 			c.options.WaitTimeout = 10 * time.Minute
@@ -113,7 +113,7 @@ func TestANodeGoesOnlyOnceItsVolumesHaveDetached(t *testing.T) {
 	options := only("leaf-certs")
 	options.WaitTimeout = 2 * time.Minute
 	simulate(t, s, options, func(c *cluster) {
-		c.wantStop(c.rotate(), exit.Failed, "to be detached", "volumeattachments")
+		c.wantStop(c.rotate(), fault.Failed, "to be detached", "volumeattachments")
 		c.options.WaitTimeout = time.Hour
 		c.finish()
 	})
@@ -142,7 +142,7 @@ func TestKarpenterIsAskedOnlyWithinTheImpliedBudget(t *testing.T) {
 func TestKarpentersNodesThatAreCutOffAreNotDeleted(t *testing.T) {
 	simulate(t, withKarpenter(smallCluster()), only("leaf-certs"), func(c *cluster) {
 		c.onWrite("kubernetes DriftNodeClaim", 1, func() { c.sicken(sickness{nodesCutOff: true}) })
-		c.wantStop(c.rotate(), exit.Refused, "common cause")
+		c.wantStop(c.rotate(), fault.Refused, "common cause")
 		if deleted := len(c.writes("kubernetes DeleteNodeClaim")); deleted > 0 {
 			t.Errorf("%d NodeClaims were deleted", deleted)
 		}
@@ -155,7 +155,7 @@ func TestABalancersFloorOutlastsAResume(t *testing.T) {
 		firstNew := len(c.machines)
 		for range 3 {
 			stopped := c.rotate(func(i *invocation) { i.edges.Cloud = refusingNewTargets{i.edges.Cloud, c.world, firstNew} })
-			c.wantStop(stopped, exit.Failed, "load balancer")
+			c.wantStop(stopped, fault.Failed, "load balancer")
 		}
 		if serving := c.membersOf(c.groupNamed("ingress"), func(m *machine) bool { return m.id < firstNew && !m.detached() && m.role == kops.Node }); len(serving) != 3 {
 			t.Errorf("%d of 4 healthy targets are left", len(serving))

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/rotation"
 	"rotator/pkg/phases"
 )
@@ -89,10 +89,10 @@ func TestRotationBegunByHand(t *testing.T) {
 			c.addForeignKey(kubernetesCA)
 			c.addForeignKey(serviceAccount)
 		})
-		c.wantStop(c.rotate(), exit.Refused, "pending")
+		c.wantStop(c.rotate(), fault.Refused, "pending")
 		c.with(c.updateNow)
 		c.settle()
-		c.wantStop(c.rotate(), exit.Refused, "begun by hand")
+		c.wantStop(c.rotate(), fault.Refused, "begun by hand")
 		c.replaceByHand((*machine).alive)
 		c.goal = c.begin(c.options)
 		c.finish()
@@ -102,7 +102,7 @@ func TestRotationBegunByHand(t *testing.T) {
 func TestKeyAddedDuringTheRotation(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		c.onWrite("ec2 Terminate", 1, func() { c.addForeignKey(aggregatorCA) })
-		c.wantStop(c.rotate(), exit.Refused, "kops distrust keypair apiserver-aggregator-ca 2")
+		c.wantStop(c.rotate(), fault.Refused, "kops distrust keypair apiserver-aggregator-ca 2")
 		c.with(func() {
 			set := c.keyset(aggregatorCA)
 			set.trusts &^= foreign
@@ -118,7 +118,7 @@ func TestLeaderStillHasTheOldKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, smallCluster(), only(name), func(c *cluster) {
 				c.with(func() { c.staleLeader = new(c.stored()) })
-				c.wantStop(c.rotate(), exit.Failed, "kube-controller-manager")
+				c.wantStop(c.rotate(), fault.Failed, "kube-controller-manager")
 				if revoked := c.writes("kubernetes ReissueToken"); len(revoked) > 0 {
 					t.Fatal("a token was revoked that the leader could only have signed with the old key")
 				}
@@ -138,7 +138,7 @@ func TestExpiredCA(t *testing.T) {
 	t.Run("before the start", func(t *testing.T) {
 		simulate(t, s, graceful, func(c *cluster) {
 			time.Sleep(time.Until(shortLivedUntil) + time.Hour)
-			c.wantStop(c.rotate(), exit.Refused, "expired", "--strategy emergency")
+			c.wantStop(c.rotate(), fault.Refused, "expired", "--strategy emergency")
 			c.options.Strategy = phases.Emergency
 			c.goal = c.begin(c.options)
 			c.finish()
@@ -148,8 +148,8 @@ func TestExpiredCA(t *testing.T) {
 		simulate(t, s, graceful, func(c *cluster) {
 			c.rotateUntil(phases.Stage)
 			time.Sleep(time.Until(shortLivedUntil) + time.Hour)
-			c.wantStop(c.rotate(), exit.Refused, "expired", "--escalate")
-			c.wantStop(c.runWith(rotation.Options{Rollback: true}), exit.Refused, "expired")
+			c.wantStop(c.rotate(), fault.Refused, "expired", "--escalate")
+			c.wantStop(c.runWith(rotation.Options{Rollback: true}), fault.Refused, "expired")
 			c.options.Escalate, c.goal = true, c.goal.anyRolls()
 			c.with(func() { c.rules.graceful, c.goal.emergency, c.goal.newKeys = false, true, 2 })
 			c.finish()
@@ -173,7 +173,7 @@ func TestDamagedOrNewerCheckpoint(t *testing.T) {
 					intact = c.objects[checkpointURL].data
 					c.put(checkpointURL, damage(intact))
 				})
-				c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, cause) })
+				c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, cause) })
 				c.with(func() { c.put(checkpointURL, intact) })
 				c.finish()
 			})

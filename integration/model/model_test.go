@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/pkg/phases"
@@ -297,8 +297,8 @@ func (e *exploration) untilDone(w *world, options rotation.Options) (runs []resu
 		r := w.run(options)
 		runs = append(runs, r)
 		switch {
-		case r.killed, exit.CodeOf(r.err) == exit.Interrupted:
-		case exit.CodeOf(r.err) == exit.Refused && stops < e.disturbances:
+		case r.killed, fault.KindOf(r.err) == fault.Interrupted:
+		case fault.KindOf(r.err) == fault.Refused && stops < e.disturbances:
 			stops++
 			e.count.stops.Add(1)
 			w.settle()

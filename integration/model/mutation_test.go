@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
@@ -108,7 +108,7 @@ func TestReorderingPhasesFails(t *testing.T) {
 				})
 				if name == phases.Promote {
 					// No token is revoked while the leader signs with the old key, so this only gets stuck.
-					c.wantStop(r, exit.Failed, "kube-controller-manager")
+					c.wantStop(r, fault.Failed, "kube-controller-manager")
 				} else {
 					c.wantViolation("refuses")
 				}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -39,7 +39,7 @@ func TestDryRunsAndReportsWriteNothing(t *testing.T) {
 func TestVerifyRefusesWhileAnOldKeyWorks(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		c.rotateUntil(phases.Reissue)
-		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+		if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused {
 			t.Fatalf("before distrust it said: %v", err)
 		}
 		c.finish()
@@ -52,7 +52,7 @@ func TestVerifyRefusesWhileAnOldKeyWorks(t *testing.T) {
 			}
 		}
 		c.with(func() { c.machines[c.masters[0]].credentials[serviceAccount].trusts |= original })
-		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused {
+		if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused {
 			t.Fatalf("with one API server accepting the old key it said: %v", err)
 		}
 	})
@@ -65,15 +65,15 @@ func TestOwnKeypair(t *testing.T) {
 	bothStrategies(t, smallCluster(), func(c *cluster) {
 		c.wantNoWrite(func() {
 			c.options.OwnKeys = own(original)
-			c.wantStop(c.rotate(), exit.Refused, "nothing would be rotated")
+			c.wantStop(c.rotate(), fault.Refused, "nothing would be rotated")
 			c.options.OwnKeys = own(shortLived)
-			c.wantStop(c.rotate(), exit.Refused, "30 more days")
+			c.wantStop(c.rotate(), fault.Refused, "30 more days")
 		})
 		c.options.OwnKeys = own(operators)
 		c.onWrite("s3 Put pki", 1, func() { c.processes[0].kill() })
 		c.rotate()
 		c.options.OwnKeys = nil
-		c.wantStop(c.rotate(), exit.Usage, "--keypair")
+		c.wantStop(c.rotate(), fault.Usage, "--keypair")
 		c.options.OwnKeys = own(operators)
 		c.finish()
 		c.wantSigner(kubernetesCA, operators)
@@ -112,7 +112,7 @@ func TestTerraform(t *testing.T) {
 	t.Run("with an apply command", func(t *testing.T) { bothStrategies(t, s, func(c *cluster) { c.finish() }) })
 	t.Run("with one that applies nothing", func(t *testing.T) {
 		bothStrategies(t, s, func(c *cluster) {
-			c.wantStop(c.rotate(func(i *invocation) { i.edges.Apply = func(context.Context) error { return nil } }), exit.Refused, "after the update")
+			c.wantStop(c.rotate(func(i *invocation) { i.edges.Apply = func(context.Context) error { return nil } }), fault.Refused, "after the update")
 			if len(c.writes("ec2")) > 0 {
 				t.Fatal("a machine was touched")
 			}
@@ -127,8 +127,8 @@ func TestTerraform(t *testing.T) {
 				updates = 2
 			}
 			for range updates {
-				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
-				c.wantStop(c.rotate(byHand), exit.Paused, "terraform apply")
+				c.wantStop(c.rotate(byHand), fault.Paused, "terraform apply")
+				c.wantStop(c.rotate(byHand), fault.Paused, "terraform apply")
 				c.with(c.updateNow)
 				time.Sleep(10 * time.Second)
 			}
@@ -142,14 +142,14 @@ func TestRotationIDs(t *testing.T) {
 		named := func(id string) rotation.Options { return rotation.Options{ID: id, Only: c.options.Only} }
 		c.rotateUntil(phases.Stage)
 		c.wantNoWrite(func() {
-			c.wantStop(c.runWith(named("next")), exit.Refused, "unfinished")
-			c.wantStop(c.runWith(emergency), exit.Refused, "--escalate")
-			c.wantStop(c.runWith(only("tokens")), exit.Refused, "cannot change")
+			c.wantStop(c.runWith(named("next")), fault.Refused, "unfinished")
+			c.wantStop(c.runWith(emergency), fault.Refused, "--escalate")
+			c.wantStop(c.runWith(only("tokens")), fault.Refused, "cannot change")
 		})
 		c.wantFinished(c.runWith(rotation.Options{}))
 		c.wantNoWrite(func() {
 			c.wantDone(c.rotate())
-			c.wantStop(c.runWith(named("")), exit.Refused, "--id")
+			c.wantStop(c.runWith(named("")), fault.Refused, "--id")
 		})
 		c.goal = c.begin(c.options)
 		c.wantFinished(c.runWith(named("next")))
@@ -166,7 +166,7 @@ func TestOnePhaseAtATime(t *testing.T) {
 			return c.runWith(options)
 		}
 		for i := range len(names) - 1 {
-			c.wantNoWrite(func() { c.wantStop(alone(i+1), exit.Refused, names[i].Name+" is not done") })
+			c.wantNoWrite(func() { c.wantStop(alone(i+1), fault.Refused, names[i].Name+" is not done") })
 			r := alone(i)
 			c.wantDone(r)
 			if r.status.NextPhase != names[i+1].Name {
@@ -182,20 +182,20 @@ func TestOnePhaseAtATime(t *testing.T) {
 func TestPlanID(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		c.options.PlanID = c.preview(only("tokens")).PlanID
-		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "not the reviewed") })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, "not the reviewed") })
 		c.options.PlanID = c.preview(graceful).PlanID
 		c.rotateUntil(phases.Promote)
 		c.finish()
 		// The same plan ID must not let a second rotation through.
 		c.options.ID = "next"
-		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "not the reviewed") })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, "not the reviewed") })
 	})
 }
 
 func TestNoRollbackAfterAnEmergency(t *testing.T) {
 	simulate(t, smallCluster(), emergency, func(c *cluster) {
 		c.rotateUntil(phases.Regenerate)
-		c.wantNoWrite(func() { c.wantStop(c.runWith(rotation.Options{Rollback: true}), exit.Refused, "emergency") })
+		c.wantNoWrite(func() { c.wantStop(c.runWith(rotation.Options{Rollback: true}), fault.Refused, "emergency") })
 		c.finish()
 	})
 }
@@ -219,7 +219,7 @@ func TestHookHearsOfEachEventAtLeastOnce(t *testing.T) {
 			"phase-finished reissue", "phase-finished distrust", "phase-finished verify",
 		}
 		for range want {
-			c.wantStop(c.rotate(failsAtFirst), exit.Failed, "the vault is sealed")
+			c.wantStop(c.rotate(failsAtFirst), fault.Failed, "the vault is sealed")
 		}
 		c.finish(failsAtFirst)
 		if !slices.Equal(heard, want) {
@@ -234,14 +234,14 @@ func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
 	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1, runsFor: time.Minute})
 	simulate(t, s, graceful, func(c *cluster) {
 		c.goal = c.goal.anyRolls() // Karpenter replaces what has drifted whenever it is released
-		timeout := exit.Paused.Errorf("the time is up").WithHint("run it again")
+		timeout := fault.Paused.Errorf("the time is up").WithHint("run it again")
 		for range 200 {
 			r := c.rotate(func(i *invocation) { time.AfterFunc(7*time.Second, func() { i.stop(timeout) }) })
 			if r.err == nil {
 				c.wantFinished(r)
 				return
 			}
-			c.wantStop(r, exit.Paused, "the time is up")
+			c.wantStop(r, fault.Paused, "the time is up")
 			c.with(func() {
 				if c.driftHeld && (r.status.NextPhase != string(phases.Promote) || !strings.Contains(r.said(), "drift stays held")) {
 					c.violate("a stop left Karpenter's drift held")

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
@@ -92,7 +92,7 @@ func (p *process) kill() {
 	p.exit()
 }
 
-func (p *process) interrupt() { p.stop(exit.Interrupted.Errorf("interrupted")) }
+func (p *process) interrupt() { p.stop(fault.Interrupted.Errorf("interrupted")) }
 
 func (p *process) exit() {
 	p.world.processes = slices.DeleteFunc(p.world.processes, func(other *process) bool { return other == p })

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/probe"
@@ -29,7 +29,7 @@ func (c *cluster) convicted() (names []string) {
 			names = append(names, check.Credential)
 		}
 	}
-	if (exit.CodeOf(err) == exit.Refused) != (names != nil) {
+	if (fault.KindOf(err) == fault.Refused) != (names != nil) {
 		c.t.Errorf("verify found %v, and said: %v", names, err)
 	}
 	return names
@@ -111,7 +111,7 @@ func TestTokensAloneHaveAGate(t *testing.T) {
 		c.with(func() {
 			c.copies = []kube.Value{{Kind: "Secret", Ref: kube.Ref{Namespace: "shop", Name: "pasted"}, Field: "data", Data: []byte(firstStaticToken(0))}}
 		})
-		c.wantStop(c.rotate(), exit.Refused, "shop/pasted", "--abandon-copies")
+		c.wantStop(c.rotate(), fault.Refused, "shop/pasted", "--abandon-copies")
 		c.with(func() { c.copies = nil })
 		c.finish()
 	})
@@ -121,7 +121,7 @@ func TestTokensAloneHaveAGate(t *testing.T) {
 type refusingRewrites struct{ kube.Cluster }
 
 func (refusingRewrites) Rewrite(context.Context, []string) (int, error) {
-	return 0, exit.Failed.Errorf("secrets shop/picky is refused").WithHint("let it be updated")
+	return 0, fault.Failed.Errorf("secrets shop/picky is refused").WithHint("let it be updated")
 }
 
 func (refusingRewrites) TryRewrite(context.Context, []string, time.Duration) (kube.RewriteTrial, error) {
@@ -132,7 +132,7 @@ func TestTheOutgoingEncryptionKeyStaysUntilAllIsRewritten(t *testing.T) {
 	refusing := func(i *invocation) { i.edges.Kube = refusingRewrites{i.edges.Kube} }
 	wantStopped := func(c *cluster, r result) {
 		c.t.Helper()
-		c.wantStop(r, exit.Failed, "shop/picky")
+		c.wantStop(r, fault.Failed, "shop/picky")
 		if trusted := c.storedKeyset(encryptionKey).trusts; trusted.count() != 2 {
 			c.t.Fatalf("the config has %v", trusted)
 		}
@@ -190,7 +190,7 @@ func TestAListingThatLeavesFilesOutStopsTheRun(t *testing.T) {
 					edges.Cluster = must(kops.Open(ctx, edges.Store, stateStore, clusterName))
 				}
 				c.wantNoWrite(func() {
-					c.wantStop(c.rotate(func(i *invocation) { forget(i.ctx, &i.edges) }), exit.Refused, "listing leaves out", named)
+					c.wantStop(c.rotate(func(i *invocation) { forget(i.ctx, &i.edges) }), fault.Refused, "listing leaves out", named)
 				})
 				c.finish()
 				if _, err := look(c, func(ctx context.Context, edges rotation.Edges) (report.Proof, error) {
@@ -246,7 +246,7 @@ func TestSTSBlamesTheNewKeyOnlyForItself(t *testing.T) {
 				}
 				c.rotateUntil(phases.Stage)
 				if strings.HasPrefix(test.said, "STS accepts") {
-					c.wantStop(c.rotate(picky), exit.Refused, "STS does not accept")
+					c.wantStop(c.rotate(picky), fault.Refused, "STS does not accept")
 				}
 				time.Sleep(time.Hour)
 				c.wantSaid(c.finish(picky), test.said)
@@ -294,7 +294,7 @@ func TestTheDiscoveryServiceKeepsTheOldKey(t *testing.T) {
 			t.Errorf("the dry run foresees %+v", foreseen)
 		}
 		r := c.rotate(service)
-		c.wantStop(r, exit.Refused, "cannot verify", "discovery service", "DiscoveryEndpoint")
+		c.wantStop(r, fault.Refused, "cannot verify", "discovery service", "DiscoveryEndpoint")
 		c.wantSaid(r, "unproven: that STS")
 		removed = true
 		if proof := c.finish(service).status.Proof; !slices.ContainsFunc(proof, func(check report.Check) bool {

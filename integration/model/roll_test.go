@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
@@ -87,7 +87,7 @@ func TestOneCanaryGoesFirst(t *testing.T) {
 		simulate(t, s, options, func(c *cluster) {
 			a, b := c.groupNamed("a"), c.groupNamed("b")
 			c.with(func() { a.duds, b.duds = 100, 100 })
-			c.wantStop(c.rotate(), exit.Failed, "to join")
+			c.wantStop(c.rotate(), fault.Failed, "to join")
 			c.with(func() {
 				if launched := a.launched + b.launched - 20; launched != 1 {
 					t.Errorf("%d nodes were launched, though the first never joined", launched)
@@ -171,7 +171,7 @@ func TestEC2HasNoCapacity(t *testing.T) {
 			c.with(func() { c.groupNamed("nodes").capacity = 10 })
 			nodes := c.meter("nodes")
 			stopped := c.rotate()
-			c.wantStop(stopped, exit.Failed, "InsufficientInstanceCapacity", "--max-unavailable")
+			c.wantStop(stopped, fault.Failed, "InsufficientInstanceCapacity", "--max-unavailable")
 			if len(stopped.status.Detached) != 1 || nodes.fewestReady < 10 {
 				t.Errorf("it came to %+v, and names %v as detached", *nodes, stopped.status.Detached)
 			}

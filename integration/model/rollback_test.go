@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -49,7 +49,7 @@ func TestRollbackPastAMasterThatCannotBoot(t *testing.T) {
 				simulate(t, s, rotation.Options{WaitTimeout: 90 * time.Second}, func(c *cluster) {
 					c.failMastersThat(fails)
 					r := c.rotate()
-					c.wantStop(r, exit.Failed, "gave up")
+					c.wantStop(r, fault.Failed, "gave up")
 					if r.status.NextPhase != string(phase) {
 						t.Fatalf("it stopped in %s", r.status.NextPhase)
 					}
@@ -111,8 +111,8 @@ func TestAMissingOrPartialArchiveStopsRollbackAndVerify(t *testing.T) {
 						c.asTheFirstReleaseWroteIt()
 					}
 					restore := c.editArchive(test.edit)
-					c.wantNoWrite(func() { c.wantStop(c.runWith(backwards), exit.Refused, "rotator-archive-", test.cause) })
-					if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused || !strings.Contains(err.Error(), test.cause) {
+					c.wantNoWrite(func() { c.wantStop(c.runWith(backwards), fault.Refused, "rotator-archive-", test.cause) })
+					if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused || !strings.Contains(err.Error(), test.cause) {
 						t.Errorf("verify said: %v", err)
 					}
 					restore()
@@ -131,8 +131,8 @@ func TestTheArchiveOfTokensAlone(t *testing.T) {
 			c.rotate()
 			restore := c.editArchive(gone)
 			c.wantNoWrite(func() {
-				c.wantStop(c.rotate(), exit.Refused, "has vanished", "--escalate")
-				c.wantStop(c.runWith(backwards), exit.Refused, "has vanished")
+				c.wantStop(c.rotate(), fault.Refused, "has vanished", "--escalate")
+				c.wantStop(c.runWith(backwards), fault.Refused, "has vanished")
 			})
 			restore()
 			c.finish()
@@ -196,7 +196,7 @@ func TestAHookThatFailsAfterVerifyIsCalledAgain(t *testing.T) {
 				}
 				options := rotation.Options{ID: id, Only: c.options.Only, Rollback: rollback}
 				for range 2 {
-					c.wantStop(c.runWith(options, failsTwice), exit.Failed, "after verify", "the vault is sealed")
+					c.wantStop(c.runWith(options, failsTwice), fault.Failed, "after verify", "the vault is sealed")
 				}
 				c.wantDone(c.runWith(options, failsTwice))
 				if c.wantNoWrite(func() { c.runWith(options, failsTwice) }); calls != 3 {

@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/cli/exitcode"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/pkg/phases"
@@ -44,7 +45,7 @@ func (r result) said() string {
 	if r.err == nil {
 		return r.text()
 	}
-	return fmt.Sprintf("%s\nerror: %v\nhint: %s", r.text(), r.err, exit.HintOf(r.err))
+	return fmt.Sprintf("%s\nerror: %v\nhint: %s", r.text(), r.err, fault.HintOf(r.err))
 }
 
 // run is one `rotator rotate --yes` or `rotator rollback --yes`.
@@ -78,6 +79,7 @@ func execute(p *process, options rotation.Options, tamper []func(*invocation)) (
 		change(i)
 	}
 	i.options.Who = fmt.Sprint("run ", p.id)
+	i.options.ExitCode = exitcode.Of
 	run, err := rotation.Prepare(p.ctx, i.edges, i.options)
 	if err != nil {
 		return report.Status{}, err

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
@@ -78,7 +78,7 @@ func TestNodesThatAreCutOffAreNotEnded(t *testing.T) {
 						time.Sleep(time.Minute)
 					}
 					for range 3 {
-						c.wantStop(c.rotate(), exit.Refused, "6 nodes are failing together", "common cause")
+						c.wantStop(c.rotate(), fault.Refused, "6 nodes are failing together", "common cause")
 					}
 					if ended := c.nodesEnded(began); ended > 0 {
 						t.Errorf("%d nodes were ended", ended)
@@ -101,7 +101,7 @@ func TestNodesThatLoseTheirNodesAreNotEnded(t *testing.T) {
 					c.removeNode(m.id)
 				}
 			})
-			c.wantStop(c.rotate(), exit.Refused, "6 nodes are failing together", "lost its Node")
+			c.wantStop(c.rotate(), fault.Refused, "6 nodes are failing together", "lost its Node")
 			if ended := c.nodesEnded(began); ended > 0 {
 				t.Errorf("%d nodes were ended", ended)
 			}
@@ -148,7 +148,7 @@ func TestALoneDeadNodeIsReplaced(t *testing.T) {
 func TestMastersWaitWhileNodesFailTogether(t *testing.T) {
 	simulate(t, sixNodes(), only("etcd-clients-ca"), func(c *cluster) {
 		c.onWrite("ec2 Terminate", 1, func() { c.sicken(sickness{nodesCutOff: true}) })
-		c.wantStop(c.rotate(), exit.Refused, "common cause")
+		c.wantStop(c.rotate(), fault.Refused, "common cause")
 		if ended := len(c.writes("ec2 Terminate")); ended != 1 {
 			t.Errorf("%d masters were ended", ended)
 		}
@@ -166,7 +166,7 @@ func TestABrokenCanaryStopsTheRoll(t *testing.T) {
 					began := time.Now()
 					c.sickAfterMasters(sickness{daemonsBroken: true})
 					for range 3 {
-						c.wantStop(c.rotate(), exit.Failed, "DaemonSet kube-system/cni")
+						c.wantStop(c.rotate(), fault.Failed, "DaemonSet kube-system/cni")
 					}
 					if launched := c.groupNamed("nodes").launched - 6; launched != 1 || c.nodesEnded(began) != unavailable {
 						t.Errorf("%d nodes were launched and %d ended", launched, c.nodesEnded(began))
@@ -181,7 +181,7 @@ func TestABrokenCanaryStopsTheRoll(t *testing.T) {
 func TestABrokenNewMasterStopsTheRoll(t *testing.T) {
 	simulate(t, sixNodes(), only("leaf-certs"), func(c *cluster) {
 		c.suffer(sickness{daemonsBroken: true})
-		c.wantStop(c.rotate(), exit.Failed, "master", "DaemonSet kube-system/cni")
+		c.wantStop(c.rotate(), fault.Failed, "master", "DaemonSet kube-system/cni")
 		if ended := len(c.writes("ec2 Terminate")); ended != 1 {
 			t.Errorf("%d machines were ended", ended)
 		}
@@ -210,7 +210,7 @@ func TestPodsThatNeverStartStopTheRotation(t *testing.T) {
 			simulate(t, s, options, func(c *cluster) {
 				c.suffer(sickness{podsBroken: true})
 				for range 4 { // the record is stored, so no run takes the last one's harm for the usual
-					if r := c.rotate(); r.err == nil || exit.HintOf(r.err) == "" {
+					if r := c.rotate(); r.err == nil || fault.HintOf(r.err) == "" {
 						t.Fatalf("it said: %v", r.err)
 					}
 				}
@@ -229,9 +229,9 @@ func TestARotationThatLeavesAWorkloadDownDoesNotEndWithZero(t *testing.T) {
 	simulate(t, s, only("leaf-certs"), func(c *cluster) {
 		c.suffer(sickness{podsBroken: true})
 		for range 2 {
-			c.wantStop(c.rotate(), exit.Refused, "Deployment default/single-0", "0 of 1 ready")
+			c.wantStop(c.rotate(), fault.Refused, "Deployment default/single-0", "0 of 1 ready")
 		}
-		if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused || !strings.Contains(err.Error(), "single-0") {
+		if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused || !strings.Contains(err.Error(), "single-0") {
 			t.Errorf("verify said: %v", err)
 		}
 		accepting := c.options
@@ -254,7 +254,7 @@ func TestVerifyLooksAtTheNodes(t *testing.T) {
 			must(look(c, rotation.Verify))
 			c.suffer(sickness{nodesCutOff: true})
 			time.Sleep(time.Minute)
-			if _, err := look(c, rotation.Verify); exit.CodeOf(err) != exit.Refused || !strings.Contains(err.Error(), cause) {
+			if _, err := look(c, rotation.Verify); fault.KindOf(err) != fault.Refused || !strings.Contains(err.Error(), cause) {
 				t.Errorf("with all %d nodes down it said: %v", size, err)
 			}
 		})
@@ -268,7 +268,7 @@ func TestARollbackGoesAheadWhileNodesFail(t *testing.T) {
 		time.Sleep(time.Minute)
 		back := rollBack(course{c.options, c.goal})
 		c.options, c.goal = back.options, back.goal
-		c.wantStop(c.rotate(), exit.Refused, "cannot finish", "common cause")
+		c.wantStop(c.rotate(), fault.Refused, "cannot finish", "common cause")
 		c.wantSigner(etcdClientsCA, original)
 		c.recover()
 	})

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
@@ -16,7 +16,7 @@ func (c *cluster) rotateFor(limit time.Duration) result {
 	stop := func() {}
 	defer func() { stop() }()
 	return c.rotate(func(i *invocation) {
-		i.ctx, i.options.Timeout, stop = wait.WithTimeout(i.ctx, limit, exit.Paused.Errorf("the time is up").WithHint("run it again"))
+		i.ctx, i.options.Timeout, stop = wait.WithTimeout(i.ctx, limit, fault.Paused.Errorf("the time is up").WithHint("run it again"))
 	})
 }
 
@@ -45,7 +45,7 @@ func TestATimeoutPausesOnlyAtASafePoint(t *testing.T) {
 						c.wantFinished(r)
 						return
 					}
-					c.wantStop(r, exit.Paused)
+					c.wantStop(r, fault.Paused)
 					c.with(c.judgePause)
 				}
 				c.t.Fatal("short runs never finish it")
@@ -59,7 +59,7 @@ func TestATimeoutDoesNotBeginAPromotionThatWouldOutlastIt(t *testing.T) {
 	s.masterBoot = 3 * time.Minute
 	simulate(t, s, graceful, func(c *cluster) {
 		r := c.rotateFor(15 * time.Minute)
-		c.wantStop(r, exit.Paused, "paused before promote")
+		c.wantStop(r, fault.Paused, "paused before promote")
 		c.wantSigner(kubernetesCA, original)
 		if r.took > 15*time.Minute || r.status.NextPhase != string(phases.Promote) {
 			t.Errorf("after %v comes %s", r.took, r.status.NextPhase)
@@ -73,7 +73,7 @@ func TestAStopInsideAPromotionSaysSo(t *testing.T) {
 		c.rotateUntil(phases.Stage)
 		c.with(func() { c.groups[0].duds = 1 })
 		r := c.rotateFor(10 * time.Second)
-		c.wantStop(r, exit.Failed, "master")
+		c.wantStop(r, fault.Failed, "master")
 		c.wantSaid(r, "no node can be sure to join")
 	})
 }
@@ -84,7 +84,7 @@ func TestATerraformPauseKeepsDriftHeld(t *testing.T) {
 	simulate(t, s, graceful, func(c *cluster) {
 		for range 2 {
 			r := c.rotate(func(i *invocation) { i.edges.Apply = nil })
-			c.wantStop(r, exit.Paused, "terraform apply")
+			c.wantStop(r, fault.Paused, "terraform apply")
 			if c.wantSaid(r, "drift stays held"); !c.driftHeld {
 				t.Fatal("the pause released Karpenter's drift")
 			}

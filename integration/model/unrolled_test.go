@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -46,7 +46,7 @@ func (c *cluster) foreseen(code string, options rotation.Options, tamper ...func
 		}
 		return run.Preview(ctx)
 	})
-	if err != nil && exit.CodeOf(err) != exit.Refused {
+	if err != nil && fault.KindOf(err) != fault.Refused {
 		c.t.Fatal(err)
 	}
 	return slices.DeleteFunc(plan.Findings, func(f report.Finding) bool { return f.Code != code }), err != nil
@@ -77,7 +77,7 @@ func TestAChangeThatWasNeverRolled(t *testing.T) {
 				if !refused || len(found) != 1 || len(found[0].Subjects) != machines || found[0].Phase == "" {
 					t.Fatalf("want a refusal for each of %d machines, got %+v", machines, found)
 				}
-				c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, named, "--apply-pending-changes") })
+				c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, named, "--apply-pending-changes") })
 				c.with(func() {
 					for _, m := range c.machines {
 						m.doNotDisrupt = false
@@ -116,8 +116,8 @@ func TestAChangeAppliedInMidRotation(t *testing.T) {
 			c.with(c.upgradeKops)
 			c.settle()
 			c.wantNoWrite(func() {
-				c.wantStop(c.rotate(), exit.Refused, "the release of nodeup")
-				c.wantStop(c.runWith(rotation.Options{Rollback: true}), exit.Refused, "the release of nodeup")
+				c.wantStop(c.rotate(), fault.Refused, "the release of nodeup")
+				c.wantStop(c.runWith(rotation.Options{Rollback: true}), fault.Refused, "the release of nodeup")
 			})
 			c.options.Overrides.ApplyPendingChanges = true
 			c.finish()
@@ -127,11 +127,11 @@ func TestAChangeAppliedInMidRotation(t *testing.T) {
 		simulate(t, smallCluster(), graceful, func(c *cluster) {
 			c.goal = c.goal.anyRolls()
 			c.onWrite("ec2 Terminate", 1, c.upgradeKubernetes)
-			c.wantStop(c.rotate(), exit.Refused, "more than the keys has changed", "the nodeup config")
+			c.wantStop(c.rotate(), fault.Refused, "more than the keys has changed", "the nodeup config")
 			if ended := c.writes("ec2 Terminate"); len(ended) != 1 {
 				t.Errorf("it went on to %v", ended)
 			}
-			c.wantStop(c.rotate(), exit.Refused, "never rolled", "the nodeup config")
+			c.wantStop(c.rotate(), fault.Refused, "never rolled", "the nodeup config")
 			c.options.Overrides.ApplyPendingChanges = true
 			c.finish()
 		})
@@ -202,10 +202,10 @@ func (withoutKubeEnv) TemplateUserData(context.Context, cloud.Template) ([]byte,
 func TestUserDataThatCannotBeParsedIsNamed(t *testing.T) {
 	simulate(t, smallCluster(), graceful, func(c *cluster) {
 		damage := func(i *invocation) { i.edges.Cloud = withoutKubeEnv{i.edges.Cloud} }
-		c.wantNoWrite(func() { c.wantStop(c.rotate(damage), exit.Refused, "holds no kube_env.yaml") })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(damage), fault.Refused, "holds no kube_env.yaml") })
 		c.rotateUntil(phases.Stage)
 		c.options.Overrides.ApplyPendingChanges = true
-		c.wantStop(c.rotate(damage), exit.Refused, "cannot be read: its user data holds no kube_env.yaml")
+		c.wantStop(c.rotate(damage), fault.Refused, "cannot be read: its user data holds no kube_env.yaml")
 		c.finish()
 	})
 }
@@ -281,7 +281,7 @@ func TestAnEtcdManifestNewerThanItsMasterIsUnrolled(t *testing.T) {
 			t.Errorf("before the change: %+v", found)
 		}
 		c.with(func() { c.put(etcdManifestURL, []byte("image: etcd:next")) })
-		c.wantNoWrite(func() { c.wantStop(c.rotate(), exit.Refused, "etcd's manifest "+etcdManifestURL) })
+		c.wantNoWrite(func() { c.wantStop(c.rotate(), fault.Refused, "etcd's manifest "+etcdManifestURL) })
 	})
 }
 
@@ -300,7 +300,7 @@ func TestAnApplyCommandThatChangesMoreThanKeysStops(t *testing.T) {
 	s := smallCluster()
 	s.terraform = true
 	simulate(t, s, graceful, func(c *cluster) {
-		c.wantStop(c.rotate(withApplyThatDoesMore(c)), exit.Refused, "more than the keys has changed", "the launch template")
+		c.wantStop(c.rotate(withApplyThatDoesMore(c)), fault.Refused, "more than the keys has changed", "the launch template")
 		if ended := c.writes("ec2 Terminate"); len(ended) > 0 {
 			t.Errorf("it went on to %v", ended)
 		}

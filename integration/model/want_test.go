@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 )
 
@@ -20,19 +20,19 @@ func (c *cluster) wantNoViolation() {
 func (c *cluster) wantDone(r result) {
 	c.t.Helper()
 	if r.err != nil {
-		c.t.Fatalf("the run stopped: %v\nhint: %s", r.err, exit.HintOf(r.err))
+		c.t.Fatalf("the run stopped: %v\nhint: %s", r.err, fault.HintOf(r.err))
 	}
 }
 
 // wantStop checks that a run stopped in bounded time, named the cause and said what to do.
-func (c *cluster) wantStop(r result, code exit.Code, cause ...string) {
+func (c *cluster) wantStop(r result, code fault.Kind, cause ...string) {
 	c.t.Helper()
-	if exit.CodeOf(r.err) != code || exit.HintOf(r.err) == "" || r.took > time.Hour {
-		c.t.Fatalf("after %v the run ended with code %d, want %d with a hint: %v", r.took, exit.CodeOf(r.err), code, r.err)
+	if fault.KindOf(r.err) != code || fault.HintOf(r.err) == "" || r.took > time.Hour {
+		c.t.Fatalf("after %v the run ended as %s, want %s with a hint: %v", r.took, fault.KindOf(r.err), code, r.err)
 	}
 	for _, words := range cause {
-		if !strings.Contains(r.err.Error()+" "+exit.HintOf(r.err), words) {
-			c.t.Fatalf("the error does not mention %q: %v\nhint: %s", words, r.err, exit.HintOf(r.err))
+		if !strings.Contains(r.err.Error()+" "+fault.HintOf(r.err), words) {
+			c.t.Fatalf("the error does not mention %q: %v\nhint: %s", words, r.err, fault.HintOf(r.err))
 		}
 	}
 	c.wantNoViolation()

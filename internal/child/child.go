@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // watchdog leads the child's process group. Its input closes without a line
@@ -60,10 +60,10 @@ func Run(ctx context.Context, command *exec.Cmd, limit time.Duration) error {
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-group.prompted:
-		err = exit.Failed.Errorf("it asked a question on the terminal, which it cannot use under rotator").
+		err = fault.Failed.Errorf("it asked a question on the terminal, which it cannot use under rotator").
 			WithHint("sign in beforehand (as with `sudo -v`, ssh-agent or `aws sso login`), then run the same command again")
 	case <-overdue:
-		err = exit.Failed.Errorf("it was ended after %v, the limit that --wait-timeout sets", limit).
+		err = fault.Failed.Errorf("it was ended after %v, the limit that --wait-timeout sets", limit).
 			WithHint("find what it waits for, or raise --wait-timeout, then run the same command again")
 		group.signal(syscall.SIGTERM, ended, timeToTidyUp)
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"rotator/internal/child"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // TestMain plays rotator when asked to. Its child and grandchild hold its output open while they live.
@@ -69,7 +69,7 @@ func TestAChildThatRunsTooLongMayTidyUpButNotStay(t *testing.T) {
 	err = child.Run(t.Context(), command, 2*time.Second)
 	input.Close()
 	said, _ := io.ReadAll(output)
-	if string(said) != "tidied\n" || !strings.Contains(exit.HintOf(err), "--wait-timeout") {
+	if string(said) != "tidied\n" || !strings.Contains(fault.HintOf(err), "--wait-timeout") {
 		t.Errorf("it said %q, and ended with %v", said, err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rotator/internal/cli/flagcheck"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 )
 
@@ -27,7 +27,7 @@ func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 
 // explainFlagError keeps a value's own hint, and suggests a flag for a typo.
 func explainFlagError(command *cobra.Command, err error) error {
-	hint := exit.HintOf(err)
+	hint := fault.HintOf(err)
 	if invalid, found := errors.AsType[*pflag.InvalidValueError](err); found {
 		err = explainValue(invalid)
 	}
@@ -41,7 +41,7 @@ func explainFlagError(command *cobra.Command, err error) error {
 			hint = "did you mean --" + flag + "?"
 		}
 	}
-	return exit.Usage.Errorf("%w", err).WithHint("%s", cmp.Or(hint, seeHelp(command)))
+	return fault.Usage.Errorf("%w", err).WithHint("%s", cmp.Or(hint, seeHelp(command)))
 }
 
 func explainValue(invalid *pflag.InvalidValueError) error {
@@ -51,7 +51,7 @@ func explainValue(invalid *pflag.InvalidValueError) error {
 		return fmt.Errorf("%s: give the names of files, not their content", name)
 	case errors.Is(cause, flagcheck.ErrRepeated) || name == "--kubeconfig": // it may be a token, or a pasted kubeconfig
 		return fmt.Errorf("%s: %w", name, cause)
-	case typed == "" || exit.HintOf(cause) != "": // a cause with a hint quotes the value itself
+	case typed == "" || fault.HintOf(cause) != "": // a cause with a hint quotes the value itself
 		return fmt.Errorf("%s: %w", name, cause)
 	}
 	return fmt.Errorf("%s %q: %w", name, typed, cause)
@@ -81,7 +81,7 @@ func noArguments(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	err := exit.Usage.Errorf("`%s` takes only flags, and %q is not one", command.CommandPath(), args[0])
+	err := fault.Usage.Errorf("`%s` takes only flags, and %q is not one", command.CommandPath(), args[0])
 	switch flags := command.Flags(); {
 	case flags.Changed("only") || flags.Changed("except"):
 		return err.WithHint("join several credentials with commas and no spaces")

@@ -5,13 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/cli/exitcode"
 	"rotator/internal/connect"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 )
 
 func newStatus() *cobra.Command {
-	return reading(connect.Target{StoreOnly: true}, rotation.Status, &cobra.Command{
+	return reading(connect.Target{StoreOnly: true}, readStatus, &cobra.Command{
 		Use:   "status",
 		Short: "Show where the latest rotation stands, or its audit record",
 		Long: `Show the phases, keys, runs and machines of the latest rotation. Once that has
@@ -24,6 +25,20 @@ finished, this is its audit record, with the proof. It changes nothing.`,
   # In a script
   rotator status -o json | jq -r .state`,
 	})
+}
+
+func readStatus(ctx context.Context, edges rotation.Edges) (report.Status, error) {
+	return withOutcomes(rotation.Status(ctx, edges))
+}
+
+// withOutcomes puts a word to the exit code that the audit record holds for each run.
+func withOutcomes(status report.Status, err error) (report.Status, error) {
+	for i, run := range status.Runs {
+		if !run.EndedAt.IsZero() {
+			status.Runs[i].Outcome = exitcode.KindOf(run.ExitCode)
+		}
+	}
+	return status, err
 }
 
 func newVerify() *cobra.Command {

@@ -11,9 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"rotator/internal/cli/exitcode"
 	"rotator/internal/cli/flagcheck"
 	"rotator/internal/cli/workloads"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/progress"
 )
 
@@ -35,16 +36,18 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
 
 	command, err := root.ExecuteContextC(ctx)
+	// A child's status stands even after a signal, since a container's should be its program's.
+	_, childEnded := errors.AsType[*exitcode.ChildError](err)
 	switch {
 	case err == nil:
-		return int(exit.Done)
-	case !accepted && exit.HintOf(err) == "":
-		err = exit.Usage.Errorf("%w", err).WithHint("%s", seeHelp(command))
-	case ctx.Err() != nil && !errors.Is(err, workloads.ErrChildEnded):
+		return exitcode.Of(nil)
+	case !accepted && fault.HintOf(err) == "":
+		err = fault.Usage.Errorf("%w", err).WithHint("%s", seeHelp(command))
+	case ctx.Err() != nil && !childEnded:
 		err = context.Cause(ctx)
 	}
-	progress.Failure(stderr, logFormatOf(command), err)
-	return int(exit.CodeOf(err))
+	progress.Failure(stderr, logFormatOf(command), err, exitcode.Of(err))
+	return exitcode.Of(err)
 }
 
 // NewRoot returns the command tree.

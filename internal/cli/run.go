@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rotator/internal/exit"
+	"rotator/internal/cli/exitcode"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/text"
@@ -75,11 +76,11 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 func (f *runFlags) contradiction() error {
 	switch {
 	case f.yes && f.dryRun:
-		return exit.Usage.Errorf("--yes and --dry-run contradict each other").WithHint("leave --yes out to see the plan")
+		return fault.Usage.Errorf("--yes and --dry-run contradict each other").WithHint("leave --yes out to see the plan")
 	case f.options.Phase != "" && f.options.Until != "":
-		return exit.Usage.Errorf("--phase and --until contradict each other").WithHint("--phase runs one phase, and --until all phases up to one")
+		return fault.Usage.Errorf("--phase and --until contradict each other").WithHint("--phase runs one phase, and --until all phases up to one")
 	case f.options.STSRole == "" && f.options.STSServiceAccount.Name != "":
-		return exit.Usage.Errorf("--sts-service-account does nothing without --sts-role").WithHint("name the role that trusts it")
+		return fault.Usage.Errorf("--sts-service-account does nothing without --sts-role").WithHint("name the role that trusts it")
 	}
 	return nil
 }
@@ -88,14 +89,14 @@ func (f *runFlags) run(command *cobra.Command) error {
 	if err := f.contradiction(); err != nil {
 		return err
 	}
-	f.options.Who, f.options.Version = who(), version()
+	f.options.Who, f.options.Version, f.options.ExitCode = who(), version(), exitcode.Of
 	f.target.WaitTimeout = cmp.Or(f.options.WaitTimeout, rotation.DefaultWaitTimeout)
 	ctx, stop := outliveTerminal(command.Context())
 	defer stop()
 	if f.timeout > 0 {
 		var cancel func()
 		ctx, f.options.Timeout, cancel = wait.WithTimeout(ctx, f.timeout,
-			exit.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint(resumeHint))
+			fault.Paused.Errorf("paused after %s, as --timeout asked", text.Span(f.timeout)).WithHint(resumeHint))
 		defer cancel()
 	}
 
@@ -126,7 +127,7 @@ func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Docu
 	})
 	defer stopWatching()
 	f.options.Timeout.OnOverrun(func(reason string) { s.display.Warn("going on past --timeout to a safe point, because " + reason) })
-	status, err := run.Execute(ctx)
+	status, err := withOutcomes(run.Execute(ctx))
 	if f.output == report.Table {
 		return status.Brief(), err
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"rotator/internal/child"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/rotation"
 )
 
@@ -21,8 +21,8 @@ const secretsPerHook = 400
 func (s session) applyWith(script string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		if err := s.runScript(context.WithoutCancel(ctx), "apply", script, nil); err != nil {
-			return exit.Failed.Errorf("--apply-command failed: %w", err).
-				WithHint("%s", cmp.Or(exit.HintOf(err), "its output is above, and it cannot ask questions; mend it, then run the same command again"))
+			return fault.Failed.Errorf("--apply-command failed: %w", err).
+				WithHint("%s", cmp.Or(fault.HintOf(err), "its output is above, and it cannot ask questions; mend it, then run the same command again"))
 		}
 		return nil
 	}

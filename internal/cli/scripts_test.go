@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"rotator/internal/connect"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/progress"
 	"rotator/internal/rotation"
 )
@@ -54,7 +54,7 @@ func TestAFailedHookIsShownWithoutItsKeys(t *testing.T) {
 	log := logOf(func(s session) {
 		err = s.hookWith(`echo "$SECRETS"; printf '\033[31mdenied' >&2; exit 7`)(t.Context(), rotation.Event{Kind: rotation.PhaseFinished, Phase: "stage"})
 	})
-	if exit.CodeOf(err) != exit.Failed || !strings.Contains(err.Error(), "phase-finished: exit status 7") {
+	if fault.KindOf(err) != fault.Failed || !strings.Contains(err.Error(), "phase-finished: exit status 7") {
 		t.Errorf("the error is %v", err)
 	}
 	var said []string
@@ -69,9 +69,9 @@ func TestAFailedHookIsShownWithoutItsKeys(t *testing.T) {
 
 func TestCtrlCEndsAHookButNotAnApply(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
-	cancel(exit.Interrupted.Errorf("stopped"))
+	cancel(fault.Interrupted.Errorf("stopped"))
 	log := logOf(func(s session) {
-		if err := s.hookWith("sleep 60; echo hooked")(ctx, rotation.Event{}); exit.CodeOf(err) != exit.Interrupted {
+		if err := s.hookWith("sleep 60; echo hooked")(ctx, rotation.Event{}); fault.KindOf(err) != fault.Interrupted {
 			t.Errorf("the hook ended with %v", err)
 		}
 		if err := s.applyWith("sleep 0.2; echo applied")(ctx); err != nil {
@@ -88,7 +88,7 @@ func TestAScriptThatNeverEndsIsEndedByTheWaitTimeout(t *testing.T) {
 		log := logOf(func(s session) {
 			s.target.WaitTimeout = 200 * time.Millisecond
 			for _, err := range []error{s.hookWith(script)(t.Context(), rotation.Event{}), s.applyWith(script)(t.Context())} {
-				if exit.CodeOf(err) != exit.Failed || !strings.Contains(exit.HintOf(err), "raise --wait-timeout") {
+				if fault.KindOf(err) != fault.Failed || !strings.Contains(fault.HintOf(err), "raise --wait-timeout") {
 					t.Errorf("%s ended with %v", script, err)
 				}
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rotator/internal/connect"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/progress"
 	"rotator/internal/report"
@@ -68,12 +68,12 @@ func (f *clusterFlags) open(ctx context.Context, command *cobra.Command) (sessio
 	s.target.StateStore = cmp.Or(s.target.StateStore, strings.TrimSpace(os.Getenv("KOPS_STATE_STORE")))
 	switch {
 	case s.target.Name == "" && s.target.StateStore == "":
-		return s, exit.Usage.Errorf("no cluster and no state store were named").
+		return s, fault.Usage.Errorf("no cluster and no state store were named").
 			WithHint("pass --name and --state, or set KOPS_CLUSTER_NAME and KOPS_STATE_STORE, as for kops")
 	case s.target.Name == "":
-		return s, exit.Usage.Errorf("no cluster was named").WithHint("pass --name or set KOPS_CLUSTER_NAME; `kops get clusters` lists the names")
+		return s, fault.Usage.Errorf("no cluster was named").WithHint("pass --name or set KOPS_CLUSTER_NAME; `kops get clusters` lists the names")
 	case s.target.StateStore == "":
-		return s, exit.Usage.Errorf("no state store was named").WithHint("pass --state s3://BUCKET or set KOPS_STATE_STORE")
+		return s, fault.Usage.Errorf("no state store was named").WithHint("pass --state s3://BUCKET or set KOPS_STATE_STORE")
 	}
 
 	s.display = progress.New(command.ErrOrStderr(), f.logFormat, "reading "+s.target.Name)

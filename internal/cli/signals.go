@@ -6,7 +6,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 const resumeHint = "run the same command again to go on"
@@ -20,9 +20,9 @@ func cancelOnSignal(parent context.Context) (context.Context, func()) {
 	go func() {
 		select {
 		case received := <-signals:
-			code := exit.Interrupted
+			code := fault.Interrupted
 			if received == syscall.SIGTERM {
-				code = exit.Terminated
+				code = fault.Terminated
 			}
 			cancel(code.Errorf("stopped by a signal (%v)", received).WithHint(resumeHint))
 		case <-ctx.Done():
@@ -46,7 +46,7 @@ func outliveTerminal(parent context.Context) (context.Context, func()) {
 	go func() {
 		select {
 		case <-hangUp:
-			cancel(exit.Terminated.Errorf("stopped because the terminal went away").WithHint(resumeHint))
+			cancel(fault.Terminated.Errorf("stopped because the terminal went away").WithHint(resumeHint))
 		case <-ctx.Done():
 		}
 	}()

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // The test runs itself as a process whose stderr nobody reads, and which is then hung up on.
@@ -25,7 +25,7 @@ func TestARunOutlivesItsTerminal(t *testing.T) {
 		case <-ctx.Done():
 		case <-time.After(30 * time.Second):
 		}
-		fmt.Println("cause", exit.CodeOf(context.Cause(ctx)))
+		fmt.Println("cause", fault.KindOf(context.Cause(ctx)))
 		return
 	}
 	if signal.Ignored(syscall.SIGHUP) {
@@ -43,7 +43,7 @@ func TestARunOutlivesItsTerminal(t *testing.T) {
 	}
 	orphan := exec.Command(self, "-test.run="+t.Name())
 	orphan.Env, orphan.Stderr = append(os.Environ(), "ROTATOR_TEST_ORPHAN=1"), writer
-	if output, err := orphan.Output(); err != nil || !strings.HasPrefix(string(output), "cause 143\n") {
+	if output, err := orphan.Output(); err != nil || !strings.HasPrefix(string(output), "cause terminated\n") {
 		t.Errorf("it ended with %v after printing %q", err, output)
 	}
 }

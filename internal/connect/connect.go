@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/probe"
@@ -55,7 +55,7 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	}
 	awsConfig, err := config.LoadDefaultConfig(ctx, config.WithRetryMaxAttempts(awsAttempts), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(awsTimeout)))
 	if err != nil {
-		return fail(exit.Usage.Errorf("reading the AWS configuration: %w", err).WithHint("check AWS_PROFILE and ~/.aws/config"))
+		return fail(fault.Usage.Errorf("reading the AWS configuration: %w", err).WithHint("check AWS_PROFILE and ~/.aws/config"))
 	}
 	objects, err := store.NewS3(stoppingAtDenials(awsConfig))
 	if err != nil {
@@ -63,8 +63,8 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	}
 	cluster, err := kops.Open(ctx, objects, target.StateStore, target.Name)
 	if err != nil {
-		if exit.HintOf(err) == "" {
-			err = exit.Failed.Errorf("%w", err).WithHint("check --state, and that your AWS credentials are current and may read it")
+		if fault.HintOf(err) == "" {
+			err = fault.Failed.Errorf("%w", err).WithHint("check --state, and that your AWS credentials are current and may read it")
 		}
 		return fail(err)
 	}
@@ -109,9 +109,9 @@ func (t Target) cleaned() (Target, error) {
 	match := stateStoreURL.FindStringSubmatch(typed)
 	switch {
 	case !clusterName.MatchString(t.Name):
-		return t, exit.Usage.Errorf("%q cannot be a cluster's name", t.Name).WithHint("`kops get clusters` lists the names")
+		return t, fault.Usage.Errorf("%q cannot be a cluster's name", t.Name).WithHint("`kops get clusters` lists the names")
 	case match == nil:
-		return t, exit.Usage.Errorf("the state store %q is not an S3 URL", typed).WithHint("it looks like s3://BUCKET or s3://BUCKET/FOLDER; rotator supports no other store")
+		return t, fault.Usage.Errorf("the state store %q is not an S3 URL", typed).WithHint("it looks like s3://BUCKET or s3://BUCKET/FOLDER; rotator supports no other store")
 	}
 	t.StateStore = "s3://" + match[1]
 	return t, nil

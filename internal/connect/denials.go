@@ -11,7 +11,7 @@ import (
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/smithy-go/middleware"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	awscloud "rotator/pkg/cloud/aws"
 )
 
@@ -33,7 +33,7 @@ func stoppingAtDenials(config aws.Config) aws.Config {
 			named = match[1]
 		}
 		action := cmp.Or(named, iamNames.Replace(strings.ToLower(awsmiddleware.GetServiceID(ctx))+":"+awsmiddleware.GetOperationName(ctx)))
-		return output, metadata, exit.Failed.Errorf("%w", err).WithHint("allow %s (see docs/iam.md), then run the same command again", action)
+		return output, metadata, fault.Failed.Errorf("%w", err).WithHint("allow %s (see docs/iam.md), then run the same command again", action)
 	})
 	config.APIOptions = append(slices.Clone(config.APIOptions), func(stack *middleware.Stack) error { return stack.Initialize.Add(decide, middleware.After) })
 	return config

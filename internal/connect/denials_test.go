@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/store"
 	awscloud "rotator/pkg/cloud/aws"
 )
@@ -56,8 +56,8 @@ func TestADenialNamesItsActionAndIsSentOnce(t *testing.T) {
 		"kms:Decrypt":   func() error { return errorOf(objects.Get(ctx, "s3://bucket/sealed")) },
 	} {
 		requests.Store(0)
-		if err := call(); !strings.HasPrefix(exit.HintOf(err), "allow "+action+" ") || requests.Load() != 1 {
-			t.Errorf("%s was sent %d times, and got the hint %q: %v", action, requests.Load(), exit.HintOf(err), err)
+		if err := call(); !strings.HasPrefix(fault.HintOf(err), "allow "+action+" ") || requests.Load() != 1 {
+			t.Errorf("%s was sent %d times, and got the hint %q: %v", action, requests.Load(), fault.HintOf(err), err)
 		}
 	}
 }

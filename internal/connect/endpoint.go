@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/kubeconfig"
@@ -31,20 +31,20 @@ func findEndpoint(target Target, cluster *kops.Cluster) (kube.Endpoint, error) {
 		found := config.Clusters[context.Cluster]
 		endpoint = kube.Endpoint{Server: found.Server, TLSServerName: cmp.Or(found.TLSServerName, endpoint.TLSServerName), ProxyURL: found.ProxyURL}
 		if err := kubeconfig.CheckProxy(found.ProxyURL); err != nil && !target.StoreOnly {
-			return kube.Endpoint{}, exit.Usage.Errorf("cannot use the kubeconfig %s: %w", found.LocationOfOrigin, err).WithHint("correct the cluster %s there", context.Cluster)
+			return kube.Endpoint{}, fault.Usage.Errorf("cannot use the kubeconfig %s: %w", found.LocationOfOrigin, err).WithHint("correct the cluster %s there", context.Cluster)
 		}
 	case target.Context != "":
-		return endpoint, exit.Usage.Errorf("the kubeconfig has no context %q with a cluster", name).
+		return endpoint, fault.Usage.Errorf("the kubeconfig has no context %q with a cluster", name).
 			WithHint("it has %s", cmp.Or(words.Some(slices.Sorted(maps.Keys(config.Contexts))), "none"))
 	case endpoint.Server == "" && needsAddress:
-		return endpoint, exit.Usage.Errorf("the kubeconfig has no context named %s, so the API's address is unknown", name).
+		return endpoint, fault.Usage.Errorf("the kubeconfig has no context named %s, so the API's address is unknown", name).
 			WithHint("run `kops export kubeconfig --name %s`, which needs no --admin, or name a context with --context", name)
 	case endpoint.Server == "":
 		endpoint.Server = internalName(cluster)
 	}
 	server, isHTTPS := serverURL(endpoint.Server, cluster)
 	if !isHTTPS {
-		return endpoint, exit.Usage.Errorf("the server of the context %s is not an https:// URL", name).WithHint("export the kubeconfig again with kOps")
+		return endpoint, fault.Usage.Errorf("the server of the context %s is not an https:// URL", name).WithHint("export the kubeconfig again with kOps")
 	}
 	endpoint.Server = server
 	return endpoint, nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/text"
 	"rotator/internal/words"
@@ -111,5 +111,5 @@ func refusal(findings []report.Finding) error {
 		return nil
 	}
 	messages := words.Map(blocking, func(finding report.Finding) string { return finding.Message })
-	return exit.Refused.Errorf("%s", strings.Join(messages, "; ")).WithHint("%s", blocking[0].Hint)
+	return fault.Refused.Errorf("%s", strings.Join(messages, "; ")).WithHint("%s", blocking[0].Hint)
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/text"
 )
@@ -49,7 +49,7 @@ func TestLimits(t *testing.T) {
 				named = append(named, subject.Name)
 			}
 		}
-		if !slices.Equal(named, c.named) || (exit.CodeOf(err) == exit.Refused) != c.fails {
+		if !slices.Equal(named, c.named) || (fault.KindOf(err) == fault.Refused) != c.fails {
 			t.Errorf("%s: named %q, error %v", name, named, err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"rotator/internal/child"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 )
 
@@ -71,7 +71,7 @@ func (b Binary) read(ctx context.Context, limit int, args ...string) (string, er
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	stdout := &limitedOutput{room: limit, overflow: func() {
-		stop(exit.Failed.Errorf("it printed more than %d KiB, the most that rotator reads", limit>>10).WithHint("run it yourself to see why"))
+		stop(fault.Failed.Errorf("it printed more than %d KiB, the most that rotator reads", limit>>10).WithHint("run it yourself to see why"))
 	}}
 	if err := b.run(ctx, stdout, args...); err != nil {
 		return "", err
@@ -109,7 +109,7 @@ func (b Binary) run(ctx context.Context, stdout io.Writer, args ...string) error
 	failure := fmt.Errorf("`kops %s` failed: %w%s", strings.Join(args[:2], " "), err, lastWords)
 	if denials := denial.FindAllStringSubmatch(lastWords, -1); denials != nil && ctx.Err() == nil {
 		action := cmp.Or(denials[len(denials)-1][1], "the request that it names")
-		return exit.Failed.Errorf("%w", failure).WithHint("allow kops %s (see docs/iam.md), then run the same command again", action)
+		return fault.Failed.Errorf("%w", failure).WithHint("allow kops %s (see docs/iam.md), then run the same command again", action)
 	}
 	return failure
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 )
 
@@ -42,8 +42,8 @@ func TestAKopsThatHangsOrIsDeniedIsNotTriedAgain(t *testing.T) {
 		_, versionErr := binary.Version(t.Context())
 		_, pendingErr := binary.Pending(t.Context())
 		for _, err := range []error{versionErr, pendingErr, binary.Update(t.Context())} {
-			if exit.CodeOf(err) != exit.Failed || !strings.Contains(exit.HintOf(err), test.hint) {
-				t.Errorf("%s: got %v, with the hint %q", script, err, exit.HintOf(err))
+			if fault.KindOf(err) != fault.Failed || !strings.Contains(fault.HintOf(err), test.hint) {
+				t.Errorf("%s: got %v, with the hint %q", script, err, fault.HintOf(err))
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/store"
 	"rotator/internal/words"
 )
@@ -145,7 +145,7 @@ func unknownCluster(ctx context.Context, s store.Store, stateStore, name string)
 			names = append(names, cluster)
 		}
 	}
-	err := exit.Usage.Errorf("%s has no cluster named %q", stateStore, name)
+	err := fault.Usage.Errorf("%s has no cluster named %q", stateStore, name)
 	if len(names) == 0 {
 		return err.WithHint("it holds no cluster at all: check --state or KOPS_STATE_STORE")
 	}
@@ -153,7 +153,7 @@ func unknownCluster(ctx context.Context, s store.Store, stateStore, name string)
 }
 
 func unreadable(url string, cause error) error {
-	return exit.Refused.Errorf("cannot read %s: %w", url, cause).
+	return fault.Refused.Errorf("cannot read %s: %w", url, cause).
 		WithHint("restore the file, for instance from the bucket's earlier versions")
 }
 

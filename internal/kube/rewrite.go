@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/wait"
 	"rotator/internal/words"
 )
@@ -67,9 +67,9 @@ func (c *Client) Rewrite(ctx context.Context, patterns []string) (int, error) {
 	case pass.mayPass:
 		return pass.Tried, err
 	case pass.orphans == len(refused):
-		return pass.Tried, exit.Refused.Errorf("%w", err).WithHint("create that namespace again, then run the same command again")
+		return pass.Tried, fault.Refused.Errorf("%w", err).WithHint("create that namespace again, then run the same command again")
 	}
-	return pass.Tried, exit.Failed.Errorf("%w", err).WithHint("let the API server update them, or delete them, then run the same command again")
+	return pass.Tried, fault.Failed.Errorf("%w", err).WithHint("let the API server update them, or delete them, then run the same command again")
 }
 
 // TryRewrite implements Reader.

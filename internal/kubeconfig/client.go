@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 )
 
@@ -30,7 +30,7 @@ func Client(explicit string, overrides *clientcmd.ConfigOverrides) (*rest.Config
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loaded{rules, raw}, overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", exit.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
+		return nil, "", fault.Usage.Errorf("no Kubernetes cluster is configured").WithHint("pass --kubeconfig, or set KUBECONFIG")
 	}
 	namespace, _, namespaceErr := loader.Namespace()
 	if err = cmp.Or(err, namespaceErr, CheckProxy(proxyOf(raw, overrides))); err == nil {
@@ -38,7 +38,7 @@ func Client(explicit string, overrides *clientcmd.ConfigOverrides) (*rest.Config
 	}
 	if err != nil {
 		files := slices.DeleteFunc(rules.GetLoadingPrecedence(), func(path string) bool { return !exists(path) })
-		return nil, "", exit.Usage.Errorf("cannot use the kubeconfig %s: %s", cmp.Or(strings.Join(files, ", "), "of the flags or the pod"), whyUnusable(err)).
+		return nil, "", fault.Usage.Errorf("cannot use the kubeconfig %s: %s", cmp.Or(strings.Join(files, ", "), "of the flags or the pod"), whyUnusable(err)).
 			WithHint("check --kubeconfig and --context")
 	}
 	return config, namespace, nil

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // Load reads one file, or for "" those that kubectl would.
@@ -47,7 +47,7 @@ func Load(explicit string) (*api.Config, error) {
 			}
 		}
 	}
-	return nil, exit.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, "; ")).
+	return nil, fault.Usage.Errorf("cannot read the kubeconfig %s", strings.Join(broken, "; ")).
 		WithHint("correct the file, or name another with --kubeconfig")
 }
 
@@ -60,7 +60,7 @@ func loadingRules(explicit string) *clientcmd.ClientConfigLoadingRules {
 // A missing file with a longer name than this is more likely a kubeconfig in base64.
 const longestName = 255
 
-var errContent = exit.Usage.Errorf("--kubeconfig or KUBECONFIG seems to hold a kubeconfig, and not the name of its file").
+var errContent = fault.Usage.Errorf("--kubeconfig or KUBECONFIG seems to hold a kubeconfig, and not the name of its file").
 	WithHint("write it to a file, and give that file's name")
 
 func isContent(typed string) bool {

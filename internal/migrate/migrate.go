@@ -11,7 +11,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 )
 
@@ -112,13 +112,13 @@ func (r *Result) translateAll(peer Peer, translate func(Install) (Values, error)
 	for _, install := range installs {
 		values, err := translate(install)
 		if err != nil {
-			return nil, exit.Refused.Errorf("cannot tell how %s runs: %w", install, err).
+			return nil, fault.Refused.Errorf("cannot tell how %s runs: %w", install, err).
 				WithHint("write the values by hand, from the tables in docs/reloader.md")
 		}
 		namespaces, everywhere = append(namespaces, values.Scope.Namespaces...), everywhere || len(values.Scope.Namespaces) == 0
 		values.Scope.Namespaces = nil
 		if joined != nil && !reflect.DeepEqual(*joined, values) {
-			return nil, exit.Refused.Errorf("%s have different settings, so one release cannot replace them all", strings.Join(words.Map(installs, Install.String), ", ")).
+			return nil, fault.Refused.Errorf("%s have different settings, so one release cannot replace them all", strings.Join(words.Map(installs, Install.String), ", ")).
 				WithHint("ask for each in turn, as in --%s %s/%s, and give each release namespaces of its own", strings.ToLower(string(peer)), install.Namespace, install.Name)
 		}
 		joined = &values

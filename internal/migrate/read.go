@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/workload"
@@ -40,7 +40,7 @@ func getInstalls(ctx context.Context, api client.Reader, named []Install) (insta
 	for _, name := range named {
 		deployment := &appsv1.Deployment{}
 		if err := api.Get(ctx, client.ObjectKey{Namespace: name.Namespace, Name: name.Name}, deployment); err != nil {
-			return nil, exit.Failed.Errorf("cannot read %s: %w", name, err).WithHint("name its Deployment as NAMESPACE/NAME")
+			return nil, fault.Failed.Errorf("cannot read %s: %w", name, err).WithHint("name its Deployment as NAMESPACE/NAME")
 		}
 		found, _ := recognize(deployment)
 		installs = append(installs, newInstall(name.Peer, deployment, cmp.Or(found.container, &deployment.Spec.Template.Spec.Containers[0])))
@@ -51,7 +51,7 @@ func getInstalls(ctx context.Context, api client.Reader, named []Install) (insta
 func searchInstalls(ctx context.Context, api client.Reader, namespace string) (installs []Install, err error) {
 	var deployments appsv1.DeploymentList
 	if err := api.List(ctx, &deployments, client.InNamespace(namespace)); err != nil {
-		return nil, exit.Failed.Errorf("cannot list Deployments: %w", err).WithHint("if you may read only some namespaces, give that of Reloader or Wave with -n")
+		return nil, fault.Failed.Errorf("cannot list Deployments: %w", err).WithHint("if you may read only some namespaces, give that of Reloader or Wave with -n")
 	}
 	for i := range deployments.Items {
 		if install, is := recognize(&deployments.Items[i]); is {
@@ -59,7 +59,7 @@ func searchInstalls(ctx context.Context, api client.Reader, namespace string) (i
 		}
 	}
 	if len(installs) == 0 {
-		return nil, exit.Refused.Errorf("no Deployment in %s runs Reloader or Wave", cmp.Or(namespace, "the cluster")).
+		return nil, fault.Refused.Errorf("no Deployment in %s runs Reloader or Wave", cmp.Or(namespace, "the cluster")).
 			WithHint("if its image has another name, pass --reloader NAMESPACE/NAME or --wave NAMESPACE/NAME")
 	}
 	return installs, nil
@@ -124,7 +124,7 @@ func (r *Result) readCluster(ctx context.Context, api client.Reader) (*cluster, 
 			case apierrors.IsForbidden(err) && slices.Contains(workload.Optional, kind):
 				r.toDo(namespace, "Check the %ss yourself. You may not list them.", kind)
 			case err != nil && !meta.IsNoMatchError(err):
-				return nil, exit.Failed.Errorf("%w", err).WithHint("it needs to list workloads wherever Reloader or Wave watches them")
+				return nil, fault.Failed.Errorf("%w", err).WithHint("it needs to list workloads wherever Reloader or Wave watches them")
 			}
 			found.workloads = append(found.workloads, workloads...)
 		}

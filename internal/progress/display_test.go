@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/text"
 )
 
@@ -69,7 +69,7 @@ func TestJSONLogHasAnObjectOnEveryLine(t *testing.T) {
 		largeRoll(d)
 		d.Close()
 		d.Info("after the end")
-		Failure(&output, JSON, exit.Paused.Errorf("paused").WithHint("go on"))
+		Failure(&output, JSON, fault.Paused.Errorf("paused").WithHint("go on"), 5)
 
 		var entries []entry
 		for line := range bytes.Lines(output.Bytes()) {

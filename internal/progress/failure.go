@@ -6,15 +6,15 @@ import (
 	"math"
 	"strings"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/text"
 )
 
 // Failure prints the error that ends a command, and its hint.
-func Failure(w io.Writer, format Format, err error) {
-	hint := exit.HintOf(err)
+func Failure(w io.Writer, format Format, err error, exitCode int) {
+	hint := fault.HintOf(err)
 	if format == JSON {
-		_, _ = w.Write(entry{Level: "error", Event: failed, Message: err.Error(), Hint: hint, ExitCode: int(exit.CodeOf(err))}.line())
+		_, _ = w.Write(entry{Level: "error", Event: failed, Message: err.Error(), Hint: hint, ExitCode: exitCode}.line())
 		return
 	}
 	screen := text.ScreenOf(w)

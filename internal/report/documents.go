@@ -3,7 +3,11 @@
 // changes its meaning while Version stays.
 package report
 
-import "time"
+import (
+	"time"
+
+	"rotator/internal/fault"
+)
 
 // Version is that of every JSON document.
 const Version = 1
@@ -177,6 +181,8 @@ type Run struct {
 	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
 	ExitCode  int       `json:"exitCode"`
 	Overrides []string  `json:"overrides,omitempty"`
+	// Outcome is ExitCode in a word. A run that has not ended has none.
+	Outcome fault.Kind `json:"outcome,omitempty"`
 }
 
 // Replacement is a machine that rotator ended.

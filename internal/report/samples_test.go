@@ -43,7 +43,7 @@ func samples(nodes int, name func(string) string) map[string]Document {
 		},
 		"status": Status{
 			header("status"), Finished, name("spring"), name("0123456789ab"), "emergency", true, true, noon, noon.Add(4 * time.Hour), name("promote"), name("ops@host"),
-			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}}},
+			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}, "refused"}},
 			replaced, []string{name("i-detached")}, nodes, tokens, checks, notRotated, []string{name("Secrets in etcd backups")},
 			[]EarlierPlan{{name("spring"), name("ba9876543210"), "graceful", true, []string{name("tokens")}, name("rotator-archive-1"), noon, noon, checks}},
 		},

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/text"
 	"rotator/internal/words"
 )
@@ -151,15 +151,15 @@ func (d Status) lastSign() time.Time {
 	return slices.MaxFunc(signs, time.Time.Compare)
 }
 
-var endings = map[exit.Code]string{
-	exit.Done: "done", exit.Failed: "failed", exit.Usage: "wrong usage", exit.Refused: "refused", exit.Locked: "lost the lease",
-	exit.Paused: "paused", exit.Interrupted: "interrupted", exit.Terminated: "terminated",
+var endings = map[fault.Kind]string{
+	fault.None: "done", fault.Failed: "failed", fault.Usage: "wrong usage", fault.Refused: "refused", fault.Locked: "lost the lease",
+	fault.Paused: "paused", fault.Interrupted: "interrupted", fault.Terminated: "terminated",
 }
 
 func (d Status) runTable() table {
 	t := table{columns: []string{"began (UTC)", "outcome", "who"}, whole: true}
 	for i, run := range d.Runs {
-		outcome := cmp.Or(endings[exit.Code(run.ExitCode)], "exit "+strconv.Itoa(run.ExitCode))
+		outcome := cmp.Or(endings[run.Outcome], "exit "+strconv.Itoa(run.ExitCode))
 		if run.EndedAt.IsZero() {
 			outcome = either(d.State == Running && i == len(d.Runs)-1, "running", "killed")
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/wait"
 )
@@ -119,7 +119,7 @@ func (r *Roller) wake(ctx context.Context, d *drain) {
 
 // giveBack puts into service again the nodes that a roll was draining when it stopped. A signal leaves no time for that.
 func (r *Roller) giveBack(ctx context.Context, stop error, drains []*drain) {
-	if !slices.Contains([]exit.Code{exit.Failed, exit.Refused, exit.Paused}, exit.CodeOf(stop)) {
+	if !slices.Contains([]fault.Kind{fault.Failed, fault.Refused, fault.Paused}, fault.KindOf(stop)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), givingBackLimit)

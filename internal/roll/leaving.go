@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/text"
 	"rotator/internal/words"
@@ -151,6 +151,6 @@ func (r *Roller) outwaitedJobs(drains []*drain) error {
 		return nil
 	}
 	names := words.Map(jobs, func(pod kube.Pod) string { return fmt.Sprintf("%s of %s", pod, pod.Workload.Title()) })
-	return exit.Refused.Errorf("after %s, a running Job still keeps a machine from going: %s", text.Span(r.Pace.WaitForJobs), words.Some(names)).
+	return fault.Refused.Errorf("after %s, a running Job still keeps a machine from going: %s", text.Span(r.Pace.WaitForJobs), words.Some(names)).
 		WithHint("let it end, raise --wait-for-jobs, or pass --force-pods to lose its work; then run the same command again")
 }

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/harm"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
@@ -146,7 +146,7 @@ func (r *Roller) commonCause() (state wait.State, holds bool, err error) {
 	}
 	names := words.Some(words.Map(together, func(problem harm.Problem) string { return problem.ID }))
 	if lasts {
-		err = exit.Refused.Errorf("stopped, because %s: %s", harm.CommonCause(together), names).
+		err = fault.Refused.Errorf("stopped, because %s: %s", harm.CommonCause(together), names).
 			WithHint("%s; then run the same command again, or pass %s", harm.CommonCauseHint, harm.Override)
 	}
 	// Patience starts again once, so that this is what the roll stops for.
@@ -186,7 +186,7 @@ func (r *Roller) mustGo(machine Machine) bool {
 func (r *Roller) ending(ctx context.Context, machines []Machine) error {
 	allowed := 3*r.mostAlive + 10 // with room for an autoscaler, and for replacements that fail to boot
 	if r.replaced+len(machines) > allowed {
-		return exit.Failed.Errorf("replacements keep having to be replaced, the latest being %s", describe(machines[0])).
+		return fault.Failed.Errorf("replacements keep having to be replaced, the latest being %s", describe(machines[0])).
 			WithHint("find what launches machines from an outdated configuration, then run the same command again")
 	}
 	return r.Rotation.Ending(ctx, machines)

@@ -3,7 +3,7 @@ package roll
 import (
 	"fmt"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/harm"
 	"rotator/internal/wait"
 	"rotator/internal/words"
@@ -55,7 +55,7 @@ func (n *nodeRoll) waitingFor(pools []*pool) (wait.State, error) {
 		state.For = fmt.Sprintf("room to replace %s within the budget, the groups' own limits and their load balancers", words.Count(left, "node"))
 		state.Hint = "check that new nodes pass their load balancers' health checks; if they do, raise --max-surge or --max-unavailable"
 	case state.For == "" && len(byHand) > 0:
-		return state, exit.Paused.Errorf("%s must be replaced, and their groups set drainAndTerminate to false", words.Some(byHand)).
+		return state, fault.Paused.Errorf("%s must be replaced, and their groups set drainAndTerminate to false", words.Some(byHand)).
 			WithHint("replace them yourself, then run the same command again")
 	}
 	return state, nil

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/store"
 	"rotator/internal/words"
@@ -92,15 +92,15 @@ func (r *Run) readArchive(ctx context.Context) error {
 	}
 	read := &archive{}
 	if json.Unmarshal(object.Data, read) != nil || read.Version != archiveVersion {
-		return exit.Refused.Errorf("the kOps secret %s is damaged, or a newer rotator wrote it", r.state.Archive).
+		return fault.Refused.Errorf("the kOps secret %s is damaged, or a newer rotator wrote it", r.state.Archive).
 			WithHint("restore it from the bucket's earlier versions, or use that rotator")
 	}
 	if read.Rotation != r.state.ID {
-		return exit.Refused.Errorf("the kOps secret %s belongs to the rotation %q", r.state.Archive, read.Rotation).WithHint(restoreArchive)
+		return fault.Refused.Errorf("the kOps secret %s belongs to the rotation %q", r.state.Archive, read.Rotation).WithHint(restoreArchive)
 	}
 	whole := read.secrets()
 	if lacking := slices.DeleteFunc(slices.Clone(r.secretsToArchive()), func(name string) bool { return slices.Contains(whole, name) }); len(lacking) > 0 {
-		return exit.Refused.Errorf("the kOps secret %s lacks the values of %s", r.state.Archive, words.Some(lacking)).WithHint(restoreArchive)
+		return fault.Refused.Errorf("the kOps secret %s lacks the values of %s", r.state.Archive, words.Some(lacking)).WithHint(restoreArchive)
 	}
 	if encryption := read.Encryption; encryption != nil {
 		encryption.configs = map[kops.KeyPlace][]byte{}
@@ -136,12 +136,12 @@ func (r *Run) archiveLost(credential string) bool {
 	return written && (credential == phases.EncryptionKey || tokensChanged)
 }
 
-func (r *Run) archiveGone() *exit.Error {
+func (r *Run) archiveGone() *fault.Error {
 	hint := restoreArchive + ", or let --escalate replace the credentials afresh"
 	if r.state.Rollback != nil && r.kind == turning {
 		hint = restoreArchive + ", or keep the new credentials"
 	}
-	return exit.Refused.Errorf("the kOps secret %s, which holds the old and new tokens and encryption keys, has vanished", r.state.Archive).WithHint("%s", hint)
+	return fault.Refused.Errorf("the kOps secret %s, which holds the old and new tokens and encryption keys, has vanished", r.state.Archive).WithHint("%s", hint)
 }
 
 // requireArchive fails if the rotation cannot go on with the archive as it is.
@@ -159,8 +159,8 @@ func (r *Run) checkArchive(ctx context.Context) []finding {
 	switch err := r.requireArchive(ctx); {
 	case err == nil:
 		return nil
-	case exit.CodeOf(err) == exit.Refused:
-		return []finding{blocker("archive-lost", exit.HintOf(err), "%v", err)}
+	case fault.KindOf(err) == fault.Refused:
+		return []finding{blocker("archive-lost", fault.HintOf(err), "%v", err)}
 	default:
 		return []finding{failure("cannot read the rotation's archive", err)}
 	}

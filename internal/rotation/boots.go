@@ -83,15 +83,15 @@ func (r *Run) withRootCAs(held profile, boot boot) profile {
 	return held
 }
 
-// boot is what user data says. Where kOps did not write that, it is empty but for the fault.
+// boot is what user data says. Where kOps did not write that, it is empty but for the flaw.
 type boot struct {
 	kops.Boot
-	fault error
+	flaw error
 }
 
 func bootOf(userData []byte) boot {
-	parsed, fault := kops.ParseUserData(userData)
-	return boot{parsed, fault}
+	parsed, flaw := kops.ParseUserData(userData)
+	return boot{parsed, flaw}
 }
 
 func (r *Run) templateBoot(ctx context.Context, template cloud.Template) (boot, error) {
@@ -104,7 +104,7 @@ func (r *Run) templateBoot(ctx context.Context, template cloud.Template) (boot, 
 	}
 	// Not remembered, because EC2 may have yet to show it.
 	if userData == nil {
-		return boot{fault: fmt.Errorf("its version %d does not exist", template.Version)}, nil
+		return boot{flaw: fmt.Errorf("its version %d does not exist", template.Version)}, nil
 	}
 	r.templates[template] = bootOf(userData)
 	return r.templates[template], nil

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/harm"
 	"rotator/internal/report"
 	"rotator/internal/store"
@@ -174,12 +174,12 @@ func readCheckpoint(ctx context.Context, edges Edges) (stored, error) {
 	}
 	var header struct{ Version int }
 	if json.Unmarshal(object.Data, &header) == nil && header.Version > checkpointVersion {
-		return stored{}, exit.Refused.Errorf("the checkpoint %s has format version %d, and this rotator reads up to %d", checkpointURL(edges), header.Version, checkpointVersion).
+		return stored{}, fault.Refused.Errorf("the checkpoint %s has format version %d, and this rotator reads up to %d", checkpointURL(edges), header.Version, checkpointVersion).
 			WithHint("use the newer rotator that wrote it")
 	}
 	state, err := parseCheckpoint(object.Data, edges.Cluster.Name)
 	if err != nil {
-		return stored{}, exit.Refused.Errorf("the checkpoint %s is damaged: %w", checkpointURL(edges), err).
+		return stored{}, fault.Refused.Errorf("the checkpoint %s is damaged: %w", checkpointURL(edges), err).
 			WithHint("restore an earlier version of it; failing that, move it away and start a new rotation, which takes every trusted key as old")
 	}
 	return stored{state, object}, nil

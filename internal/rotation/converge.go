@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/wait"
 	"rotator/internal/words"
@@ -58,7 +58,7 @@ func (r *Run) converge(ctx context.Context) error {
 	updates := len(off) > 0
 	for attempt := 1; err == nil && len(off) > 0; attempt++ {
 		if attempt > updateAttempts {
-			return exit.Refused.Errorf("after the update, %s", words.Some(words.Map(off, func(d drift) string { return d.text }))).
+			return fault.Refused.Errorf("after the update, %s", words.Some(words.Map(off, func(d drift) string { return d.text }))).
 				WithHint("make sure that the update covers launch templates, nodeup configs and the JWKS, then run the same command again")
 		}
 		if err := r.update(ctx, trust, off); err != nil {
@@ -107,7 +107,7 @@ func (r *Run) update(ctx context.Context, trust phases.Trust, off []drift) error
 	case r.edges.Apply != nil:
 		return r.toItsEnd(ctx, r.runApply)
 	case slices.ContainsFunc(off, func(d drift) bool { return d.pinned }):
-		return exit.Paused.Errorf("the state store is ready, and Terraform has yet to apply it: %s", off[0].text).
+		return fault.Paused.Errorf("the state store is ready, and Terraform has yet to apply it: %s", off[0].text).
 			WithHint("run `kops update cluster --target terraform` and `terraform apply`, then at once the same command again (--apply-command does both for you)")
 	// Masters are mended by a full update: one filtered to them would empty cluster-autoscaler's list of groups.
 	case !r.narrows(trust) || slices.ContainsFunc(off, func(d drift) bool { return d.role != kops.Node }):
@@ -131,8 +131,8 @@ func (r *Run) toItsEnd(ctx context.Context, update func(context.Context) error) 
 func (r *Run) runApply(ctx context.Context) error {
 	r.edges.Progress.Info("running the apply command")
 	err := r.edges.Apply(context.WithoutCancel(ctx))
-	if err != nil && exit.HintOf(err) == "" {
-		return exit.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
+	if err != nil && fault.HintOf(err) == "" {
+		return fault.Failed.Errorf("%w", err).WithHint("mend the apply command, then run the same command again")
 	}
 	return err
 }

@@ -24,8 +24,8 @@ func launchDifferences(old, next launch) []string {
 		}
 	}
 	// Tags can be many, so the user data comes first.
-	if old.fault != nil {
-		return append([]string{old.fault.Error()}, found...)
+	if old.flaw != nil {
+		return append([]string{old.flaw.Error()}, found...)
 	}
 	return append(differingKeys(old.Settings, next.Settings), found...)
 }

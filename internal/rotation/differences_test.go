@@ -20,7 +20,7 @@ func TestLaunchDifferences(t *testing.T) {
 		"template":   {launch{script, map[string]string{"ImageId": "ami-1", "Spot": "true"}}, []string{"ImageId from ami-1 to ami-2", "KeyName from none to ops", "Spot from true to none"}},
 		"user data":  {launch{boot{Boot: kops.Boot{Settings: map[string]string{"the scripts": "2", "PROXY": "3"}}}, next.template}, []string{"PROXY", "the scripts"}},
 		"gone":       {launch{script, nil}, []string{"its launch template version is gone, and so cannot be compared"}},
-		"unreadable": {launch{boot{fault: errors.New("it is damaged")}, next.template}, []string{"it is damaged"}},
+		"unreadable": {launch{boot{flaw: errors.New("it is damaged")}, next.template}, []string{"it is damaged"}},
 	} {
 		if got := launchDifferences(test.old, next); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %q", name, got)

@@ -79,8 +79,8 @@ func (r *Run) templateMismatch(ctx context.Context, spec kops.InstanceGroup, tem
 		return "", err
 	}
 	config := r.configs[spec.Name]
-	if boot.fault != nil {
-		return "cannot be read: " + boot.fault.Error(), nil
+	if boot.flaw != nil {
+		return "cannot be read: " + boot.flaw.Error(), nil
 	}
 	if boot.ConfigHash != config.Hash {
 		return "names another nodeup config", nil

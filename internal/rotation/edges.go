@@ -94,6 +94,8 @@ type Options struct {
 
 	Who     string // for the lease and the audit record
 	Version string
+	// ExitCode gives the status that the command will exit with, for the audit record.
+	ExitCode func(error) int
 }
 
 // Overrides each give something up, for one run.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/pkg/phases"
 )
 
@@ -41,10 +41,10 @@ func (r *Run) escalate(chosen []string, now time.Time) error {
 	case past:
 		return errNoSuchRotation
 	case state.finished():
-		return exit.Refused.Errorf("rotation %s has finished, so there is nothing to escalate", state.ID).
+		return fault.Refused.Errorf("rotation %s has finished, so there is nothing to escalate", state.ID).
 			WithHint("start another with --strategy emergency and a new --id")
 	case renames && state.Strategy == phases.Graceful:
-		return exit.Refused.Errorf("there is no such rotation to escalate: the unfinished one is %s", state.ID).WithHint("pass --id %s, or no --id", state.ID)
+		return fault.Refused.Errorf("there is no such rotation to escalate: the unfinished one is %s", state.ID).WithHint("pass --id %s, or no --id", state.ID)
 	}
 
 	if state.Strategy == phases.Emergency {
@@ -101,8 +101,8 @@ func (c *checkpoint) startOverCommand() string {
 
 // orStartOver adds the way out to an emergency's giving up on its new masters.
 func (r *Run) orStartOver(err error) error {
-	if failed, decided := errors.AsType[*exit.Error](err); decided && failed.Code == exit.Failed {
-		return exit.Failed.Errorf("%w", err).WithHint("%s; if the new keys are the cause, `%s` starts over with fresh ones", failed.Hint, r.state.startOverCommand())
+	if failed, decided := errors.AsType[*fault.Error](err); decided && failed.Kind == fault.Failed {
+		return fault.Failed.Errorf("%w", err).WithHint("%s; if the new keys are the cause, `%s` starts over with fresh ones", failed.Hint, r.state.startOverCommand())
 	}
 	return err
 }

@@ -77,12 +77,12 @@ func (w witness) present(ctx context.Context, credential probe.Request) []probe.
 func (r *Run) serverEvidence(ctx context.Context, fleet roll.Fleet, trust phases.Trust) ([]finding, error) {
 	w := r.witness(ctx, fleet)
 	var wrong, unproven []report.Subject
-	note := func(server probe.Server, err error, good bool, fault string) {
+	note := func(server probe.Server, err error, good bool, flaw string) {
 		switch {
 		case err != nil:
 			unproven = append(unproven, report.Subject{Name: apiServer + server.Name, Reason: err.Error()})
 		case !good:
-			wrong = append(wrong, report.Subject{Name: apiServer + server.Name, Reason: fault})
+			wrong = append(wrong, report.Subject{Name: apiServer + server.Name, Reason: flaw})
 		}
 	}
 	for _, name := range probed {

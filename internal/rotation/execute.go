@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/internal/store"
 	"rotator/internal/words"
@@ -165,7 +165,7 @@ func (r *Run) release(ctx context.Context, outcome error) {
 	}
 	err := r.journal.save(ctx, func(state *checkpoint) {
 		run := &state.Audit.Runs[len(state.Audit.Runs)-1]
-		run.EndedAt, run.ExitCode, state.Lease = time.Now().UTC(), int(exit.CodeOf(outcome)), nil
+		run.EndedAt, run.ExitCode, state.Lease = time.Now().UTC(), r.options.ExitCode(outcome), nil
 	})
 	if err != nil {
 		r.edges.Progress.Warn(fmt.Sprintf("the lease was not released, and runs out in %v: %v", leaseLife, err))
@@ -175,7 +175,7 @@ func (r *Run) release(ctx context.Context, outcome error) {
 // leaveDrift lets Karpenter replace drifted nodes again, unless their replacements might be unable to join.
 func (r *Run) leaveDrift(ctx context.Context, outcome error) {
 	note := ""
-	awaitsTerraform := exit.CodeOf(outcome) == exit.Paused && terraformed(r.fleetAtStart) && r.edges.Apply == nil
+	awaitsTerraform := fault.KindOf(outcome) == fault.Paused && terraformed(r.fleetAtStart) && r.edges.Apply == nil
 	if r.driftHeld && (awaitsTerraform || r.unsafeStretch() == nodesCannotJoin) {
 		note = "Karpenter's drift stays held until a later run has replaced the masters"
 	} else if err := r.releaseDrift(ctx); err != nil {

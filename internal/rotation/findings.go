@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/pkg/phases"
 )
@@ -43,7 +43,7 @@ func failure(what string, err error) finding {
 
 // remedy is an error's hint without the ending that a refusal adds itself.
 func remedy(err error, otherwise string) string {
-	return cmp.Or(strings.TrimSuffix(exit.HintOf(err), ", then run the same command again"), otherwise)
+	return cmp.Or(strings.TrimSuffix(fault.HintOf(err), ", then run the same command again"), otherwise)
 }
 
 // unless makes a finding a warning when an override is set.
@@ -107,13 +107,13 @@ func refusal(action string, findings []finding) error {
 	case 0:
 		return nil
 	case 1:
-		return exit.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run it again", blockers[0].Hint)
+		return fault.Refused.Errorf("cannot %s: %w", action, blockers[0]).WithHint("%s, then run it again", blockers[0].Hint)
 	}
 	all := &multierror.Error{ErrorFormat: listWithHints}
 	for _, f := range blockers {
 		all = multierror.Append(all, f)
 	}
-	return exit.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run it again")
+	return fault.Refused.Errorf("cannot %s, for %d reasons:%w", action, len(blockers), all).WithHint("mend these, then run it again")
 }
 
 func listWithHints(findings []error) string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/report"
@@ -62,20 +62,20 @@ func (h *Holders) PlanRestart() (planned int) {
 func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
 	r := h.run
 	if r.stored.leaseHeld() {
-		return exit.Locked.Errorf("a rotation is running, and restarts these pods itself: %s", r.stored.state.Lease.Holder).
+		return fault.Locked.Errorf("a rotation is running, and restarts these pods itself: %s", r.stored.state.Lease.Holder).
 			WithHint("follow it with `rotator status`")
 	}
 	r.options.WaitTimeout = timeout
 	r.baseline.record.Store(&harm.Record{}) // what broke since the rotation began is not this command's doing
 	err := r.restart(ctx, slices.Collect(maps.Values(h.evictable)))
-	if stop, decided := errors.AsType[*exit.Error](err); decided && strings.Contains(stop.Hint, harm.Override) {
+	if stop, decided := errors.AsType[*fault.Error](err); decided && strings.Contains(stop.Hint, harm.Override) {
 		stop.Hint = "mend that, then run the same command again" // this command has no override
 	}
 	h.noteOutcomes()
 	if err != nil || len(h.unmanaged) == 0 {
 		return err
 	}
-	return exit.Refused.Errorf("bare pods and running Jobs were left stale: %s", words.Some(h.unmanaged)).WithHint("restart them yourself")
+	return fault.Refused.Errorf("bare pods and running Jobs were left stale: %s", words.Some(h.unmanaged)).WithHint("restart them yourself")
 }
 
 func (h *Holders) noteOutcomes() {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
@@ -24,7 +24,7 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 func (r *Run) resolve(ctx context.Context) error {
 	options := r.options
 	if options.ID != "" && !validID.MatchString(options.ID) {
-		return exit.Usage.Errorf("%q cannot be a rotation's ID", options.ID).WithHint("use up to 100 letters, digits, dots, dashes and underscores")
+		return fault.Usage.Errorf("%q cannot be a rotation's ID", options.ID).WithHint("use up to 100 letters, digits, dots, dashes and underscores")
 	}
 	chosen, err := r.chosenCredentials()
 	if err != nil {
@@ -67,7 +67,7 @@ func (r *Run) chooseCourse(chosen []string, now time.Time) error {
 	return r.startNext(chosen, now)
 }
 
-var errNoSuchRotation = exit.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
+var errNoSuchRotation = fault.Refused.Errorf("there is no such rotation to roll back or escalate").WithHint("only the latest can be; see `rotator status`")
 
 // owesLastAnnouncement means that the hook failed after verify, so that this is the same command again.
 func (r *Run) owesLastAnnouncement() bool {
@@ -80,7 +80,7 @@ func (r *Run) checkPlanID() error {
 	if reviewed == "" || r.kind == idle || strings.EqualFold(reviewed, r.state.PlanID) {
 		return nil
 	}
-	return exit.Refused.Errorf("the plan is now %s, not the reviewed %s: its cluster, strategy, credentials or starting keys differ", r.state.PlanID, reviewed).
+	return fault.Refused.Errorf("the plan is now %s, not the reviewed %s: its cluster, strategy, credentials or starting keys differ", r.state.PlanID, reviewed).
 		WithHint("review a new dry run and pass its plan ID")
 }
 
@@ -105,7 +105,7 @@ func (r *Run) chosenCredentials() ([]string, error) {
 		}
 	}
 	if len(chosen) == 0 {
-		return nil, exit.Usage.Errorf("--only and --except leave nothing to rotate").WithHint("name at least one credential that is not excepted")
+		return nil, fault.Usage.Errorf("--only and --except leave nothing to rotate").WithHint("name at least one credential that is not excepted")
 	}
 	return chosen, nil
 }
@@ -151,10 +151,10 @@ func (r *Run) startNext(chosen []string, now time.Time) error {
 	case past:
 		return abandoned(id)
 	case !recorded.finished():
-		return exit.Refused.Errorf("rotation %s is unfinished, so %s cannot start", recorded.ID, id).WithHint("%s", r.wayPastUnfinished())
+		return fault.Refused.Errorf("rotation %s is unfinished, so %s cannot start", recorded.ID, id).WithHint("%s", r.wayPastUnfinished())
 	case id == "":
 		r.notes = append(r.notes, fmt.Sprintf("Rotation %s has finished. Starting this one needs --id with a new name.", recorded.ID))
-		r.refusal = errNeedsID{exit.Refused.Errorf("rotation %s has finished, and a retried job must not start another", recorded.ID).
+		r.refusal = errNeedsID{fault.Refused.Errorf("rotation %s has finished, and a retried job must not start another", recorded.ID).
 			WithHint("to rotate again, name the next one with --id")}
 	}
 	return r.start(chosen, now)
@@ -179,7 +179,7 @@ type errNeedsID struct{ error }
 func (e errNeedsID) Unwrap() error { return e.error }
 
 func abandoned(id string) error {
-	return exit.Refused.Errorf("rotation %s was rolled back, or begun again under another name", id).WithHint("start another with a new --id")
+	return fault.Refused.Errorf("rotation %s was rolled back, or begun again under another name", id).WithHint("start another with a new --id")
 }
 
 func (r *Run) resume(chosen []string) error {
@@ -187,16 +187,16 @@ func (r *Run) resume(chosen []string) error {
 	state := r.state
 	switch {
 	case state.Rollback != nil && state.finished():
-		return exit.Refused.Errorf("rotation %s was rolled back", state.ID).WithHint("start another with a new --id")
+		return fault.Refused.Errorf("rotation %s was rolled back", state.ID).WithHint("start another with a new --id")
 	case state.Rollback != nil:
-		return exit.Refused.Errorf("rotation %s is being rolled back", state.ID).WithHint("%s", r.wayPastUnfinished())
+		return fault.Refused.Errorf("rotation %s is being rolled back", state.ID).WithHint("%s", r.wayPastUnfinished())
 	case r.options.Strategy == phases.Emergency && state.Strategy == phases.Graceful && state.finished():
-		return exit.Refused.Errorf("rotation %s has finished, and was no emergency", state.ID).WithHint("name the emergency with a new --id")
+		return fault.Refused.Errorf("rotation %s has finished, and was no emergency", state.ID).WithHint("name the emergency with a new --id")
 	case r.options.Strategy != "" && r.options.Strategy != state.Strategy:
-		return exit.Refused.Errorf("rotation %s has the %s strategy, not %s", state.ID, state.Strategy, r.options.Strategy).
+		return fault.Refused.Errorf("rotation %s has the %s strategy, not %s", state.ID, state.Strategy, r.options.Strategy).
 			WithHint("omit --strategy; --escalate turns an unfinished graceful rotation into an emergency")
 	case chosen != nil && !slices.Equal(chosen, state.Credentials):
-		return exit.Refused.Errorf("rotation %s is of %s, which cannot change", state.ID, strings.Join(state.Credentials, ", ")).
+		return fault.Refused.Errorf("rotation %s is of %s, which cannot change", state.ID, strings.Join(state.Credentials, ", ")).
 			WithHint("omit --only and --except to resume it; in an emergency, --escalate adds credentials to an unfinished rotation")
 	}
 	if r.options.Strategy == phases.Emergency && chosen == nil && !state.finished() && !state.covers(r.shape.Credentials()) {
@@ -204,7 +204,7 @@ func (r *Run) resume(chosen []string) error {
 	}
 	for name, key := range r.options.OwnKeys {
 		if state.Keys[name].Own != fingerprint(key) {
-			return exit.Refused.Errorf("rotation %s did not start with this keypair for %s", state.ID, name).WithHint("pass the same keypair, or none")
+			return fault.Refused.Errorf("rotation %s did not start with this keypair for %s", state.ID, name).WithHint("pass the same keypair, or none")
 		}
 	}
 	return nil
@@ -215,7 +215,7 @@ func (r *Run) chooseKeys(now time.Time) error {
 	state := r.state
 	for name := range r.options.OwnKeys {
 		if !phases.IsKeyset(name) || !state.rotates(name) {
-			return exit.Usage.Errorf("--keypair names %s, which is not a keyset of this rotation", name).WithHint("it rotates %s", strings.Join(state.Credentials, ", "))
+			return fault.Usage.Errorf("--keypair names %s, which is not a keyset of this rotation", name).WithHint("it rotates %s", strings.Join(state.Credentials, ", "))
 		}
 	}
 	keys := map[string]keyChange{}

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/store"
 	"rotator/internal/wait"
 )
@@ -40,7 +40,7 @@ func (j *journal) renew(ctx context.Context) {
 		if j.age() < renewEvery { // a save has renewed it meanwhile
 			continue
 		}
-		if decided, is := errors.AsType[*exit.Error](j.rewrite(ctx)); is {
+		if decided, is := errors.AsType[*fault.Error](j.rewrite(ctx)); is {
 			j.lose(decided)
 			return
 		}
@@ -63,7 +63,7 @@ func (j *journal) check() error {
 	if last := j.lastError.Load(); last != nil {
 		cause = *last
 	}
-	err := exit.Failed.Errorf("stopped, because the lease could not be renewed for %v: %w", age.Round(time.Second), cause).
+	err := fault.Failed.Errorf("stopped, because the lease could not be renewed for %v: %w", age.Round(time.Second), cause).
 		WithHint("mend that, then run the same command again")
 	j.lose(err)
 	return err
@@ -119,7 +119,7 @@ func (j *journal) write(ctx context.Context, state *checkpoint) error {
 		j.version = object.Version
 		return j.put(ctx, *state)
 	}
-	lost := exit.Locked.Errorf("stopped, because another run took the lease or the checkpoint was changed").WithHint("see `rotator status`")
+	lost := fault.Locked.Errorf("stopped, because another run took the lease or the checkpoint was changed").WithHint("see `rotator status`")
 	j.renewedAt.Store(&time.Time{}) // so that every later check fails
 	j.lose(lost)
 	return lost

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/store"
 )
@@ -149,12 +149,12 @@ func TestALostLeaseNamesItsCause(t *testing.T) {
 		"the state store did not complete": repeated(stalled, 100),
 		"no route to host":                 repeated(failing(errors.New("no route to host")), 100),
 		"this process was frozen":          {frozen},
-		"denied":                           {failing(exit.Failed.Errorf("denied"))}, // a second try would succeed
+		"denied":                           {failing(fault.Failed.Errorf("denied"))}, // a second try would succeed
 	} {
 		withLease(t, want, func(t *testing.T, held context.Context, _ *journal, objects *troubledStore) {
 			objects.expect(mishaps...)
 			time.Sleep(2 * time.Minute)
-			if err := context.Cause(held); exit.CodeOf(err) != exit.Failed || !strings.Contains(err.Error(), want) {
+			if err := context.Cause(held); fault.KindOf(err) != fault.Failed || !strings.Contains(err.Error(), want) {
 				t.Errorf("the run ended with %v", err)
 			}
 		})

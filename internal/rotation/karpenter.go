@@ -22,9 +22,9 @@ func (r *Run) awaitNodePools(ctx context.Context, trust phases.Trust) error {
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pools, err := r.edges.Kube.NodePoolUserData(ctx)
 		for _, name := range slices.Sorted(maps.Keys(pools)) {
-			boot := bootOf(pools[name]) // preflight has warned of one with a fault
+			boot := bootOf(pools[name]) // preflight has warned of one that cannot be read
 			config, applied := r.configs[boot.InstanceGroup]
-			if boot.fault != nil || r.staleness(boot, kops.Node, trust) == "" && (!applied || boot.ConfigHash == config.Hash) {
+			if boot.flaw != nil || r.staleness(boot, kops.Node, trust) == "" && (!applied || boot.ConfigHash == config.Hash) {
 				continue
 			}
 			return wait.State{

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/wait"
 	"rotator/pkg/phases"
@@ -54,7 +54,7 @@ func (r *Run) arrange(keyset pki.Keyset, trust phases.Trust) (pki.Keyset, error)
 	change, s := r.state.Keys[keyset.Name], r.state.swap(keyset.Name)
 	for _, id := range keyset.TrustedIDs() {
 		if !slices.Contains(s.both(), id) && r.state.Strategy == phases.Graceful {
-			return keyset, exit.Refused.Errorf("%s trusts key %s, which someone added during the rotation", keyset.Name, id).
+			return keyset, fault.Refused.Errorf("%s trusts key %s, which someone added during the rotation", keyset.Name, id).
 				WithHint("if nothing uses it, run `kops distrust keypair %s %s`; then run the same command again", keyset.Name, id)
 		}
 	}
@@ -68,7 +68,7 @@ func (r *Run) arrange(keyset pki.Keyset, trust phases.Trust) (pki.Keyset, error)
 	signer, trusted := s.at(trust)
 	edited, err := keyset.Arrange(signer, trusted, time.Now())
 	if err != nil {
-		return keyset, exit.Refused.Errorf("%w", err).WithHint("restore the keyset from the bucket's earlier versions")
+		return keyset, fault.Refused.Errorf("%w", err).WithHint("restore the keyset from the bucket's earlier versions")
 	}
 	return edited, nil
 }
@@ -76,7 +76,7 @@ func (r *Run) arrange(keyset pki.Keyset, trust phases.Trust) (pki.Keyset, error)
 func (r *Run) newKey(keyset string, change keyChange) (pki.Key, error) {
 	// Once machines may hold the key, a second one under its ID would lock them out.
 	if first := r.state.Phases[0]; !first.FinishedAt.IsZero() || r.state.anyProfileTrusts(keyset, change.New) {
-		return pki.Key{}, exit.Refused.Errorf("key %s has vanished from %s", change.New, keyset).
+		return pki.Key{}, fault.Refused.Errorf("key %s has vanished from %s", change.New, keyset).
 			WithHint("restore the keyset from the bucket's earlier versions")
 	}
 	if change.Own == "" {
@@ -84,7 +84,7 @@ func (r *Run) newKey(keyset string, change keyChange) (pki.Key, error) {
 	}
 	key, given := r.options.OwnKeys[keyset]
 	if !given {
-		return key, exit.Usage.Errorf("the rotation began with your own keypair for %s, which is not stored yet", keyset).
+		return key, fault.Usage.Errorf("the rotation began with your own keypair for %s, which is not stored yet", keyset).
 			WithHint("pass the same --keypair again")
 	}
 	key.ID = change.New

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/store"
 	"rotator/internal/wait"
 )
@@ -35,7 +35,7 @@ func (s stored) leaseHeld() bool {
 }
 
 func heldBy(holder string) error {
-	return exit.Locked.Errorf("another run holds the lease: %s", holder).
+	return fault.Locked.Errorf("another run holds the lease: %s", holder).
 		WithHint("follow it with `rotator status`, or end it with --take-over")
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/text"
 	"rotator/pkg/phases"
 )
@@ -52,7 +52,7 @@ func (r *Run) enterPhase(phase phases.Name, isRunsFirst bool) error {
 		return nil
 	}
 	if needed := r.promotionTakes(); reason == nodesCannotJoin && !isRunsFirst && r.options.Timeout.Left() < needed {
-		return exit.Paused.Errorf("paused before %s, which would take about %s and so outlast --timeout", phase, text.Span(needed.Round(time.Second))).
+		return fault.Paused.Errorf("paused before %s, which would take about %s and so outlast --timeout", phase, text.Span(needed.Round(time.Second))).
 			WithHint("run the same command again to go on")
 	}
 	r.options.Timeout.Hold(reason)

@@ -87,8 +87,8 @@ func (o karpenterOutlook) classes() []finding {
 	var unmanaged, foreign []report.Subject
 	for _, pool := range o.Pools {
 		switch boot := bootOf(pool.UserData); {
-		case boot.fault != nil:
-			foreign = append(foreign, poolSubject(pool, fmt.Sprintf("EC2NodeClass %s: %v", pool.Class, boot.fault)))
+		case boot.flaw != nil:
+			foreign = append(foreign, poolSubject(pool, fmt.Sprintf("EC2NodeClass %s: %v", pool.Class, boot.flaw)))
 		case !pool.ClassIsKops:
 			unmanaged = append(unmanaged, poolSubject(pool, fmt.Sprintf("EC2NodeClass %s needs the user data of %s after each update", pool.Class, boot.InstanceGroup)))
 		}
@@ -112,7 +112,7 @@ func (o karpenterOutlook) classes() []finding {
 func (o karpenterOutlook) pools() []finding {
 	var unready, full, frozen []report.Subject
 	for _, pool := range o.Pools {
-		if len(pool.Claims) == 0 || bootOf(pool.UserData).fault != nil {
+		if len(pool.Claims) == 0 || bootOf(pool.UserData).flaw != nil {
 			continue
 		}
 		if pool.Unready != "" {

@@ -80,8 +80,8 @@ func (r *Run) checkUserData(ctx context.Context, fleet roll.Fleet) []finding {
 			continue
 		}
 		// checkUnrolled reports a template that cannot be fetched.
-		if next, err := r.templateBoot(ctx, group.Template); err == nil && next.fault != nil {
-			subjects = append(subjects, report.Subject{Name: group.InstanceGroup, Reason: next.fault.Error()})
+		if next, err := r.templateBoot(ctx, group.Template); err == nil && next.flaw != nil {
+			subjects = append(subjects, report.Subject{Name: group.InstanceGroup, Reason: next.flaw.Error()})
 		}
 	}
 	return blocker("user-data-unreadable", "have `kops update cluster --yes` write them again", "rotator cannot tell which keys some launch templates hold").

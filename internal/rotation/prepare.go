@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/probe"
 	"rotator/internal/roll"
@@ -99,7 +99,7 @@ func look(ctx context.Context, edges Edges) (*Run, error) {
 // open reads the store as it is, for a run or for a command that only looks.
 func open(ctx context.Context, edges Edges, options Options) (*Run, error) {
 	if provider := edges.Cluster.Spec.CloudProvider; provider != "aws" {
-		return nil, exit.Refused.Errorf("%s runs on %q, and rotator works only on AWS", edges.Cluster.Name, provider).
+		return nil, fault.Refused.Errorf("%s runs on %q, and rotator works only on AWS", edges.Cluster.Name, provider).
 			WithHint("follow kOps' own procedure for rotating secrets")
 	}
 	r := &Run{
@@ -208,7 +208,7 @@ func (r *Run) replan() error {
 func (r *Run) checkEarlierPhases() error {
 	for _, phase := range r.selected() {
 		if phase.Name != r.last && len(phase.Steps) > 0 {
-			return exit.Refused.Errorf("cannot run %s: %s is not done", r.last, phase.Name).
+			return fault.Refused.Errorf("cannot run %s: %s is not done", r.last, phase.Name).
 				WithHint("run --phase %s first, or --until %s", phase.Name, r.last)
 		}
 	}

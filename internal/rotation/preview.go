@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
@@ -37,7 +37,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 		findings, fleet = r.preflight(ctx)
 	}
 	if _, onlyForYes := errors.AsType[errNeedsID](r.refusal); r.refusal != nil && !onlyForYes {
-		findings = append(findings, blocker("refused", exit.HintOf(r.refusal), "%v", r.refusal))
+		findings = append(findings, blocker("refused", fault.HintOf(r.refusal), "%v", r.refusal))
 	}
 	plan := report.Plan{
 		Header: r.header("plan"), PlanID: r.state.PlanID, Strategy: string(r.state.Strategy), NodeRolls: r.state.NodeRolls,

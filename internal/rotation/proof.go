@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/probe"
 	"rotator/internal/report"
@@ -38,7 +38,7 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 		return report.Proof{}, err
 	}
 	if r.state == nil {
-		return report.Proof{}, exit.Refused.Errorf("%s has not been rotated, so there is no old credential to try", edges.Cluster.Name).
+		return report.Proof{}, fault.Refused.Errorf("%s has not been rotated, so there is no old credential to try", edges.Cluster.Name).
 			WithHint("`rotator inspect` shows its credentials")
 	}
 	// A keyset that was not read has no old keys to try, and would pass for that reason.

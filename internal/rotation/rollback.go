@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 	"rotator/pkg/phases"
 )
@@ -19,7 +19,7 @@ func (r *Run) rollBack(now time.Time) error {
 		if !state.finished() {
 			hint = "if its new keys do not work, `" + state.startOverCommand() + "` starts over with fresh ones"
 		}
-		return exit.Refused.Errorf("rotation %s was an emergency, and its old keys must never be trusted again", state.ID).WithHint("%s", hint)
+		return fault.Refused.Errorf("rotation %s was an emergency, and its old keys must never be trusted again", state.ID).WithHint("%s", hint)
 	}
 	if state.Rollback != nil {
 		r.kind = resuming

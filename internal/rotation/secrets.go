@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/store"
 	"rotator/pkg/phases"
@@ -77,7 +77,7 @@ func (r *Run) writeSecrets(ctx context.Context, trust phases.Trust) error {
 
 func (r *Run) replaceSecret(ctx context.Context, name string, live store.Object, value []byte) (store.Object, error) {
 	if name == kops.EncryptionSecret && !r.archive.Encryption.made(live.Data) {
-		return live, exit.Refused.Errorf("someone changed the kOps secret %s during the rotation, and overwriting it could lose a key", name).
+		return live, fault.Refused.Errorf("someone changed the kOps secret %s during the rotation, and overwriting it could lose a key", name).
 			WithHint("restore its previous version, then run the same command again")
 	}
 	if err := r.edges.Cluster.WriteSecret(ctx, name, value, live.Version); err != nil {

@@ -84,7 +84,7 @@ func (r *Run) fleetOf(ctx context.Context, inventory cloud.Inventory, trust phas
 				return roll.Fleet{}, err
 			}
 			// Its replacement would be just as unreadable, so the gates take it for an outsider.
-			if instance.Group == "" && r.userData[instance.ID].fault != nil {
+			if instance.Group == "" && r.userData[instance.ID].flaw != nil {
 				continue
 			}
 		}
@@ -162,8 +162,8 @@ func (r *Run) staleness(boot boot, role kops.Role, trust phases.Trust) string {
 	held := r.withRootCAs(r.state.Profiles[boot.ConfigHash], boot)
 	for _, name := range r.state.keysetNames() {
 		if held == nil && (role.IsMaster() || phases.HeldByNodes(name)) {
-			if boot.fault != nil {
-				return "holds keys that cannot be told, because " + boot.fault.Error()
+			if boot.flaw != nil {
+				return "holds keys that cannot be told, because " + boot.flaw.Error()
 			}
 			return "booted from a configuration that is gone"
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/report"
 	"rotator/internal/wait"
@@ -228,7 +228,7 @@ func (r *Run) reissue(ctx context.Context, ref kube.Ref) error {
 		case err != nil || !exists || secret.Token != "" && !stale:
 			return wait.State{}, err
 		case stale && emptied:
-			return wait.State{}, exit.Refused.Errorf("the token Secret %s got a token from the old key again", ref).
+			return wait.State{}, fault.Refused.Errorf("the token Secret %s got a token from the old key again", ref).
 				WithHint("stop whatever restores it, such as a kube-controller-manager on an old master, then run the same command again")
 		case stale:
 			err = r.edges.Kube.ReissueToken(ctx, ref)

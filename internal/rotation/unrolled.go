@@ -153,7 +153,7 @@ func (u *unrolled) compareUnpooled(ctx context.Context, fleet roll.Fleet) error 
 
 // inConfig names what differs in the nodeup config, unless that is only the rotation's own keys.
 func (u *unrolled) inConfig(instance cloud.Instance, old, next boot) []string {
-	if old.fault != nil {
+	if old.flaw != nil {
 		return nil
 	}
 	group := instance.InstanceGroup

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/wait"
 	"rotator/pkg/phases"
 )
@@ -117,7 +117,7 @@ func (r *Run) record(ctx context.Context, change func(*checkpoint)) error {
 func (r *Run) retry(ctx context.Context, do func(context.Context) error) error {
 	for attempt := 1; ; attempt++ {
 		err := do(ctx)
-		if _, decided := errors.AsType[*exit.Error](err); err == nil || decided || ctx.Err() != nil {
+		if _, decided := errors.AsType[*fault.Error](err); err == nil || decided || ctx.Err() != nil {
 			return err
 		}
 		if attempt == stepAttempts {
@@ -125,7 +125,7 @@ func (r *Run) retry(ctx context.Context, do func(context.Context) error) error {
 			if strings.Contains(err.Error(), "webhook") {
 				hint = "mend that admission webhook, or set its failurePolicy to Ignore for now"
 			}
-			return exit.Failed.Errorf("%w", err).WithHint("%s, then run the same command again to resume", hint)
+			return fault.Failed.Errorf("%w", err).WithHint("%s, then run the same command again to resume", hint)
 		}
 		r.edges.Progress.Warn(fmt.Sprintf("trying again: %v", err))
 		if err := wait.Sleep(ctx, time.Second<<attempt); err != nil {
@@ -150,7 +150,7 @@ func (r *Run) callHook(ctx context.Context, event Event, heard func(*checkpoint)
 	r.edges.Progress.Waiting("the hook")
 	defer r.edges.Progress.Waiting("")
 	if err := r.edges.Hook(ctx, event); err != nil {
-		return exit.Failed.Errorf("after %s: %w", event.Phase, err).WithHint("mend the hook, then run the same command again, which calls it again")
+		return fault.Failed.Errorf("after %s: %w", event.Phase, err).WithHint("mend the hook, then run the same command again, which calls it again")
 	}
 	return r.record(ctx, heard)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/store"
 )
 
@@ -66,7 +66,7 @@ func TestAnEndlessObjectIsRefused(t *testing.T) {
 			_, err = io.WriteString(w, strings.Repeat("x", 1<<16))
 		}
 	}))
-	if _, err := s.Get(t.Context(), url); exit.CodeOf(err) != exit.Refused || !strings.Contains(err.Error(), "larger than 8 MiB") {
+	if _, err := s.Get(t.Context(), url); fault.KindOf(err) != fault.Refused || !strings.Contains(err.Error(), "larger than 8 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 const (
@@ -55,7 +55,7 @@ func NewS3(config aws.Config) (*S3, error) {
 	}
 	id, secret := os.Getenv("S3_ACCESS_KEY_ID"), os.Getenv("S3_SECRET_ACCESS_KEY")
 	if id == "" || secret == "" {
-		return nil, exit.Usage.Errorf("S3_ENDPOINT is set without its keys").WithHint("set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY, as for kOps")
+		return nil, fault.Usage.Errorf("S3_ENDPOINT is set without its keys").WithHint("set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY, as for kOps")
 	}
 	s.config.Region = cmp.Or(os.Getenv("S3_REGION"), defaultRegion)
 	s.config.Credentials = credentials.NewStaticCredentialsProvider(id, secret, "")
@@ -78,7 +78,7 @@ func (s *S3) Get(ctx context.Context, url string) (Object, error) {
 		return Object{}, explain("reading", url, err)
 	}
 	if len(data) > largestObject {
-		return Object{}, exit.Refused.Errorf("%s is larger than %d MiB, the most that rotator reads", url, largestObject>>20).
+		return Object{}, fault.Refused.Errorf("%s is larger than %d MiB, the most that rotator reads", url, largestObject>>20).
 			WithHint("restore the file, for instance from the bucket's earlier versions")
 	}
 	now, told := awsmiddleware.GetServerTime(reply.ResultMetadata)
@@ -169,7 +169,7 @@ func (b *bucket) hasDefaultEncryption(ctx context.Context) bool {
 func (s *S3) locate(ctx context.Context, url string) (*bucket, string, error) {
 	path, isS3 := strings.CutPrefix(url, "s3://")
 	if !isS3 {
-		return nil, "", exit.Refused.Errorf("%s is not in S3, the only store that rotator supports", url).WithHint("follow kOps' own procedure")
+		return nil, "", fault.Refused.Errorf("%s is not in S3, the only store that rotator supports", url).WithHint("follow kOps' own procedure")
 	}
 	name, key, _ := strings.Cut(path, "/")
 	s.mu.Lock()
@@ -223,7 +223,7 @@ func explain(doing, url string, err error) error {
 	failure, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	switch {
 	case code == "NoSuchBucket" || code == "NotFound":
-		return exit.Usage.Errorf("%s %s: there is no such bucket", doing, url).WithHint("check --state or KOPS_STATE_STORE")
+		return fault.Usage.Errorf("%s %s: there is no such bucket", doing, url).WithHint("check --state or KOPS_STATE_STORE")
 	case code == "NoSuchKey":
 		err = ErrNotFound
 	case answered && (failure.HTTPStatusCode() == http.StatusPreconditionFailed || failure.HTTPStatusCode() == http.StatusConflict):

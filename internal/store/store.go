@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/wait"
 )
 
@@ -52,11 +52,11 @@ const (
 func Write(ctx context.Context, s Store, url string, data []byte, version string) (string, error) {
 	for attempt := 1; ; attempt++ {
 		next, err := s.Put(ctx, url, data, version)
-		if _, decided := errors.AsType[*exit.Error](err); err == nil || decided {
+		if _, decided := errors.AsType[*fault.Error](err); err == nil || decided {
 			return next, err
 		}
 		current, readErr := s.Get(ctx, url)
-		if _, decided := errors.AsType[*exit.Error](readErr); decided {
+		if _, decided := errors.AsType[*fault.Error](readErr); decided {
 			return "", readErr
 		}
 		known := readErr == nil || errors.Is(readErr, ErrNotFound)

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"time"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // Settle gathers a burst of changes into one look, which keeps the work
@@ -67,7 +67,7 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if _, decided := errors.AsType[*exit.Error](err); decided {
+		if _, decided := errors.AsType[*fault.Error](err); decided {
 			return err
 		}
 		if err != nil {
@@ -100,6 +100,6 @@ func gaveUp(patience time.Duration, state State) error {
 	if state.Hint == "" {
 		state.Hint = "mend that"
 	}
-	return exit.Failed.Errorf("gave up after %v of waiting for %s", patience, state.For).
+	return fault.Failed.Errorf("gave up after %v of waiting for %s", patience, state.For).
 		WithHint("%s, then run the same command again", state.Hint)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 // Choose matches what was typed to one of the choices, in any letter case.
@@ -24,7 +24,7 @@ func Choose[T ~string](what, typed string, choices []T) (T, error) {
 		}
 	}
 	all := strings.Join(Map(choices, func(choice T) string { return string(choice) }), ", ")
-	err := exit.Usage.Errorf("unknown %s %q", what, typed)
+	err := fault.Usage.Errorf("unknown %s %q", what, typed)
 	if nearest != "" {
 		return "", err.WithHint("did you mean %s? The choices are %s", nearest, all)
 	}

@@ -14,7 +14,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"rotator/internal/consumers"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/reload/survey"
 	"rotator/internal/report"
 	"rotator/internal/words"
@@ -111,7 +111,7 @@ func (c *consumersCommand) ofCredential(command *cobra.Command, credential strin
 	// Passing these over would restart more than was asked for, or on another cluster, or as someone else.
 	for _, flag := range append([]string{"namespace", "selector", "max-rollouts"}, c.kube.hidden...) {
 		if command.Flags().Changed(flag) {
-			return report.Consumers{}, exit.Usage.Errorf("--%s does not apply to a cluster credential", flag).
+			return report.Consumers{}, fault.Usage.Errorf("--%s does not apply to a cluster credential", flag).
 				WithHint("for a Secret, write secret/%s", credential)
 		}
 	}
@@ -137,7 +137,7 @@ func (c *consumersCommand) ofObject(command *cobra.Command, typed string) (resul
 	}
 	found := &survey.Survey{API: api, Namespace: namespace, Subject: subject, Selector: c.selector}
 	if err := found.Find(command.Context()); err != nil {
-		return result, exit.Failed.Errorf("%w", err).WithHint("check that `kubectl get deployments -n %s` works with the same flags", namespace)
+		return result, fault.Failed.Errorf("%w", err).WithHint("check that `kubectl get deployments -n %s` works with the same flags", namespace)
 	}
 	if c.restart {
 		err = c.restartStale(command, found)

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"rotator/internal/cli/flagcheck"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 )
 
 func TestWrongControllerFlagsAreExplained(t *testing.T) {
@@ -22,7 +22,7 @@ func TestWrongControllerFlagsAreExplained(t *testing.T) {
 		"--log-level loud":                                    "unknown log level",
 	} {
 		_, err := execute(t, &recordedCredentials{}, "controller "+line)
-		if exit.CodeOf(err) != exit.Usage || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "t0ken") {
+		if fault.KindOf(err) != fault.Usage || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "t0ken") {
 			t.Errorf("%s: got %v, want a usage error about %q", line, err, want)
 		}
 	}

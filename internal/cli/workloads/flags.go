@@ -13,7 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"rotator/internal/cli/flagcheck"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/kubeconfig"
 	"rotator/internal/words"
 )
@@ -124,5 +124,5 @@ func withoutPluginOutput(_ []string, attribute slog.Attr) slog.Attr {
 }
 
 func misuse(command *cobra.Command, format string, args ...any) error {
-	return exit.Usage.Errorf(format, args...).WithHint("see `%s --help`", command.CommandPath())
+	return fault.Usage.Errorf(format, args...).WithHint("see `%s --help`", command.CommandPath())
 }

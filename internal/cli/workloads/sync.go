@@ -16,15 +16,12 @@ import (
 	"github.com/spf13/cobra"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"rotator/internal/cli/exitcode"
 	"rotator/internal/consumers"
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/sidecar"
 	"rotator/internal/text"
 )
-
-// ErrChildEnded marks an error with the exit code of `rotator sync`'s child. That
-// code stands even after a signal, since a container's status should be its program's.
-var ErrChildEnded = errors.New("the command ended")
 
 // shellSignalBase plus a signal's number is the code of a process that the signal ended.
 const shellSignalBase = 128
@@ -126,7 +123,7 @@ func (c *syncCommand) run(command *cobra.Command, args []string) error {
 			continue
 		}
 		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return exit.Failed.Errorf("%w", err).WithHint("mount an emptyDir volume there")
+			return fault.Failed.Errorf("%w", err).WithHint("mount an emptyDir volume there")
 		}
 	}
 	return withChildsCode(run.Run(command.Context()))
@@ -214,5 +211,5 @@ func withChildsCode(err error) error {
 	if status, ok := exited.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		code = shellSignalBase + int(status.Signal())
 	}
-	return exit.Code(code).Errorf("%w: %w", ErrChildEnded, err)
+	return &exitcode.ChildError{Code: code, Cause: err}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/report"
 )
 
@@ -67,7 +67,7 @@ func TestWrongUsageIsExplained(t *testing.T) {
 		"sync --follow d --post host.invalid:80":    "is not PORT",
 	} {
 		_, err := execute(t, &recordedCredentials{}, line)
-		if exit.CodeOf(err) != exit.Usage || !strings.Contains(err.Error(), want) || exit.HintOf(err) == "" {
+		if fault.KindOf(err) != fault.Usage || !strings.Contains(err.Error(), want) || fault.HintOf(err) == "" {
 			t.Errorf("rotator %s: got %v, want a usage error with a hint, about %q", line, err, want)
 		}
 	}

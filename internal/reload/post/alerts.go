@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/words"
 )
 
@@ -22,7 +22,7 @@ func AlertsFrom(getenv func(string) string) (*Alerts, error) {
 	get := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	on, err := strconv.ParseBool(cmp.Or(get("ALERT_ON_RELOAD"), "false"))
 	if err != nil {
-		return nil, exit.Usage.Errorf("ALERT_ON_RELOAD is neither true nor false")
+		return nil, fault.Usage.Errorf("ALERT_ON_RELOAD is neither true nor false")
 	}
 	if !on {
 		return nil, nil
@@ -33,7 +33,7 @@ func AlertsFrom(getenv func(string) string) (*Alerts, error) {
 	}
 	outbox, err := NewOutbox("alert", get("ALERT_WEBHOOK_URL"), get("ALERT_WEBHOOK_PROXY"))
 	if err != nil {
-		return nil, exit.Usage.Errorf("cannot use ALERT_WEBHOOK_URL: %w", err).WithHint("set it to the chat's incoming webhook, or unset ALERT_ON_RELOAD")
+		return nil, fault.Usage.Errorf("cannot use ALERT_WEBHOOK_URL: %w", err).WithHint("set it to the chat's incoming webhook, or unset ALERT_ON_RELOAD")
 	}
 	alerts := &Alerts{Outbox: outbox, plain: sink == "raw" || sink == "webhook"}
 	if info := get("ALERT_ADDITIONAL_INFO"); info != "" {

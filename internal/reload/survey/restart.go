@@ -12,7 +12,7 @@ import (
 	kubewait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"rotator/internal/exit"
+	"rotator/internal/fault"
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/record"
@@ -42,7 +42,7 @@ func (s *Survey) PlanRestart() (planned int, err error) {
 	}
 	if !s.exists && len(s.Consumers) == 0 {
 		// In a pipeline, a misspelled name must not pass for a delivery.
-		return 0, exit.Refused.Errorf("%s is neither found nor used in the namespace %s", s.Subject, s.Namespace).
+		return 0, fault.Refused.Errorf("%s is neither found nor used in the namespace %s", s.Subject, s.Namespace).
 			WithHint("check the name and --namespace")
 	}
 	return planned, nil
@@ -124,7 +124,7 @@ func (s *Survey) deliver(ctx context.Context, id workload.ID) error {
 		return nil // a controller, or another run, came first
 	}
 	if len(plan.Missing) > 0 {
-		return exit.Refused.Errorf("new pods could not start without %s", strings.Join(plan.Missing, ", ")).
+		return fault.Refused.Errorf("new pods could not start without %s", strings.Join(plan.Missing, ", ")).
 			WithHint("restore that, then run the same command again")
 	}
 	step := plan.Deliver(s.concerned(plan.Inputs))
@@ -153,10 +153,10 @@ func (s *Survey) await(ctx context.Context, id workload.ID, timeout time.Duratio
 				return wait.State{}, err
 			}
 		case stored.Delivery.StampLostFrom(w.Template.Annotations):
-			return wait.State{}, exit.Failed.Errorf("something took the restart back").
+			return wait.State{}, fault.Failed.Errorf("something took the restart back").
 				WithHint("if a tool manages the pod template, annotate the workload with rotator/on-change: evict")
 		case progress.Stuck != "":
-			return wait.State{}, exit.Failed.Errorf("the rollout has stalled: %s", progress.Stuck).
+			return wait.State{}, fault.Failed.Errorf("the rollout has stalled: %s", progress.Stuck).
 				WithHint("mend that or undo the rollout, then run the same command again")
 		case !progress.Done:
 			return wait.State{For: "its rollout", Hint: "look at its new pods"}, nil
