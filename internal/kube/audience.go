@@ -13,7 +13,7 @@ const audienceAnnotation = "eks.amazonaws.com/audience"
 func (c *Client) STSAudience(ctx context.Context, ref Ref) (string, error) {
 	account, err := c.typed.CoreV1().ServiceAccounts(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
-		return "", ignoreGone(err)
+		return "", ignoreGone(ref.Name, err)
 	}
 	return account.Annotations[audienceAnnotation], nil
 }

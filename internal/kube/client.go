@@ -3,12 +3,10 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -107,20 +105,4 @@ func each[T, L runtime.Object](ctx context.Context, list func(context.Context, m
 			return nil
 		})
 	})
-}
-
-func ignoreGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// ignoreMissing is ignoreGone for a write, which a webhook can refuse with 404 too. Only the API server names the object.
-func ignoreMissing(name string, err error) error {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if answered && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name {
-		return nil
-	}
-	return err
 }

@@ -59,7 +59,7 @@ func (c *Client) TokenSecrets(ctx context.Context) ([]TokenSecret, error) {
 func (c *Client) TokenSecret(ctx context.Context, ref Ref) (TokenSecret, bool, error) {
 	secret, err := c.typed.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil || secret.Type != corev1.SecretTypeServiceAccountToken {
-		return TokenSecret{}, false, ignoreGone(err)
+		return TokenSecret{}, false, ignoreGone(ref.Name, err)
 	}
 	return trimTokenSecret(secret), true, nil
 }
@@ -76,7 +76,7 @@ func (c *Client) ReissueToken(ctx context.Context, ref Ref) error { return c.emp
 
 func (c *Client) emptyToken(ctx context.Context, ref Ref, dryRun ...string) error {
 	_, err := c.typed.CoreV1().Secrets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, []byte(`{"data":{"token":null}}`), metav1.PatchOptions{DryRun: dryRun})
-	return withoutValues(ignoreMissing(ref.Name, err))
+	return withoutValues(ignoreGone(ref.Name, err))
 }
 
 // withoutValues drops the API server's own words about a Secret, in which a webhook or a policy may quote it.
@@ -97,11 +97,7 @@ func withoutValues(err error) error {
 
 // SampleToken implements Writer.
 func (c *Client) SampleToken(ctx context.Context) (string, error) {
-	secrets := c.typed.CoreV1().Secrets(sampleSecret.Namespace)
-	remove := func(ctx context.Context) error {
-		return ignoreGone(secrets.Delete(ctx, sampleSecret.Name, metav1.DeleteOptions{}))
-	}
-	if err := remove(ctx); err != nil { // a killed run may have left one
+	if err := c.removeSample(ctx); err != nil { // a killed run may have left one
 		return "", err
 	}
 	err := c.createSample(ctx)
@@ -113,7 +109,11 @@ func (c *Client) SampleToken(ctx context.Context) (string, error) {
 			sample, _, err = c.TokenSecret(ctx, sampleSecret)
 		}
 	}
-	return sample.Token, errors.Join(err, remove(ctx))
+	return sample.Token, errors.Join(err, c.removeSample(ctx))
+}
+
+func (c *Client) removeSample(ctx context.Context) error {
+	return ignoreGone(sampleSecret.Name, c.typed.CoreV1().Secrets(sampleSecret.Namespace).Delete(ctx, sampleSecret.Name, metav1.DeleteOptions{}))
 }
 
 func (c *Client) createSample(ctx context.Context, dryRun ...string) error {

@@ -80,7 +80,7 @@ func (c *Client) listKarpenter(ctx context.Context, resource schema.GroupVersion
 		}
 		return nil
 	})
-	return objects, ignoreGone(err)
+	return objects, ignoreUnserved(err)
 }
 
 // NodePoolUserData implements Reader.
@@ -130,38 +130,36 @@ func (c *Client) holdDrift(ctx context.Context, hold bool, dryRun ...string) err
 		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}},"spec":{"disruption":{"budgets":%s}}}`,
 			pool.Metadata.ResourceVersion, driftHeldAnnotation, marker, values)
 		_, err = c.dynamic.Resource(nodePools).Patch(ctx, pool.Metadata.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
-		return ignoreMissing(pool.Metadata.Name, err)
+		return ignoreGone(pool.Metadata.Name, err)
 	})
 }
 
 // DriftNodeClaim implements Writer. Karpenter takes a claim as drifted whose hash is not its NodePool's.
 func (c *Client) DriftNodeClaim(ctx context.Context, node string) error {
-	claim, err := c.claimOf(ctx, node)
-	if err == nil {
+	return c.writeClaimOf(ctx, node, func(claim string) error {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, poolHashAnnotation, markedHash)
-		_, err = c.dynamic.Resource(nodeClaims).Patch(ctx, claim, types.MergePatchType, patch, metav1.PatchOptions{})
-	}
-	return ignoreGone(err)
+		_, err := c.dynamic.Resource(nodeClaims).Patch(ctx, claim, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
 }
 
 // DeleteNodeClaim implements Writer.
 func (c *Client) DeleteNodeClaim(ctx context.Context, node string) error {
-	claim, err := c.claimOf(ctx, node)
-	if err == nil {
-		err = c.dynamic.Resource(nodeClaims).Delete(ctx, claim, metav1.DeleteOptions{})
-	}
-	return ignoreGone(err)
+	return c.writeClaimOf(ctx, node, func(claim string) error {
+		return c.dynamic.Resource(nodeClaims).Delete(ctx, claim, metav1.DeleteOptions{})
+	})
 }
 
-func (c *Client) claimOf(ctx context.Context, name string) (string, error) {
+// writeClaimOf has nothing to do if the Node or its NodeClaim is gone.
+func (c *Client) writeClaimOf(ctx context.Context, name string, write func(claim string) error) error {
 	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return "", err
+		return ignoreGone(name, err)
 	}
 	for _, owner := range node.OwnerReferences {
 		if owner.Kind == "NodeClaim" {
-			return owner.Name, nil
+			return ignoreGone(owner.Name, write(owner.Name))
 		}
 	}
-	return "", fmt.Errorf("no NodeClaim owns the Node %s", name)
+	return fmt.Errorf("no NodeClaim owns the Node %s", name)
 }

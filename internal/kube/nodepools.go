@@ -47,7 +47,7 @@ func (c *Client) Karpenter(ctx context.Context) (Karpenter, error) {
 		err = json.Unmarshal(document, &group)
 	}
 	if err != nil {
-		return karpenter, ignoreGone(err)
+		return karpenter, ignoreUnserved(err)
 	}
 	for _, version := range group.Versions {
 		karpenter.APIVersions = append(karpenter.APIVersions, version.Version)

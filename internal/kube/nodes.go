@@ -74,10 +74,10 @@ func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.No
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil || !edit(node) {
-			return ignoreGone(err)
+			return ignoreGone(name, err)
 		}
 		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{DryRun: dryRun})
-		return ignoreMissing(name, err)
+		return ignoreGone(name, err)
 	})
 }
 
@@ -128,7 +128,7 @@ func retire(node *corev1.Node, restriction Restriction) {
 
 // DeleteNode implements Writer.
 func (c *Client) DeleteNode(ctx context.Context, name string) error {
-	return ignoreMissing(name, c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+	return ignoreGone(name, c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
 }
 
 // HeldNodes implements Reader.

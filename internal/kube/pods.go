@@ -56,7 +56,7 @@ func (c *Client) DeletePod(ctx context.Context, pod Pod) error {
 
 // ignoreReplaced accepts that the pod is gone, or that its name now has another UID.
 func ignoreReplaced(pod Pod, err error) error {
-	if ignoreMissing(pod.Name, err) == nil || apierrors.IsConflict(err) && strings.Contains(err.Error(), "UID") {
+	if err == nil || isGone(pod.Name, err) || apierrors.IsConflict(err) && strings.Contains(err.Error(), "UID") {
 		return nil
 	}
 	return fmt.Errorf("pod %s: %w", pod, err)

@@ -64,9 +64,9 @@ func (c *Client) Rehearse(ctx context.Context, write Rehearsal) error {
 	case Replacing:
 		return c.rehearseReplacement(ctx, write.Ref, write.Workload)
 	case DeletingPod:
-		return ignoreMissing(write.Name, c.typed.CoreV1().Pods(write.Namespace).Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+		return ignoreGone(write.Name, c.typed.CoreV1().Pods(write.Namespace).Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	case DeletingNode:
-		return ignoreMissing(write.Name, c.typed.CoreV1().Nodes().Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+		return ignoreGone(write.Name, c.typed.CoreV1().Nodes().Delete(ctx, write.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	case HoldingDrift:
 		return c.holdDrift(ctx, true, metav1.DryRunAll)
 	case Pruning:
@@ -79,7 +79,7 @@ func (c *Client) Rehearse(ctx context.Context, write Rehearsal) error {
 func (c *Client) rehearseEdit(ctx context.Context, ref Ref, field string) error {
 	configMaps, dryRun := c.typed.CoreV1().ConfigMaps(ref.Namespace), []string{metav1.DryRunAll}
 	present, err := configMaps.Get(ctx, ref.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	if isGone(ref.Name, err) {
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}, metav1.CreateOptions{DryRun: dryRun})
 		if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return nil

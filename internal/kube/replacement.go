@@ -16,11 +16,11 @@ func (c *Client) rehearseReplacement(ctx context.Context, ref Ref, workload Work
 	pods := c.typed.CoreV1().Pods(ref.Namespace)
 	old, err := pods.Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
-		return ignoreGone(err)
+		return ignoreGone(ref.Name, err)
 	}
 	template, err := c.templateOf(ctx, workload)
 	if err != nil {
-		return ignoreGone(err)
+		return ignoreGone(workload.Name, err)
 	}
 	_, err = pods.Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: workload.Name + "-", Labels: old.Labels, Annotations: template.Annotations, OwnerReferences: old.OwnerReferences},

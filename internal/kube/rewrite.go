@@ -140,7 +140,7 @@ func (p *rewritePass) update(ctx context.Context, resource schema.GroupVersionRe
 	refused := false
 	if answered {
 		current, err := client.Get(ctx, listed.GetName(), metav1.GetOptions{})
-		if err != nil && !isGone(err, listed.GetName()) {
+		if err != nil && !isGone(listed.GetName(), err) {
 			return err
 		}
 		refused = err == nil && current.GetUID() == listed.GetUID() && current.GetResourceVersion() == listed.GetResourceVersion()
@@ -168,13 +168,6 @@ func contentOf(object *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(object.Object)
 	delete(content, "metadata")
 	return content
-}
-
-// isGone tells an object's 404 from that of a server which does not serve its resource.
-func isGone(err error, name string) bool {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	return answered && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
 }
 
 func namespaceMissing(status *apierrors.StatusError) bool {

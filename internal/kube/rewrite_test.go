@@ -4,15 +4,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
 // These need answers that a real API server gives only by chance. The integration tests have the real one.
@@ -29,17 +24,7 @@ func simulatedSecrets(t *testing.T, secrets []string, single http.HandlerFunc) *
 		"/api/v1":         `{"groupVersion":"v1","resources":[{"name":"secrets","namespaced":true,"verbs":["list","update"]}]}`,
 		"/api/v1/secrets": `{"apiVersion":"v1","kind":"SecretList","items":[` + strings.Join(secrets, ",") + `]}`,
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		if answer, fixed := answers[r.URL.Path]; fixed {
-			fmt.Fprint(w, answer)
-		} else {
-			single(w, r)
-		}
-	}))
-	t.Cleanup(server.Close)
-	config := &rest.Config{Host: server.URL, QPS: -1}
-	return &Client{typed: kubernetes.NewForConfigOrDie(config), dynamic: dynamic.NewForConfigOrDie(config)}
+	return simulatedServer(t, answers, single)
 }
 
 func TestOnlyAReadExcusesARefusedRewrite(t *testing.T) {

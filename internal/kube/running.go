@@ -43,7 +43,7 @@ func (c *Client) Running(ctx context.Context) (Running, error) {
 	// A server whose issuer is no HTTPS URL does not serve this.
 	document, err := c.typed.Discovery().RESTClient().Get().AbsPath("/.well-known/openid-configuration").DoRaw(ctx)
 	if err != nil {
-		return running, ignoreGone(err)
+		return running, ignoreUnserved(err)
 	}
 	var discovery struct{ Issuer string }
 	err = json.Unmarshal(document, &discovery)
