@@ -13,6 +13,7 @@ import (
 	"rotator/internal/consumers"
 	"rotator/internal/reload/peer"
 	"rotator/internal/reload/record"
+	"rotator/internal/text"
 )
 
 // The annotations on a workload.
@@ -135,14 +136,14 @@ func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
 			return fmt.Errorf("%q is not restart, evict, notify or none", value)
 		}
 	case Watch:
-		p.watch, err = parseRefs(split(value))
+		p.watch, err = parseRefs(text.List(value))
 	case Ignore:
-		p.ignore, err = parseRefs(split(value))
+		p.ignore, err = parseRefs(text.List(value))
 	case Snapshot:
 		if defaults.NoSnapshots {
 			return errors.New("the controller runs with --snapshots=false")
 		}
-		p.Snapshot, err = parsePinning(split(value))
+		p.Snapshot, err = parsePinning(text.List(value))
 	case Debounce:
 		err = p.parseDebounce(value)
 	case Release, record.Annotation: // read elsewhere
@@ -153,8 +154,8 @@ func (p *Policy) parse(name, value string, defaults Defaults) (err error) {
 }
 
 func (p *Policy) parseDebounce(value string) error {
-	duration, err := time.ParseDuration(value)
-	if err != nil || duration < 0 {
+	duration, err := text.ParseDuration(value)
+	if err != nil {
 		return fmt.Errorf("%q is not a duration such as 30s", value)
 	}
 	p.Debounce = duration
@@ -197,6 +198,7 @@ func parseRefs(items []string) (refs []consumers.Ref, problems error) {
 	return refs, problems
 }
 
+// split reads a list of a peer's. In those a semicolon parts nothing, so taking it would restart more than the peer did.
 func split(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }

@@ -113,6 +113,7 @@ func TestDebounce(t *testing.T) {
 	const pause = "deployment." + r + "/pause-period"
 	for want, annotations := range map[time.Duration]pairs{
 		time.Second: {Debounce: "-1s"}, 5 * time.Minute: {pause: "5m"}, 0: {pause: "5m", Debounce: "0s"},
+		2 * time.Minute: {Debounce: "2 min"},
 	} {
 		if got := Parse(annotations, nil, Defaults{Debounce: time.Second}).Debounce; got != want {
 			t.Errorf("%v gives %v, want %v", annotations, got, want)
