@@ -2,13 +2,19 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"rotator/internal/kinds"
 )
 
 // rehearseReplacement creates, as a dry run, the pod that a controller would make in place of this one.
@@ -33,20 +39,17 @@ func (c *Client) rehearseReplacement(ctx context.Context, ref Ref, workload Work
 }
 
 func (c *Client) templateOf(ctx context.Context, workload Workload) (corev1.PodTemplateSpec, error) {
-	apps, namespace, options := c.typed.AppsV1(), workload.Namespace, metav1.GetOptions{}
-	switch workload.Kind {
-	case Deployment:
-		deployment, err := apps.Deployments(namespace).Get(ctx, workload.Name, options)
-		return deployment.Spec.Template, err
-	case DaemonSet:
-		set, err := apps.DaemonSets(namespace).Get(ctx, workload.Name, options)
-		return set.Spec.Template, err
-	case ReplicaSet:
-		set, err := apps.ReplicaSets(namespace).Get(ctx, workload.Name, options)
-		return set.Spec.Template, err
+	kind := kinds.Kind(workload.Kind)
+	if !slices.Contains(kinds.BuiltIn, kind) {
+		return corev1.PodTemplateSpec{}, fmt.Errorf("the pod template of %s is not known", workload.Title())
 	}
-	set, err := apps.StatefulSets(namespace).Get(ctx, workload.Name, options)
-	return withClaims(set.Spec.Template, set.Spec.VolumeClaimTemplates), err
+	object, _ := kind.Empty()
+	err := c.typed.CoreV1().RESTClient().Get().AbsPath(kind.Path(workload.Namespace)).Name(workload.Name).Do(ctx).Into(object)
+	if set, is := object.(*appsv1.StatefulSet); is {
+		return withClaims(set.Spec.Template, set.Spec.VolumeClaimTemplates), err
+	}
+	_, template := kinds.Of(object)
+	return ptr.Deref(template, corev1.PodTemplateSpec{}), err
 }
 
 // withClaims adds the volumes that a StatefulSet gives each pod, in place of any of the same names.

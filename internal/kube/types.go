@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"rotator/internal/kinds"
 )
 
 // ErrBudget means that a PodDisruptionBudget refused an eviction.
@@ -156,11 +158,11 @@ func (w Workload) Title() string { return w.Kind + " " + w.String() }
 const (
 	Bare        = ""     // the pod has no controller
 	Static      = "Node" // the kubelet runs it from a file
-	DaemonSet   = "DaemonSet"
-	Deployment  = "Deployment"
-	Job         = "Job"
-	ReplicaSet  = "ReplicaSet"
-	StatefulSet = "StatefulSet"
+	DaemonSet   = string(kinds.DaemonSet)
+	Deployment  = string(kinds.Deployment)
+	Job         = string(kinds.Job)
+	ReplicaSet  = string(kinds.ReplicaSet)
+	StatefulSet = string(kinds.StatefulSet)
 )
 
 // TokenSecret is a Secret of the type kubernetes.io/service-account-token.

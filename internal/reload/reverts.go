@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/record"
-	"rotator/internal/reload/workload"
 )
 
 const (
@@ -39,7 +39,7 @@ func (p *Plan) noticeReverts(recordUndone bool) {
 	if stampReverted || pinReverted {
 		count := p.next.Reverts.Count + 1
 		// Only a Deployment's undo brings its record back. Of the others', nothing tells it from a revert.
-		if p.Workload.Kind != workload.Deployment && !pinReverted {
+		if p.Workload.Kind != kinds.Deployment && !pinReverted {
 			count = maxReverts
 		}
 		p.next.Reverts = record.Reverts{Count: count, Of: p.Fingerprint, Last: p.Now.UTC().Truncate(time.Second)}

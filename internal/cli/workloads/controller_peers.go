@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/controller"
 	"rotator/internal/reload/peer"
 	"rotator/internal/reload/policy"
@@ -70,7 +71,7 @@ func (p *peerFlags) apply(command *cobra.Command, o *controller.Options) (err er
 		return err
 	}
 	if p.argo {
-		o.Kinds = append(o.Kinds, workload.Rollout)
+		o.Kinds = append(o.Kinds, kinds.Rollout)
 	}
 	if o.IgnoreKinds, err = optionalKinds(p.ignoredTypes); err != nil {
 		return err
@@ -122,15 +123,15 @@ func renames(command *cobra.Command) (peer.Renames, error) {
 	return renamed, nil
 }
 
-func optionalKinds(typed []string) ([]workload.Kind, error) {
-	kinds := make([]workload.Kind, len(typed))
+func optionalKinds(typed []string) ([]kinds.Kind, error) {
+	chosen := make([]kinds.Kind, len(typed))
 	for i := range typed {
 		var err error
-		if kinds[i], err = choosePlural("workload type", typed[i], workload.Optional); err != nil {
+		if chosen[i], err = choosePlural("workload type", typed[i], workload.Optional); err != nil {
 			return nil, err
 		}
 	}
-	return kinds, nil
+	return chosen, nil
 }
 
 func choosePlural[Kind interface{ Plural() string }](what, typed string, kinds []Kind) (kind Kind, err error) {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/custom"
 	"rotator/internal/reload/post"
 	"rotator/internal/reload/workload"
@@ -31,16 +32,16 @@ type found struct {
 	hasClasses atomic.Bool
 
 	mutex sync.Mutex
-	kinds []workload.Kind
+	kinds []kinds.Kind
 }
 
-func (f *found) list() []workload.Kind {
+func (f *found) list() []kinds.Kind {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	return f.kinds
 }
 
-func (f *found) add(kind workload.Kind) {
+func (f *found) add(kind kinds.Kind) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.kinds = append(slices.Clone(f.kinds), kind)
@@ -134,7 +135,7 @@ func (l *leader) mayWatch(ctx context.Context, lists []client.ObjectList) error 
 	return nil
 }
 
-func (l *leader) watchOptional(ctx context.Context, kind workload.Kind) error {
+func (l *leader) watchOptional(ctx context.Context, kind kinds.Kind) error {
 	object, _ := kind.Empty()
 	if _, err := l.cache.GetInformer(ctx, object); err != nil { // it waits for the first list
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
 )
@@ -23,7 +24,7 @@ func (t *turn) run(ctx context.Context, r record.Record) (done bool, err error) 
 
 func (t *turn) jobIsBeingReplaced() bool {
 	delivery := t.plan.Delivery()
-	return t.plan.Workload.Kind == workload.Job && delivery != nil && delivery.Run != ""
+	return t.plan.Workload.Kind == kinds.Job && delivery != nil && delivery.Run != ""
 }
 
 // replace is a stand-in's turn: once its Job is gone, it makes that Job again, and goes itself.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
@@ -131,7 +131,7 @@ func (r *reconciler) assess(ctx context.Context, w workload.Workload, wishes pol
 	var keyErr error
 	facts.Key, keyErr = digest.KeyFor(ctx, r.api, w.Namespace, facts.Objects, wishes.Install.IgnoredKind)
 	replicaSets := &metav1.PartialObjectMetadataList{}
-	replicaSets.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("ReplicaSetList"))
+	replicaSets.SetGroupVersionKind(kinds.ListOf(kinds.ReplicaSet.InAPI()))
 	err := r.cache.List(ctx, replicaSets, client.InNamespace(w.Namespace), client.MatchingFields{byOwner: string(w.Object.GetUID())})
 	for _, replicaSet := range replicaSets.Items {
 		facts.OtherRecords = append(facts.OtherRecords, replicaSet.Annotations[record.Annotation])

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
 )
@@ -24,11 +24,11 @@ type Scope struct {
 	NamespaceSelector labels.Selector
 	Selector          labels.Selector // of workloads
 	ObjectSelector    labels.Selector // of Secrets and ConfigMaps
-	Kinds             []workload.Kind // those of workload.Optional to act on
-	IgnoreKinds       []workload.Kind // and those not even to warn of
+	Kinds             []kinds.Kind    // those of workload.Optional to act on
+	IgnoreKinds       []kinds.Kind    // and those not even to warn of
 }
 
-func (s Scope) actsOn(kind workload.Kind) bool {
+func (s Scope) actsOn(kind kinds.Kind) bool {
 	return slices.Contains(workload.Kinds, kind) || slices.Contains(s.Kinds, kind) && !slices.Contains(s.IgnoreKinds, kind)
 }
 
@@ -82,7 +82,7 @@ func (s Scope) trim(item any) (any, error) {
 }
 
 func replicaSetMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSet"}}
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: kinds.ReplicaSet.InAPI().GroupVersion().String(), Kind: string(kinds.ReplicaSet)}}
 }
 
 func namespaceMetadata() *metav1.PartialObjectMetadata {

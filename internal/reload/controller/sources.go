@@ -14,6 +14,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
@@ -81,26 +82,22 @@ func (s *sources) toDigest(item any) (any, error) {
 // digestByPage is for API servers that cannot stream a list. An informer's own
 // list would hold every value at once before it transforms any.
 func (s *sources) digestByPage(list toolscache.ListWithContextFunc) toolscache.ListWithContextFunc {
-	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		all := &metainternal.List{}
-		options := metav1.ListOptions{Limit: pageSize}
-		for {
-			page, err := list(ctx, options)
-			if err != nil {
-				return nil, err
-			}
-			if err := meta.EachListItem(page, func(item runtime.Object) error {
-				all.Items = append(all.Items, s.marks.Of(item.(client.Object)))
-				return nil
-			}); err != nil {
-				return nil, err
-			}
-			position := page.(metav1.ListInterface)
-			all.ResourceVersion, options.Continue = position.GetResourceVersion(), position.GetContinue()
-			if options.Continue == "" {
-				return all, nil
-			}
+	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := list(ctx, options)
+		if err != nil {
+			return nil, err
 		}
+		position := page.(metav1.ListInterface)
+		digests := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
+		return digests, meta.EachListItem(page, func(item runtime.Object) error {
+			digests.Items = append(digests.Items, s.marks.Of(item.(client.Object)))
+			return nil
+		})
+	}}
+	// The informer's options ask for any version, and an API server answers that from its cache in one piece.
+	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		all, _, err := pages.List(ctx, metav1.ListOptions{})
+		return all, err
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/record"
@@ -129,8 +130,8 @@ func (l *leader) WaitForSync(ctx context.Context) error {
 }
 
 // watchKind first takes over the rollouts and trials that an earlier leader left in flight.
-func (l *leader) watchKind(ctx context.Context, kind workload.Kind) error {
-	all, err := workload.ListKinds(ctx, l.cache, []workload.Kind{kind}, client.UnsafeDisableDeepCopy)
+func (l *leader) watchKind(ctx context.Context, kind kinds.Kind) error {
+	all, err := workload.ListKinds(ctx, l.cache, []kinds.Kind{kind}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return err
 	}

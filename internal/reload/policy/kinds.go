@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/peer"
 	"rotator/internal/reload/workload"
 )
@@ -17,7 +18,7 @@ func Of(w workload.Workload, defaults Defaults) Policy {
 	p := Parse(w.Object.GetAnnotations(), w.Template.Annotations, defaults)
 	p.confine(w.Namespace)
 	p.noteIdleOnJobTemplate(w)
-	if _, has := w.Object.GetAnnotations()[peer.RolloutStrategy]; has && w.Kind != workload.Rollout {
+	if _, has := w.Object.GetAnnotations()[peer.RolloutStrategy]; has && w.Kind != kinds.Rollout {
 		p.RestartsInPlace = false
 		p.idle(peer.RolloutStrategy, "it is for Argo Rollouts, and this is a %s", w.Kind)
 	}

@@ -2,16 +2,24 @@ package snapshot
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/digest"
 )
 
@@ -20,14 +28,8 @@ const pageSize = 100
 // holders are the kinds that can name a copy. Each is listed before those that it
 // creates, so a name that is handed down during a sweep is seen in one or the other.
 var holders = []schema.GroupVersionKind{
-	{Group: "apps", Version: "v1", Kind: "DeploymentList"},
-	{Group: "apps", Version: "v1", Kind: "StatefulSetList"},
-	{Group: "apps", Version: "v1", Kind: "DaemonSetList"},
-	{Group: "batch", Version: "v1", Kind: "CronJobList"},
-	{Group: "batch", Version: "v1", Kind: "JobList"},
-	{Group: "apps", Version: "v1", Kind: "ReplicaSetList"},
-	{Group: "apps", Version: "v1", Kind: "ControllerRevisionList"},
-	{Version: "v1", Kind: "PodList"},
+	kinds.Deployment.InAPI(), kinds.StatefulSet.InAPI(), kinds.DaemonSet.InAPI(), kinds.CronJob.InAPI(), kinds.Job.InAPI(), kinds.ReplicaSet.InAPI(),
+	appsv1.SchemeGroupVersion.WithKind("ControllerRevision"), corev1.SchemeGroupVersion.WithKind("Pod"),
 }
 
 // Stored is a copy that exists.
@@ -53,11 +55,7 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 			failures = errors.Join(failures, err)
 			continue
 		}
-		for _, one := range stored {
-			source, isCopy := SourceOf(one.Ref)
-			if !isCopy || named[strings.TrimPrefix(one.Name, source.Name)] {
-				continue
-			}
+		for _, one := range unnamed(stored, named) {
 			c.unused[one.UID] = true
 			if !unusedBefore[one.UID] {
 				continue
@@ -75,29 +73,32 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 	return deleted, failures
 }
 
+// unnamed keeps the copies whose suffix nothing names. An object with only a copy's label is not rotator's to delete.
+func unnamed(stored []Stored, namedSuffixes map[string]bool) []Stored {
+	return slices.DeleteFunc(slices.Clone(stored), func(one Stored) bool {
+		source, isCopy := SourceOf(one.Ref)
+		return !isCopy || namedSuffixes[strings.TrimPrefix(one.Name, source.Name)]
+	})
+}
+
 // namedSuffixes searches the holders' whole text, as the API server has it now,
 // so that no field which can name a copy is overlooked.
 func (c *Collector) namedSuffixes(ctx context.Context, namespace string) (map[string]bool, error) {
 	named := map[string]bool{}
 	for _, kind := range holders {
-		next := ""
-		for {
+		pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			page := &unstructured.UnstructuredList{}
-			page.SetGroupVersionKind(kind)
-			if err := c.API.List(ctx, page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
-				return nil, fmt.Errorf("cannot tell which copies the namespace %s uses: %w", namespace, err)
-			}
-			text, err := page.MarshalJSON()
-			if err != nil {
-				return nil, err
-			}
+			page.SetGroupVersionKind(kinds.ListOf(kind))
+			return page, c.API.List(ctx, page, client.InNamespace(namespace), client.Limit(options.Limit), client.Continue(options.Continue))
+		}}
+		if err := pages.EachListItem(ctx, metav1.ListOptions{}, func(holder runtime.Object) error {
+			text, err := json.Marshal(holder)
 			for _, suffix := range suffixPattern.FindAll(text, -1) {
 				named[string(suffix)] = true
 			}
-			next = page.GetContinue()
-			if next == "" {
-				break
-			}
+			return err
+		}); err != nil {
+			return nil, fmt.Errorf("cannot tell which copies the namespace %s uses: %w", namespace, err)
 		}
 	}
 	return named, nil

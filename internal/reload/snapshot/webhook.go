@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/record"
@@ -92,7 +93,7 @@ func owed(r Request, delivered record.Record) (objects []consumers.Ref) {
 }
 
 func decode(request admission.Request, raw []byte) (workload.Workload, error) {
-	kind := workload.Kind(request.Kind.Kind)
+	kind := kinds.Kind(request.Kind.Kind)
 	if !slices.Contains(workload.Kinds, kind) {
 		return workload.Workload{}, errors.New("it is not a Deployment, a StatefulSet or a DaemonSet")
 	}

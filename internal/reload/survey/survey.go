@@ -3,18 +3,21 @@
 package survey
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
@@ -30,6 +33,7 @@ var anyPeer = policy.Defaults{Wave: true}
 // Survey is about one object, or one key of it.
 type Survey struct {
 	API       client.Client
+	Core      rest.Interface // of the core API group, for evictions
 	Namespace string
 	Subject   consumers.Ref
 	Selector  labels.Selector // of workloads, CronJobs and pods
@@ -187,14 +191,14 @@ func (s *Survey) addPods(pods []corev1.Pod, subject *digest.Object) {
 }
 
 func (s *Survey) addCronJobs(ctx context.Context, inScope []client.ListOption) {
-	var cronJobs batchv1.CronJobList
-	if err := s.API.List(ctx, &cronJobs, inScope...); err != nil {
-		s.Notes = append(s.Notes, "CronJobs are left out: "+err.Error())
+	cronJobs, err := workload.ListKinds(ctx, s.API, []kinds.Kind{kinds.CronJob}, inScope...)
+	if err != nil {
+		s.Notes = append(s.Notes, "CronJobs are left out: "+cmp.Or(errors.Unwrap(err), err).Error())
 	}
-	for _, cronJob := range cronJobs.Items {
-		if uses := s.usesIn(&cronJob.Spec.JobTemplate.Spec.Template.Spec, nil); len(uses) > 0 {
+	for _, w := range cronJobs {
+		if uses := s.usesIn(&w.Template.Spec, nil); len(uses) > 0 {
 			s.Consumers = append(s.Consumers, report.Consumer{
-				Kind: "CronJob", Name: cronJob.Name, Uses: uses, State: report.Unaffected, Detail: "each run reads it anew",
+				Kind: string(w.Kind), Name: w.Name, Uses: uses, State: report.Unaffected, Detail: "each run reads it anew",
 			})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/record"
 )
 
@@ -32,7 +33,7 @@ func (w Workload) RunName(serial int) string {
 // MadeByCronJob reports whether it is one run of a CronJob, which answers for it.
 func (w Workload) MadeByCronJob() bool {
 	owner := metav1.GetControllerOfNoCopy(w.Object)
-	return w.Kind == Job && owner != nil && owner.Kind == string(CronJob)
+	return w.Kind == kinds.Job && owner != nil && owner.Kind == string(kinds.CronJob)
 }
 
 // Run starts the run that the record's delivery names. A Job's delivery is
@@ -63,7 +64,7 @@ func (w Workload) Run(ctx context.Context, api client.Writer, r record.Record) (
 // Original returns the Job that this one stands in for, if it is a stand-in.
 func (w Workload) Original() (id ID, isStandIn bool) {
 	name := w.Object.GetAnnotations()[StandsInFor]
-	return ID{Kind: Job, Namespace: w.Namespace, Name: name}, w.Kind == Job && name != ""
+	return ID{Kind: kinds.Job, Namespace: w.Namespace, Name: name}, w.Kind == kinds.Job && name != ""
 }
 
 // RestoreOriginal creates the Job that this one stands in for.
@@ -97,7 +98,7 @@ func runOf(cronJob *batchv1.CronJob, name string) *batchv1.Job {
 	job := &batchv1.Job{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: cronJob.Namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: batchv1.SchemeGroupVersion.String(), Kind: string(CronJob), Name: cronJob.Name, UID: cronJob.UID, Controller: new(true),
+			APIVersion: batchv1.SchemeGroupVersion.String(), Kind: string(kinds.CronJob), Name: cronJob.Name, UID: cronJob.UID, Controller: new(true),
 		}},
 	}}
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, "cronjob.kubernetes.io/instantiate", "manual")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/kinds"
 	"rotator/internal/wait"
 )
 
@@ -24,9 +25,9 @@ func (w Workload) Owns(pod *corev1.Pod) bool {
 	case owner == nil:
 		return false
 	case w.revisionLabel != "":
-		return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[w.revisionLabel]
-	case w.Kind == DeploymentConfig:
-		return owner.Kind == "ReplicationController" && pod.Annotations["openshift.io/deployment-config.name"] == w.Name
+		return owner.Kind == string(kinds.ReplicaSet) && owner.Name == w.Name+"-"+pod.Labels[w.revisionLabel]
+	case w.Kind == kinds.DeploymentConfig:
+		return owner.Kind == string(kinds.ReplicationController) && pod.Annotations["openshift.io/deployment-config.name"] == w.Name
 	}
 	return owner.UID == w.Object.GetUID()
 }

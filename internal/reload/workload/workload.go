@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"rotator/internal/kinds"
 	"rotator/internal/reload/custom"
 	"rotator/internal/reload/record"
 )
@@ -26,7 +27,7 @@ var ErrDiscarded = errors.New("the patch changed nothing, so an admission webhoo
 
 // ID names a workload.
 type ID struct {
-	Kind            Kind
+	Kind            kinds.Kind
 	Namespace, Name string
 }
 
@@ -35,20 +36,15 @@ func (id ID) String() string { return fmt.Sprintf("%s %s/%s", id.Kind, id.Namesp
 // Workload is a view of one object.
 type Workload struct {
 	ID
-	Object client.Object
+	Object   client.Object
+	Template *corev1.PodTemplateSpec // points into the object
 	shape
 }
 
 // Of views an object. Its Kind is empty if it is no workload.
 func Of(object client.Object) Workload {
-	w := Workload{ID: ID{Namespace: object.GetNamespace(), Name: object.GetName()}, Object: object}
-	for _, row := range table {
-		if shape, is := row.shapeOf(object); is {
-			w.Kind, w.shape = row.kind, shape
-			break
-		}
-	}
-	return w
+	kind, template := kinds.Of(object)
+	return Workload{ID: ID{kind, object.GetNamespace(), object.GetName()}, Object: object, Template: template, shape: shapeOf(object)}
 }
 
 // Get reads one workload.
@@ -64,9 +60,9 @@ func List(ctx context.Context, reader client.Reader, options ...client.ListOptio
 }
 
 // ListKinds reads the workloads of these kinds.
-func ListKinds(ctx context.Context, reader client.Reader, kinds []Kind, options ...client.ListOption) ([]Workload, error) {
+func ListKinds(ctx context.Context, reader client.Reader, wanted []kinds.Kind, options ...client.ListOption) ([]Workload, error) {
 	var workloads []Workload
-	for _, kind := range kinds {
+	for _, kind := range wanted {
 		_, list := kind.Empty()
 		if err := reader.List(ctx, list, options...); err != nil {
 			return nil, fmt.Errorf("cannot list %ss: %w", kind, err)
