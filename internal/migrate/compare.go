@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"rotator/internal/consumers"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/peer"
 	"rotator/internal/reload/policy"
@@ -89,7 +90,7 @@ func (r *Result) provideFor(w workload.Workload, found *cluster) {
 	didConfigs := func(install Install) bool {
 		return install.Peer == Reloader && versionOf(install).LessThan(firstWithoutConfigs)
 	}
-	if w.Kind == workload.DeploymentConfig && slices.ContainsFunc(r.Installs, didConfigs) {
+	if w.Kind == kinds.DeploymentConfig && slices.ContainsFunc(r.Installs, didConfigs) {
 		scope.WorkloadTypes = distinct(append(scope.WorkloadTypes, w.Kind.Plural()))
 	}
 }

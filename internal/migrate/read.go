@@ -19,6 +19,7 @@ import (
 
 	"rotator/internal/consumers"
 	"rotator/internal/fault"
+	"rotator/internal/kinds"
 	"rotator/internal/reload/digest"
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/workload"
@@ -119,7 +120,7 @@ func (r *Result) readCluster(ctx context.Context, api client.Reader) (*cluster, 
 	}
 	for _, namespace := range r.watched() {
 		for _, kind := range slices.Concat(workload.Kinds, workload.Optional) {
-			workloads, err := workload.ListKinds(ctx, api, []workload.Kind{kind}, client.InNamespace(namespace))
+			workloads, err := workload.ListKinds(ctx, api, []kinds.Kind{kind}, client.InNamespace(namespace))
 			switch {
 			case apierrors.IsForbidden(err) && slices.Contains(workload.Optional, kind):
 				r.toDo(namespace, "Check the %ss yourself. You may not list them.", kind)
