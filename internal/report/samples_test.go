@@ -42,10 +42,11 @@ func samples(nodes int, name func(string) string) map[string]Document {
 			findings, Estimate{5400, 12.5, name("3m to boot")},
 		},
 		"status": Status{
-			header("status"), Finished, name("spring"), name("0123456789ab"), "emergency", true, true, noon, noon.Add(4 * time.Hour), name("promote"), name("ops@host"),
-			credentials, phases, phases, []Run{{name("ops@host"), name("v1"), noon, noon.Add(time.Hour), 3, []string{name("--force-pods")}, "refused"}},
-			replaced, []string{name("i-detached")}, nodes, tokens, checks, notRotated, []string{name("Secrets in etcd backups")},
-			[]EarlierPlan{{name("spring"), name("ba9876543210"), "graceful", true, []string{name("tokens")}, name("rotator-archive-1"), noon, noon, checks}},
+			Header: header("status"), State: Finished, RotationID: name("spring"), PlanID: name("0123456789ab"), Strategy: "emergency", Rollback: true, Escalated: true,
+			StartedAt: noon, FinishedAt: noon.Add(4 * time.Hour), NextPhase: name("promote"), LeaseHolder: name("ops@host"), Credentials: credentials, Phases: phases, Earlier: phases,
+			Runs:     []Run{{Who: name("ops@host"), Version: name("v1"), StartedAt: noon, EndedAt: noon.Add(time.Hour), ExitCode: 3, Overrides: []string{name("--force-pods")}, Outcome: "refused"}},
+			Replaced: replaced, Detached: []string{name("i-detached")}, Pods: nodes, Tokens: tokens, Proof: checks, NotRotated: notRotated, Exposed: []string{name("Secrets in etcd backups")},
+			Plans: []EarlierPlan{{name("spring"), name("ba9876543210"), "graceful", true, []string{name("tokens")}, name("rotator-archive-1"), noon, noon, checks}},
 		},
 		"consumers": Consumers{
 			Header: header("consumers"), Subject: name("secret/db"), Namespace: name("shop"), Notes: []string{name("a note")},
@@ -56,9 +57,12 @@ func samples(nodes int, name func(string) string) map[string]Document {
 		},
 		"proof": Proof{header("proof"), name("spring"), checks},
 		"inspection": Inspection{
-			header("inspection"), noon,
-			[]Inspected{{name("apiserver-aggregator-ca"), name(keyID), "signing", true, name("Example Root"), noon.AddDate(-9, -6, 0), noon.AddDate(0, 6, 0), name("a note")}},
-			[]Server{{name("i-0123456789abcdef0"), name(keyID), noon, noon.AddDate(1, 0, 0), name("timed out")}}, notRotated, findings,
+			Header: header("inspection"), At: noon, NotRotated: notRotated, Findings: findings,
+			Credentials: []Inspected{{
+				Name: name("apiserver-aggregator-ca"), KeyID: name(keyID), State: "signing", Rotatable: true, Signer: name("Example Root"),
+				CreatedAt: noon.AddDate(-9, -6, 0), ExpiresAt: noon.AddDate(0, 6, 0), Note: name("a note"),
+			}},
+			Servers: []Server{{name("i-0123456789abcdef0"), name(keyID), noon, noon.AddDate(1, 0, 0), name("timed out")}},
 		},
 	}
 }
