@@ -115,3 +115,10 @@ func (b bucket) Put(ctx context.Context, url string, data []byte, version string
 	})
 	return unless(err, next)
 }
+
+func (b bucket) Delete(ctx context.Context, url string) error {
+	return b.do(ctx, call{s3, "Delete", url, writes}, func(w *world) error {
+		delete(w.objects, url)
+		return nil
+	})
+}

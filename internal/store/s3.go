@@ -146,6 +146,18 @@ func (s *S3) Put(ctx context.Context, url string, data []byte, version string) (
 	return aws.ToString(reply.ETag), nil
 }
 
+// Delete implements Store.
+func (s *S3) Delete(ctx context.Context, url string) error {
+	b, key, err := s.locate(ctx, url)
+	if err != nil {
+		return err
+	}
+	if _, err := b.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key}); err != nil {
+		return explain("deleting", url, err)
+	}
+	return nil
+}
+
 // encryptionOfWrites follows kOps: AES256, unless the bucket is known to have a default.
 func (b *bucket) encryptionOfWrites(ctx context.Context) types.ServerSideEncryption {
 	if known := b.encryption.Load(); known != nil {

@@ -44,6 +44,9 @@ func (o *oneObject) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("ETag", o.version())
 		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
 		fmt.Fprint(w, o.data)
+	case request.Method == http.MethodDelete:
+		o.data = ""
+		w.WriteHeader(http.StatusNoContent)
 	case o.mishap != nil:
 		w.WriteHeader(o.mishap(o, string(written)))
 		o.mishap = nil
@@ -94,5 +97,14 @@ func TestListReadsEveryPage(t *testing.T) {
 	urls, err := storeOf(t, &oneObject{}).List(t.Context(), "s3://bucket/folder")
 	if err != nil || !slices.Equal(urls, []string{"s3://bucket/folder/a", "s3://bucket/folder/b"}) {
 		t.Errorf("listed %v: %v", urls, err)
+	}
+}
+
+func TestDeleteCanBeRepeated(t *testing.T) {
+	object := &oneObject{data: "before"}
+	for range 2 {
+		if err := storeOf(t, object).Delete(t.Context(), url); err != nil || object.data != "" {
+			t.Errorf("the object is %q: %v", object.data, err)
+		}
 	}
 }

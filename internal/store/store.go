@@ -31,6 +31,8 @@ type Store interface {
 	// Put writes an object that is still at this version and returns its next
 	// one, or ErrConflict. After any error the write may have happened: use Write.
 	Put(ctx context.Context, url string, data []byte, version string) (string, error)
+	// Delete removes an object, if there is one.
+	Delete(ctx context.Context, url string) error
 }
 
 // Object is an object's content, with times from the store's own clock.
