@@ -129,11 +129,16 @@ func (c *Cluster) WriteSecret(ctx context.Context, name string, value []byte, ve
 	return err
 }
 
+// DeleteSecret removes a secret, if there is one.
+func (c *Cluster) DeleteSecret(ctx context.Context, name string) error {
+	return c.store.Delete(ctx, join(c.secretFolder(), name))
+}
+
 type secretFile struct{ Data []byte }
 
-func (c *Cluster) keysetFolder() string {
-	return join(cmp.Or(c.Spec.KeyStore, c.URL("pki")), "private")
-}
+func (c *Cluster) keyStore() string { return cmp.Or(c.Spec.KeyStore, c.URL("pki")) }
+
+func (c *Cluster) keysetFolder() string { return join(c.keyStore(), "private") }
 
 func (c *Cluster) secretFolder() string { return join(cmp.Or(c.Spec.SecretStore, c.URL("secrets"))) }
 

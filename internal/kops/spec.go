@@ -20,7 +20,9 @@ type Spec struct {
 	SecretStore      string `json:"secretStore"`
 	MasterPublicName string `json:"masterPublicName"`
 	EncryptionConfig bool   `json:"encryptionConfig"`
-	API              struct {
+	// SSHKeyName, if set, is a key pair of the operator's in EC2, or "" for no SSH key at all.
+	SSHKeyName *string `json:"sshKeyName"`
+	API        struct {
 		LoadBalancer struct {
 			SSLCertificate    string `json:"sslCertificate"`
 			UseForInternalAPI bool   `json:"useForInternalApi"`
