@@ -1,0 +1,94 @@
+package kube
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// CABundles are the caBundle fields of one webhook configuration, APIService or CustomResourceDefinition.
+type CABundles struct {
+	Kind, Name, Version string
+	// Fields has each bundle that is not empty, by its JSON pointer.
+	Fields map[string][]byte
+
+	resource schema.GroupVersionResource
+}
+
+func (b CABundles) String() string { return b.Kind + " " + b.Name }
+
+// CABundles implements AddonReader.
+func (c *Client) CABundles(ctx context.Context) ([]CABundles, error) {
+	resources := []schema.GroupVersionResource{
+		admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"),
+		admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"),
+	}
+	for _, field := range caBundleFields {
+		resources = append(resources, field.resource)
+	}
+	var found []CABundles
+	for _, resource := range resources {
+		if _, err := each(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{Limit: definitionsPerPage}, func(object *unstructured.Unstructured) {
+			if bundles := caBundlesOf(resource, object); len(bundles.Fields) > 0 {
+				found = append(found, bundles)
+			}
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+func caBundlesOf(resource schema.GroupVersionResource, object *unstructured.Unstructured) CABundles {
+	bundles := CABundles{object.GetKind(), object.GetName(), object.GetResourceVersion(), map[string][]byte{}, resource}
+	read := func(pointer string, parent map[string]any, path ...string) {
+		encoded, _, _ := unstructured.NestedString(parent, path...)
+		if data, _ := base64.StdEncoding.DecodeString(encoded); len(data) > 0 {
+			bundles.Fields[pointer+"/"+strings.Join(path, "/")] = data
+		}
+	}
+	for _, field := range caBundleFields {
+		read("", object.Object, field.path...)
+	}
+	hooks, _, _ := unstructured.NestedSlice(object.Object, "webhooks")
+	for i, hook := range hooks {
+		fields, _ := hook.(map[string]any)
+		read(fmt.Sprint("/webhooks/", i), fields, "clientConfig", "caBundle")
+	}
+	return bundles
+}
+
+// WriteCABundles implements AddonWriter.
+func (c *Client) WriteCABundles(ctx context.Context, bundles CABundles) error {
+	return c.patchCABundles(ctx, bundles)
+}
+
+// TryWriteCABundles implements AddonReader.
+func (c *Client) TryWriteCABundles(ctx context.Context, bundles CABundles) error {
+	return c.patchCABundles(ctx, bundles, metav1.DryRunAll)
+}
+
+func (c *Client) patchCABundles(ctx context.Context, bundles CABundles, dryRun ...string) error {
+	replace := func(pointer, value string) map[string]string {
+		return map[string]string{"op": "replace", "path": pointer, "value": value}
+	}
+	// The server refuses an earlier version, in which a webhook may have had another place in the list.
+	operations := []map[string]string{replace("/metadata/resourceVersion", bundles.Version)}
+	for pointer, bundle := range bundles.Fields {
+		operations = append(operations, replace(pointer, base64.StdEncoding.EncodeToString(bundle)))
+	}
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	_, err = c.dynamic.Resource(bundles.resource).Patch(ctx, bundles.Name, types.JSONPatchType, patch, metav1.PatchOptions{DryRun: dryRun})
+	return orChanged(bundles.Name, err)
+}
