@@ -52,6 +52,7 @@ type Spec struct {
 	Subnets []struct {
 		Zone string `json:"zone"`
 	} `json:"subnets"`
+	EtcdClusters  []EtcdCluster `json:"etcdClusters"`
 	RollingUpdate RollingUpdate `json:"rollingUpdate"`
 }
 
