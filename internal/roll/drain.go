@@ -5,192 +5,161 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"rotator/internal/harm"
+	"rotator/internal/fault"
 	"rotator/internal/kube"
+	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
-// drain takes one machine out of service: cordon, leave the load balancers, evict, and let its volumes go.
-type drain struct {
-	machine Machine
-	// only, if set, picks the pods that must leave. The rest are someone else's to evict.
-	only func([]kube.Pod) []kube.Pod
-
-	cordoned       bool
-	excludedAt     time.Time       // when it was taken out of Services' load balancers
-	noticedAt      time.Time       // when they will have noticed that
-	deregistered   map[string]bool // by balancer
-	outOfBalancers bool
-	readyAt        time.Time       // its Node has not been seen ready since
-	first          map[string]bool // the pods that it had when evictions began, by UID
-	evictions      map[string]*eviction
-	jobsSince      time.Time // it has waited for Jobs since then
-
-	// A drain that a budget refuses for long is set aside if that lets another node go, and otherwise rests, once.
-	refusedSince time.Time // a budget has refused, and no pod has gone, since then
-	refused      kube.Pod  // the last pod that one refused
-	setAside     bool      // it is on its way back into service
-	resting      bool      // it is uncordoned until that pod may go
-	rested       bool
-	askAt        time.Time // when a resting drain next asks about that pod
-
-	// The rest is what the last look found.
-	due              []*eviction
-	jobs             []kube.Pod
-	podInGrace       bool // one is stopping, and may take its time
-	empty            bool
-	held             bool // something that may last keeps it
-	byJudge          bool // and that is not a PodDisruptionBudget
-	waitingFor, hint string
-}
-
-func newDrain(machine Machine) *drain {
-	return &drain{
-		machine: machine, readyAt: time.Now(), waitingFor: "the drain of " + machine.ID,
-		deregistered: map[string]bool{}, evictions: map[string]*eviction{},
-	}
-}
-
-// waitForPod notes what keeps a pod on the machine.
-func (d *drain) waitForPod(pod kube.Pod, cause error) {
-	d.heldBy(fmt.Sprintf("%s to leave %s", pod, d.machine.ID), cause)
-}
-
-func (d *drain) heldBy(awaited string, cause error) {
-	_, d.byJudge = errors.AsType[kube.Refusal](cause)
-	d.waitingFor, d.hint, d.held = fmt.Sprintf("%s: %v", awaited, cause), kube.HintFor(cause), true
-}
+const (
+	// evictingPerLook keeps the first machines to be empty from waiting for the evictions of the last.
+	evictingPerLook = 200 * time.Millisecond
+	// givingBackLimit bounds the writes of a roll that has stopped.
+	givingBackLimit = 5 * time.Second
+)
 
 // advance does what can be done for these drains now, the earliest first, without waiting.
 // One machine's failure does not keep the others back.
-func (r *Roller) advance(ctx context.Context, drains []*drain, leaveBalancers bool) error {
-	var active, evicting []*drain
+func (r *Roller) advance(ctx context.Context, drains []*schedule.Drain, leaveBalancers bool) error {
 	for _, d := range drains {
-		d.empty, d.podInGrace, d.due, d.jobs = false, false, nil, nil
-		if node, _ := r.Kube.NodeOf(d.machine.ID); node.Ready {
-			d.readyAt = time.Now()
-		}
-		if d.resting {
-			r.wake(ctx, d)
-		}
-		if !d.setAside && !d.resting {
-			d.held, d.byJudge, active = false, false, append(active, d)
+		if pod, due := d.Probe(time.Now()); due && r.Kube.CanEvict(ctx, pod) == nil {
+			d.Wake(time.Now())
 		}
 	}
-	restrictErr := r.restrict(ctx, active)
+	p := r.picture()
+	active := schedule.Active(p, drains)
+	cordonErr := r.cordon(ctx, schedule.Cordons(p, active))
+
 	var balancerErr error
-	for _, d := range active {
-		if !d.cordoned && r.joined(d.machine) {
-			continue
+	evicting := slices.DeleteFunc(active, func(d *schedule.Drain) bool {
+		if d.AwaitsCordon(p) {
+			return true
 		}
-		if leaveBalancers && !d.outOfBalancers && balancerErr == nil {
+		if leaveBalancers && d.InBalancers() && balancerErr == nil {
 			balancerErr = r.leaveBalancers(ctx, d)
 		}
-		if d.outOfBalancers || !leaveBalancers {
-			evicting = append(evicting, d)
-		}
-	}
-	findErr := wait.Each(ctx, evicting, func(d *drain) error { return r.findPods(ctx, d) })
-	for _, d := range evicting {
-		r.advanced = r.advanced || r.isOnTime(d)
-	}
-	return cmp.Or(findErr, r.evict(ctx, evicting), restrictErr, balancerErr)
+		return leaveBalancers && d.InBalancers()
+	})
+	podsErr := r.seePods(ctx, evicting)
+	return cmp.Or(podsErr, r.evict(ctx, evicting), cordonErr, balancerErr)
 }
 
-// restrict cordons the Nodes, and takes out of Services' load balancers those that they can spare.
-func (r *Roller) restrict(ctx context.Context, drains []*drain) error {
-	type change struct {
-		*drain
-		node     string
-		exclude  bool
-		noticeIn time.Duration
+func (r *Roller) cordon(ctx context.Context, cordons []schedule.Cordon) error {
+	for _, c := range cordons {
+		delete(r.uncordoned, c.Node)
 	}
-	var changes []change
-	var balancers *harm.Balancers
-	for _, d := range drains {
-		node, joined := r.Kube.NodeOf(d.machine.ID)
-		if !joined {
-			continue
-		}
-		c := change{drain: d, node: node.Name, exclude: !d.excludedAt.IsZero()}
-		if !c.exclude && d.only == nil {
-			if balancers == nil {
-				balancers = r.serviceBalancers(drains)
-			}
-			c.exclude, c.noticeIn = r.mayExclude(d, node, balancers)
-		}
-		if !d.cordoned || node.Uncordoned || c.exclude && d.excludedAt.IsZero() {
-			changes = append(changes, c)
-		}
-	}
-	return wait.Each(ctx, changes, func(c change) error {
-		var err error
-		if c.exclude {
-			err = r.Kube.MarkNode(ctx, c.node, kube.Retiring)
+	return wait.Each(ctx, cordons, func(c schedule.Cordon) (err error) {
+		if c.Exclude {
+			err = r.Kube.MarkNode(ctx, c.Node, kube.Retiring)
 		} else {
-			err = r.Kube.RetireNode(ctx, c.node, kube.Restriction{Cordon: true})
+			err = r.Kube.RetireNode(ctx, c.Node, kube.Restriction{Cordon: true})
 		}
-		if c.cordoned = err == nil; c.cordoned && c.exclude && c.excludedAt.IsZero() {
-			c.excludedAt, c.noticedAt = time.Now(), time.Now().Add(c.noticeIn)
+		c.Tried(err == nil, time.Now())
+		return err
+	})
+}
+
+func (r *Roller) leaveBalancers(ctx context.Context, d *schedule.Drain) error {
+	states := map[string]cloud.TargetState{}
+	for _, balancer := range r.fleet.BalancersOf(d.Machine) {
+		targets, err := r.targetsOf(ctx, balancer)
+		if err != nil {
+			return err
+		}
+		if state, listed := targets[d.Machine.ID]; listed {
+			states[balancer] = state
+		}
+	}
+	for _, balancer := range d.LeaveBalancers(states) {
+		if err := r.Cloud.Deregister(ctx, balancer, d.Machine.ID); err != nil {
+			return err
+		}
+		d.Deregistered(balancer)
+		r.watchClosely(balancer)
+	}
+	return nil
+}
+
+// seePods shows the drains their pods: from the cache, and from the API for a node that seems empty.
+func (r *Roller) seePods(ctx context.Context, drains []*schedule.Drain) error {
+	p := r.picture()
+	var seemEmpty []*schedule.Drain
+	nodes := map[*schedule.Drain]string{}
+	for _, d := range drains {
+		if node := d.SeePods(p); node != "" {
+			seemEmpty, nodes[d] = append(seemEmpty, d), node
+		}
+	}
+	return wait.Each(ctx, seemEmpty, func(d *schedule.Drain) error {
+		live, err := r.Kube.LivePodsOn(ctx, nodes[d])
+		if err == nil {
+			d.SeeLivePods(p, live)
 		}
 		return err
 	})
 }
 
-func (r *Roller) serviceBalancers(drains []*drain) *harm.Balancers {
-	leaving := harm.Leaving{
-		Excluded: map[string]bool{}, Surplus: map[string]bool{},
-		MayDip: Unavailable(r.Pace.MaxUnavailable, 1) > 0 || drains[0].machine.Role.IsMaster(), // masters never surge
-	}
+func (r *Roller) evict(ctx context.Context, drains []*schedule.Drain) error {
+	deadline := time.Now().Add(evictingPerLook)
+	err := wait.Each(ctx, schedule.NextEvictions(drains), func(queue []*schedule.Eviction) error {
+		for _, e := range queue {
+			if time.Now().After(deadline) {
+				break
+			}
+			err := r.Kube.Evict(ctx, e.Pod)
+			if e.Answered(err, time.Now()); err != nil && !errors.Is(err, kube.ErrBudget) {
+				return fmt.Errorf("evicting %s: %w", e.Pod, err)
+			}
+		}
+		return nil
+	})
+	p := r.picture()
 	for _, d := range drains {
-		if node, _ := r.Kube.NodeOf(d.machine.ID); !d.excludedAt.IsZero() {
-			leaving.Excluded[node.Name] = true
+		evicted, more := d.NoteEvictions(p)
+		r.advanced, r.busy = r.advanced || len(evicted) > 0 || d.OnTime(p), r.busy || more
+		for _, e := range evicted {
+			if r.Evicted != nil {
+				r.Evicted(e.Pod, e.At)
+			}
 		}
 	}
-	for _, machine := range r.machines(func(machine Machine) bool { return machine.Detached }) {
-		node, _ := r.Kube.NodeOf(machine.ID)
-		leaving.Surplus[node.Name] = true
-	}
-	return r.judge.Balancers(leaving)
+	return err
 }
 
-// mayExclude also says how long the load balancers will take to notice.
-func (r *Roller) mayExclude(d *drain, node kube.Node, balancers *harm.Balancers) (allowed bool, noticeIn time.Duration) {
-	neverATarget := node.Excluded && node.Mark != kube.Retiring
-	if neverATarget || !balancers.Any() {
-		return true, 0
+func (r *Roller) uncordon(ctx context.Context, u schedule.Uncordon) error {
+	if u.StaysRetiring {
+		return r.Kube.RetireNode(ctx, u.Node, kube.Restriction{})
 	}
-	if err := balancers.Exclude(node.Name); err != nil {
-		d.heldBy(d.machine.ID+" to leave its Services' load balancers", err)
-		return false, 0
-	}
-	return true, r.judge.BalancerDelay
+	return r.Kube.ReinstateNode(ctx, u.Node)
 }
 
-func (r *Roller) leaveBalancers(ctx context.Context, d *drain) error {
-	registered := false
-	for _, balancer := range r.balancersOf(d.machine) {
-		targets, err := r.targetsOf(ctx, balancer)
-		if err != nil {
-			return err
-		}
-		state, listed := targets[d.machine.ID]
-		registered = registered || listed
-		if !listed || state == cloud.Draining || d.deregistered[balancer] {
+// uncordonOnce is for nodes that no drain is going to finish. The scheduler names them for as long as they look Retiring.
+func (r *Roller) uncordonOnce(ctx context.Context, uncordons []schedule.Uncordon) error {
+	for _, u := range uncordons {
+		if r.uncordoned[u.Node] {
 			continue
 		}
-		if err := r.Cloud.Deregister(ctx, balancer, d.machine.ID); err != nil {
+		if err := r.uncordon(ctx, u); err != nil {
 			return err
 		}
-		d.deregistered[balancer] = true
-		r.balancers[balancer] = targetReading{targets, time.Now(), quickestTargetRead}
+		r.uncordoned[u.Node] = true
+		r.Progress.Info(fmt.Sprintf("uncordoned %s, whose drain may not go on now", u.Node))
 	}
-	if registered {
-		d.waitingFor, d.hint = d.machine.ID+" to leave its load balancers", "raise --wait-timeout above their deregistration delay"
-	}
-	d.outOfBalancers = !registered
 	return nil
+}
+
+// giveBack puts into service again the nodes that a roll was draining when it stopped. A signal leaves no time for that.
+func (r *Roller) giveBack(ctx context.Context, stop error, drains []*schedule.Drain) {
+	if !slices.Contains([]fault.Kind{fault.Failed, fault.Refused, fault.Paused}, fault.KindOf(stop)) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), givingBackLimit)
+	defer cancel()
+	if err := wait.Each(ctx, schedule.GiveBack(r.picture(), drains), func(u schedule.Uncordon) error { return r.uncordon(ctx, u) }); err != nil {
+		r.Progress.Warn(fmt.Sprintf("a node may stay cordoned until the next run: %v", err))
+	}
 }

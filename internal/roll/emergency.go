@@ -3,50 +3,44 @@ package roll
 import (
 	"context"
 	"maps"
-	"slices"
 
 	"rotator/internal/kube"
+	"rotator/internal/permit"
+	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
-	"rotator/internal/words"
-	"rotator/pkg/cloud"
 )
 
 // TerminateMasters ends every stale master through the cloud alone, an interval
 // apart, and returns when the new API servers are ready. It needs no working API.
 func (r *Roller) TerminateMasters(ctx context.Context) error {
-	total := 0
+	var scheduler schedule.Emergency
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		due := r.machines(func(machine Machine) bool { return machine.Role.IsMaster() && r.mustGo(machine) })
-		total = max(total, len(due))
-		if total > 0 {
-			r.Progress.Count("masters", total-len(due), total)
-		}
-		if len(due) > 0 {
-			if state, pausing := r.masterPause(); pausing {
-				return state, nil
+		p := r.picture()
+		permitted := r.askAbout(schedule.AllMasters(p, r.timings()))
+		next, outcome := scheduler.NextMaster(p, permitted)
+		r.count("masters", scheduler.Tally)
+		if scheduler.Done < scheduler.Total {
+			next, err := r.guardFor(ctx, next)
+			if err != nil || !scheduler.Begun() && r.withdrawn(permitted) {
+				return lookAgain, err
 			}
-			return lookAgain, r.guardAndTerminate(ctx, []Machine{nextMaster(due, nil)})
+			return r.terminateBatch(ctx, &scheduler, next, outcome)
 		}
-		// Not their Nodes: a network plugin may need its token reissued first.
-		problems := r.missingMasters()
+		// Their Nodes are not waited for: a network plugin may need its token reissued first.
+		problems := p.MissingMasters()
 		if len(problems) == 0 {
-			maps.Copy(problems, r.Rotation.Unready(ctx, Instances(r.runningMasters())))
+			maps.Copy(problems, r.Rotation.Unready(ctx, Instances(p.RunningMasters())))
 		}
-		return r.settling(problems), nil
+		return p.Settling(problems), nil
 	})
 }
 
-// FenceNodes keeps new pods off stale nodes, which may no longer reach the API.
+// FenceNodes cordons off the stale nodes, which may no longer reach the API.
 func (r *Roller) FenceNodes(ctx context.Context) error {
 	if err := r.survey(ctx); err != nil {
 		return err
 	}
-	return wait.Each(ctx, r.staleNodes(), func(machine Machine) error {
-		if node, joined := r.Kube.NodeOf(machine.ID); joined && node.Mark < kube.Retiring {
-			return r.Kube.MarkNode(ctx, node.Name, kube.Fenced)
-		}
-		return nil
-	})
+	return wait.Each(ctx, r.picture().ToCordonOff(), func(name string) error { return r.Kube.MarkNode(ctx, name, kube.Fenced) })
 }
 
 // TerminateNodes ends stale nodes in batches, an interval apart, without draining.
@@ -55,90 +49,34 @@ func (r *Roller) TerminateNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	isCritical := func(machine Machine) bool {
-		node, joined := r.Kube.NodeOf(machine.ID)
-		return joined && slices.Contains(critical, node.Name)
-	}
-	total := 0
+	scheduler := schedule.Emergency{Critical: critical}
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		if err := r.DeleteDeadNodes(ctx); err != nil {
 			return wait.State{}, err
 		}
-		due := r.staleNodes()
-		if waiting := warm(due); len(waiting) > 0 {
-			return lookAgain, r.guardAndTerminate(ctx, waiting)
+		permitted := r.ask(permit.TerminateNodes)
+		batch, outcome := scheduler.NextNodes(r.picture(), permitted)
+		r.count("nodes", scheduler.Tally)
+		batch, err := r.guardFor(ctx, batch)
+		if err != nil || len(batch) > 0 && r.withdrawn(permitted) {
+			return lookAgain, err
 		}
-		total = max(total, len(due))
-		if total > 0 {
-			r.Progress.Count("nodes", total-len(due), total)
-		}
-		if len(due) == 0 {
-			return r.awaitJoining(), nil
-		}
-		if state, pausing := r.nodePause(); pausing {
-			return state, nil
-		}
-		slices.SortStableFunc(due, func(a, b Machine) int { return falseFirst(!isCritical(a), !isCritical(b)) })
-		size := max(1, Unavailable(r.Pace.MaxUnavailable, max(total, r.wantedNodes())))
-		return lookAgain, r.guardAndTerminate(ctx, due[:min(size, len(due))])
+		return r.terminateBatch(ctx, &scheduler, batch, outcome)
 	})
 }
 
-// DeleteDeadNodes deletes Nodes whose instance is gone, and none earlier: a
-// StatefulSet's pod must not start while its old self may still be running.
+func (r *Roller) terminateBatch(ctx context.Context, scheduler *schedule.Emergency, batch []Machine, outcome schedule.Outcome) (wait.State, error) {
+	if err := r.terminate(ctx, batch); err != nil {
+		return lookAgain, err
+	}
+	scheduler.Terminated(batch)
+	return r.end(ctx, outcome)
+}
+
+// DeleteDeadNodes deletes the Nodes whose instance is gone.
 func (r *Roller) DeleteDeadNodes(ctx context.Context) error {
 	if err := r.survey(ctx); err != nil {
 		return err
 	}
-	return wait.Each(ctx, r.machines(func(machine Machine) bool { return machine.State == cloud.Terminated }), func(machine Machine) error {
-		if node, exists := r.Kube.NodeOf(machine.ID); exists {
-			return r.Kube.DeleteNode(ctx, node.Name)
-		}
-		return nil
-	})
-}
-
-func (r *Roller) staleNodes() []Machine {
-	return r.machines(func(machine Machine) bool { return !machine.Role.IsMaster() && r.mustGo(machine) })
-}
-
-func (r *Roller) wantedNodes() int {
-	wanted := 0
-	for _, group := range r.fleet.Groups {
-		if !group.Role.IsMaster() {
-			wanted += group.Desired
-		}
-	}
-	return wanted
-}
-
-func (r *Roller) awaitJoining() wait.State {
-	var reasons []string
-	running := 0
-	for _, machine := range r.fleet.Machines {
-		_, joined := r.Kube.NodeOf(machine.ID)
-		switch {
-		case machine.Role.IsMaster():
-		case machine.State == cloud.Terminating && joined:
-			reasons = append(reasons, machine.ID+" to shut down")
-		case machine.State == cloud.Running && machine.Group != "":
-			running++
-			if !joined {
-				reasons = append(reasons, machine.ID+" to join")
-			}
-		}
-	}
-	if missing := r.wantedNodes() - running; missing > 0 {
-		reasons = append(reasons, "the groups to launch "+words.Count(missing, "node"))
-	}
-	return wait.State{For: words.Some(reasons), Hint: "read the instance's console output and its group's activity"}
-}
-
-// Instances returns the machines' instances.
-func Instances(machines []Machine) []cloud.Instance {
-	instances := make([]cloud.Instance, len(machines))
-	for i, machine := range machines {
-		instances[i] = machine.Instance
-	}
-	return instances
+	return wait.Each(ctx, r.picture().DeadNodes(), func(name string) error { return r.Kube.DeleteNode(ctx, name) })
 }

@@ -3,11 +3,20 @@ package roll
 import (
 	"cmp"
 	"context"
-	"slices"
+	"maps"
+	"time"
 
-	"rotator/internal/kops"
+	"rotator/internal/permit"
+	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
+	"rotator/pkg/cloud"
 )
+
+// masterRoll carries out what a schedule.Masters decides.
+type masterRoll struct {
+	*Roller
+	scheduler *schedule.Masters
+}
 
 // Masters replaces stale masters one by one, each only while all others are
 // healthy, and returns when all are. It waits on nothing but masters.
@@ -16,97 +25,79 @@ func (r *Roller) Masters(ctx context.Context) error {
 	if masters, err := r.Rotation.SurveyMasters(ctx); err == nil {
 		r.see(masters, 0)
 	}
-	var current *drain
-	total := 0
-	err := r.until(ctx, func(ctx context.Context) (wait.State, error) {
-		if reaped, err := r.reap(ctx); reaped || err != nil {
-			return lookAgain, err
-		}
-		due := r.machines(func(machine Machine) bool { return machine.Role.IsMaster() && r.mustGo(machine) })
-		if current != nil && !slices.Contains(idsOf(due), current.machine.ID) {
-			current = nil
-		}
-		problems, err := r.masterProblems(ctx, current)
-		if err != nil {
-			return wait.State{}, err
-		}
-		r.addUnworking(problems)
-		total = max(total, len(due))
-		// A master counts as done once its replacement is healthy.
-		if total > 0 && (len(problems) == 0 || len(due) == total) {
-			r.Progress.Count("masters", total-len(due), total)
-		}
-		if len(due) == 0 {
-			return r.settling(problems), nil
-		}
-
-		victim := nextMaster(due, problems)
-		delete(problems, victim.ID)
-		if len(problems) > 0 {
-			return unhealthy(problems), nil
-		}
-		// New masters may be why nodes fail, and the old ones all that still lets some work.
-		if someReplaced := len(due) < len(r.runningMasters()); someReplaced && !r.Mending {
-			if state, holds, err := r.commonCause(); holds {
-				return state, err
-			}
-		}
-		if state, pausing := r.masterPause(); pausing {
-			return state, nil
-		}
-		if current == nil {
-			current = newDrain(victim)
-		}
-		return r.retireMaster(ctx, current)
-	})
-	if current != nil {
-		r.giveBack(ctx, err, []*drain{current})
-	}
+	m := masterRoll{r, schedule.NewMasters(r.timings())}
+	err := r.until(ctx, m.look)
+	r.giveBack(ctx, err, m.scheduler.Drains())
 	return err
 }
 
-// addUnworking holds against a master that stays what the judge of harm does.
-func (r *Roller) addUnworking(problems map[string]string) {
-	for _, machine := range r.runningMasters() {
-		if problem, fails := r.standing.Problems[machine.ID]; fails && problems[machine.ID] == "" && !r.mustGo(machine) && !r.Mending {
-			problems[machine.ID] = "it " + problem.Reason
-		}
+func (m masterRoll) look(ctx context.Context) (wait.State, error) {
+	if reaped, err := m.reap(ctx); reaped || err != nil {
+		return lookAgain, err
 	}
-}
-
-func (r *Roller) retireMaster(ctx context.Context, d *drain) (wait.State, error) {
-	// The only master has to stay reachable for its own drain.
-	leaveBalancers := len(r.runningMasters()) > 1
-	if err := r.advance(ctx, []*drain{d}, leaveBalancers); err != nil || !d.empty {
-		return wait.State{For: d.waitingFor, Hint: d.hint}, cmp.Or(err, r.outwaitedJobs([]*drain{d}))
-	}
-	if err := r.guard(ctx); err != nil {
+	permitted := m.ask(permit.ReplaceMaster)
+	draining, abandoned := m.scheduler.Look(m.picture(), permitted)
+	if err := m.uncordonOnce(ctx, abandoned); err != nil {
 		return wait.State{}, err
 	}
-	if joinedMeanwhile := r.joined(d.machine) && !d.cordoned; joinedMeanwhile {
+	problems, err := m.masterProblems(ctx, draining)
+	if err != nil {
+		return wait.State{}, err
+	}
+	d, outcome := m.scheduler.Decide(m.picture(), problems, permitted)
+	m.count("masters", m.scheduler.Tally)
+	if d == nil {
+		return m.end(ctx, outcome)
+	}
+	// The only master has to stay reachable for its own drain.
+	leaveBalancers := len(m.fleet.RunningMasters()) > 1
+	if err := m.advance(ctx, m.scheduler.Drains(), leaveBalancers); err != nil || !d.Empty() {
+		outcome := m.scheduler.Draining(m.picture(), permitted)
+		return outcome.State, cmp.Or(err, outcome.Err)
+	}
+	return m.retire(ctx, d)
+}
+
+// retire terminates a drained master. The last look at the others comes after everything that takes time.
+func (m masterRoll) retire(ctx context.Context, d *schedule.Drain) (wait.State, error) {
+	if err := m.guard(ctx); err != nil {
+		return wait.State{}, err
+	}
+	if joinedMeanwhile := d.AwaitsCordon(m.picture()); joinedMeanwhile {
 		return lookAgain, nil
 	}
-	// The last look at the others comes after everything that takes time.
-	if err := r.refreshMasters(ctx); err != nil {
+	if err := m.refreshMasters(ctx); err != nil {
 		return wait.State{}, err
 	}
-	problems, err := r.masterProblems(ctx, d)
-	delete(problems, d.machine.ID)
+	problems, err := m.masterProblems(ctx, d)
+	delete(problems, d.Machine.ID)
 	if err != nil || len(problems) > 0 {
-		return unhealthy(problems), err
+		return problems.State(), err
 	}
-	return lookAgain, r.terminate(ctx, []Machine{d.machine})
+	if err := m.terminate(ctx, []Machine{d.Machine}); err != nil {
+		return lookAgain, err
+	}
+	m.scheduler.Terminated(time.Now())
+	return lookAgain, nil
 }
 
-// nextMaster prefers one that is out of service already, then the control plane.
-func nextMaster(due []Machine, problems map[string]string) Machine {
-	for _, prefers := range []func(Machine) bool{
-		func(machine Machine) bool { return problems[machine.ID] != "" },
-		func(machine Machine) bool { return machine.Role == kops.ControlPlane },
-	} {
-		if i := slices.IndexFunc(due, prefers); i >= 0 {
-			return due[i]
+// masterProblems asks the cache, then the balancers, then the API servers, and stops once the answer is no.
+func (r *Roller) masterProblems(ctx context.Context, draining *schedule.Drain) (schedule.Problems, error) {
+	p := r.picture()
+	problems := p.MasterProblems(draining)
+	for _, master := range p.WorthAsking(problems) {
+		for _, balancer := range p.BalancersOf(master) {
+			targets, err := r.targetsOf(ctx, balancer)
+			if err != nil {
+				return nil, err
+			}
+			if targets[master.ID] != cloud.Healthy {
+				problems[master.ID] = "it is not healthy in its load balancer"
+			}
 		}
 	}
-	return due[0]
+	if seemingWell := p.WorthAsking(problems); len(seemingWell) > 0 {
+		maps.Copy(problems, r.Rotation.Unready(ctx, Instances(seemingWell)))
+	}
+	return problems, nil
 }

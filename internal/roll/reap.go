@@ -2,43 +2,11 @@ package roll
 
 import (
 	"context"
-	"slices"
-	"time"
 
-	"rotator/internal/harm"
-	"rotator/internal/kops"
+	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
-
-const (
-	slowestBoot = 5 * time.Minute
-	cannotBoot  = "it can no longer boot"
-)
-
-// reap ends instances that can no longer boot, and which their groups would keep for ever.
-func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
-	var nodes []Machine
-	for _, machine := range r.machines(func(machine Machine) bool { return r.neverJoins(machine) || r.gaveUp(machine) }) {
-		machine.Stale = cannotBoot
-		if !machine.Role.IsMaster() {
-			nodes = append(nodes, machine)
-		} else if reaped, err := r.reapMaster(ctx, machine); reaped || err != nil {
-			return reaped, err
-		}
-	}
-	// Many that have lost their Nodes look just like that, and still run their pods.
-	if len(nodes) == 0 || len(r.standing.Together) > 0 {
-		return false, nil
-	}
-	return true, r.guardAndTerminate(ctx, nodes)
-}
-
-// gaveUp reports whether a node's nodeup has stopped trying, as it does after meeting only old masters.
-// One that this roll launched is a replacement that failed, and stays for the operator to look at.
-func (r *Roller) gaveUp(machine Machine) bool {
-	return !machine.Role.IsMaster() && r.inherited[machine.ID] && r.standing.Problems[machine.ID].Stage == harm.NeverJoined
-}
 
 // Reap ends the machines that will never join, without waiting for their replacements.
 func (r *Roller) Reap(ctx context.Context) error {
@@ -48,8 +16,42 @@ func (r *Roller) Reap(ctx context.Context) error {
 	})
 }
 
-func (r *Roller) neverJoins(machine Machine) bool {
-	return machine.Unbootable && machine.Alive() && !r.joined(machine)
+// ReapOnlyMaster is for when the API has long been away. It ends the only master if that can no longer boot and no balancer vouches for it.
+func (r *Roller) ReapOnlyMaster(ctx context.Context) error {
+	return r.reapUnhealthy(ctx, (*schedule.Picture).UnbootableOnlyMaster)
+}
+
+// ReapFailedMasters is for when the API is away. It ends the stale masters that have had their time to boot and that their balancer finds unhealthy.
+func (r *Roller) ReapFailedMasters(ctx context.Context) error {
+	return r.reapUnhealthy(ctx, (*schedule.Picture).OverdueMasters)
+}
+
+func (r *Roller) reapUnhealthy(ctx context.Context, suspects func(*schedule.Picture) []Machine) error {
+	if err := r.survey(ctx); err != nil {
+		return err
+	}
+	var failed []Machine
+	for _, master := range suspects(r.picture()) {
+		healthy, err := r.healthyInABalancer(ctx, master)
+		if err != nil {
+			return err
+		}
+		if !healthy {
+			failed = append(failed, master)
+		}
+	}
+	return r.guardAndTerminate(ctx, failed)
+}
+
+// reap needs no permit: these machines serve nothing, and their groups are short until they are gone.
+func (r *Roller) reap(ctx context.Context) (reaped bool, err error) {
+	masters, nodes := r.picture().Reapable(r.inherited)
+	for _, master := range masters {
+		if reaped, err := r.reapMaster(ctx, master); reaped || err != nil {
+			return reaped, err
+		}
+	}
+	return len(nodes) > 0, r.guardAndTerminate(ctx, nodes)
 }
 
 // reapMaster asks twice, because the last look at the others comes after everything that takes time.
@@ -77,46 +79,22 @@ func (r *Roller) mayBeNeeded(ctx context.Context, master Machine) (bool, error) 
 	if err != nil || len(problems) == 0 {
 		return false, err
 	}
-	if time.Since(master.LaunchedAt) <= slowestBoot {
+	if r.picture().MayStillBoot(master) {
 		return true, nil
 	}
 	if healthy, err := r.healthyInABalancer(ctx, master); healthy || err != nil {
 		return healthy, err
 	}
-	// Asked alone, a silent master would be taken for out of reach, and another would answer for it through the balancer.
-	return r.Rotation.Unready(ctx, Instances(r.runningMasters()))[master.ID] == "", nil
+	// All are asked. If only this one were, its silence would make the probe try the balancer, where another would answer for it.
+	return r.Rotation.Unready(ctx, Instances(r.fleet.RunningMasters()))[master.ID] == "", nil
 }
 
 func (r *Roller) healthyInABalancer(ctx context.Context, machine Machine) (bool, error) {
-	for _, balancer := range r.balancersOf(machine) {
+	for _, balancer := range r.fleet.BalancersOf(machine) {
 		targets, err := r.targetsOf(ctx, balancer)
 		if err != nil || targets[machine.ID] == cloud.Healthy {
 			return err == nil, err
 		}
 	}
 	return false, nil
-}
-
-// ReapOnlyMaster is for when the API has long been away. It ends the only master if that can no
-// longer boot and no balancer vouches for it. Among several, one might be needed for the quorum.
-func (r *Roller) ReapOnlyMaster(ctx context.Context) error {
-	if err := r.survey(ctx); err != nil {
-		return err
-	}
-	members := r.machines(func(machine Machine) bool { return machine.Role == kops.ControlPlane && machine.Alive() })
-	if len(members) != 1 {
-		return nil
-	}
-	only := members[0]
-	othersWanted := slices.ContainsFunc(r.fleet.Groups, func(group Group) bool {
-		return group.Role == kops.ControlPlane && (group.Name != only.Group || group.Desired > 1)
-	})
-	if !only.Unbootable || othersWanted {
-		return nil
-	}
-	if healthy, err := r.healthyInABalancer(ctx, only); err != nil || healthy {
-		return err
-	}
-	only.Stale = cannotBoot
-	return r.guardAndTerminate(ctx, []Machine{only})
 }

@@ -28,7 +28,8 @@ type view struct {
 	surveyDue time.Time
 	balancers map[string]targetReading
 	// The cloud's reads lag, so the roller remembers its own writes.
-	ended, detached map[string]bool
+	ended, detached map[string]bool // by instance
+	uncordoned      map[string]bool // by Node name
 	// inherited are the machines that were there when the roll first saw a node.
 	inherited map[string]bool
 }
@@ -58,12 +59,12 @@ func (r *Roller) survey(ctx context.Context) error {
 // see takes in a survey that has just been made.
 func (r *Roller) see(fleet Fleet, took time.Duration) {
 	if r.ended == nil {
-		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}}
+		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}, uncordoned: map[string]bool{}}
 	}
 	r.fleet = fleet
 	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
 	r.applyOwnWrites()
-	alive := r.machines(Machine.Alive)
+	alive := r.fleet.Where((*Machine).Alive)
 	r.mostAlive = max(r.mostAlive, len(alive))
 	if r.inherited == nil && slices.ContainsFunc(alive, func(machine Machine) bool { return !machine.Role.IsMaster() }) {
 		r.inherited = map[string]bool{}
@@ -81,7 +82,7 @@ func (r *Roller) refreshMasters(ctx context.Context) error {
 	}
 	nodeGroups := slices.DeleteFunc(r.fleet.Groups, func(group Group) bool { return group.Role.IsMaster() })
 	nodes := slices.DeleteFunc(r.fleet.Machines, func(machine Machine) bool { return machine.Role.IsMaster() })
-	r.fleet = Fleet{slices.Concat(masters.Groups, nodeGroups), slices.Concat(masters.Machines, nodes)}
+	r.fleet = Fleet{Groups: slices.Concat(masters.Groups, nodeGroups), Machines: slices.Concat(masters.Machines, nodes)}
 	r.applyOwnWrites()
 	clear(r.balancers)
 	return nil
@@ -141,21 +142,7 @@ func (r *Roller) nextTargetRead() time.Duration {
 	return soonest
 }
 
-func (r *Roller) machines(matches func(Machine) bool) []Machine {
-	var found []Machine
-	for _, machine := range r.fleet.Machines {
-		if matches(machine) {
-			found = append(found, machine)
-		}
-	}
-	return found
-}
-
-func (r *Roller) balancersOf(machine Machine) []string {
-	for _, group := range r.fleet.Groups {
-		if group.Name == machine.Group {
-			return group.Balancers
-		}
-	}
-	return nil
+// watchClosely follows a write to a balancer, whose effect is then soon seen.
+func (r *Roller) watchClosely(balancer string) {
+	r.balancers[balancer] = targetReading{r.balancers[balancer].states, time.Now(), quickestTargetRead}
 }

@@ -1,0 +1,120 @@
+package roll
+
+import (
+	"context"
+	"time"
+
+	"rotator/internal/permit"
+	"rotator/internal/roll/schedule"
+	"rotator/internal/wait"
+)
+
+const (
+	lookEvery  = time.Second
+	guardEvery = 30 * time.Second
+	// guardServes spares a surge from reading everything back several times a second.
+	// A group takes longer than this to launch, so no guard could be much fresher.
+	guardServes = 2 * time.Second
+)
+
+var lookAgain = schedule.LookAgain
+
+// until runs look on a recent view of the fleet until it has nothing to wait for.
+func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
+	loop := wait.Loop{Every: lookEvery, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
+	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
+		if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
+			return wait.State{}, err
+		}
+		if err := r.survey(ctx); err != nil {
+			return wait.State{}, err
+		}
+		r.advanced, r.busy = false, false
+		r.judge = r.Rotation.Judge()
+		r.standing = r.judge.Machines(Judged(r.fleet))
+		state, err := look(ctx)
+		state.Advanced = state.Advanced || r.advanced
+		state.Within = r.nextTargetRead()
+		if r.busy {
+			state.Within = wait.Settle
+		}
+		return state, err
+	})
+}
+
+// picture is the present look's, with the time and the roll's own writes up to date.
+func (r *Roller) picture() *schedule.Picture {
+	p := &schedule.Picture{
+		Fleet: r.fleet, Cluster: r.Kube, Judge: r.judge, Standing: r.standing, Now: time.Now(),
+		Pace: r.Pace, Leave: r.Leave, Mending: r.Mending,
+	}
+	if r.Pace.MasterInterval > 0 {
+		p.LastMasterEnded = r.Rotation.LastEnded(true)
+	}
+	if r.Pace.NodeInterval > 0 {
+		p.LastNodeEnded = r.Rotation.LastEnded(false)
+	}
+	return p
+}
+
+func (r *Roller) timings() *Timings {
+	if r.Timings == nil {
+		r.Timings = &Timings{}
+	}
+	return r.Timings
+}
+
+func (r *Roller) ask(kind permit.Kind) schedule.Permit { return r.askAbout(r.timings().Of(kind)) }
+
+func (r *Roller) askAbout(disruption permit.Disruption) schedule.Permit {
+	return schedule.Permit{Disruption: disruption, Answer: r.Permit.Ask(disruption)}
+}
+
+// end turns a scheduler's outcome into the result of a look.
+func (r *Roller) end(ctx context.Context, outcome schedule.Outcome) (wait.State, error) {
+	if outcome.StandBy == nil {
+		return outcome.State, outcome.Err
+	}
+	// Standing by may last for days, so the cloud is left in peace until the guard is due again.
+	state := lookAgain
+	for began := time.Now(); time.Since(began) < guardEvery; {
+		answer := r.Permit.Ask(*outcome.StandBy)
+		if answer.Go() || answer.Stop != nil {
+			r.advanced, r.busy = true, true
+			r.forgetCloud()
+			return state, answer.Stop
+		}
+		state, _ = answer.State()
+		r.Progress.Waiting(state.For)
+		if err := wait.Sleep(ctx, lookEvery); err != nil {
+			return state, err
+		}
+	}
+	return state, nil
+}
+
+func (r *Roller) count(noun string, tally schedule.Tally) {
+	if tally.Total > 0 {
+		r.Progress.Count(noun, tally.Done, tally.Total)
+	}
+}
+
+func (r *Roller) guard(ctx context.Context) error {
+	if err := r.Rotation.Guard(ctx); err != nil {
+		return err
+	}
+	r.guardedAt = time.Now()
+	return nil
+}
+
+func (r *Roller) guardUnlessWithin(ctx context.Context, recent time.Duration) error {
+	if time.Since(r.guardedAt) < recent {
+		return nil
+	}
+	return r.guard(ctx)
+}
+
+// withdrawn reports whether a permit that was given has been taken back. It is asked after the guard, which may run an update of minutes.
+func (r *Roller) withdrawn(permitted schedule.Permit) bool {
+	return permitted.Go() && !r.Permit.Ask(permitted.Disruption).Go()
+}
