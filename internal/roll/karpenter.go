@@ -56,7 +56,7 @@ func (c claimRoll) look(ctx context.Context) (wait.State, error) {
 	if !actions.Clear {
 		return c.end(ctx, actions.Outcome)
 	}
-	if err := c.advance(ctx, c.scheduler.Drains(), false); err != nil {
+	if err := c.advance(ctx, c.scheduler.ToClear(c.picture()), false); err != nil {
 		return actions.State, err
 	}
 	return c.end(ctx, c.scheduler.Clearing(c.picture(), actions.State, permitted))

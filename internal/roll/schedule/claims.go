@@ -42,7 +42,7 @@ type request struct {
 type ClaimActions struct {
 	Uncordon      []Uncordon
 	Drift, Delete []Machine
-	// Clear says to advance the Drains, after which Clearing has the outcome.
+	// Clear says to advance the drains of ToClear, after which Clearing has the outcome.
 	Clear bool
 	Outcome
 }

@@ -15,12 +15,7 @@ import (
 // harmless picks, in order, up to so many nodes that may go beside those that are going.
 // It begins to clear those that could not even go alone.
 func (c *Claims) harmless(p *Picture, unasked []Machine, slots int) []Machine {
-	var going []kube.Pod
-	for _, earlier := range c.asked {
-		if c.isTakenUp(p, earlier.machine) {
-			going = append(going, p.podsOf(earlier.machine)...)
-		}
-	}
+	going := c.going(p)
 	var batch []Machine
 	for _, machine := range unasked {
 		if len(batch) >= slots {
@@ -40,6 +35,29 @@ func (c *Claims) harmless(p *Picture, unasked []Machine, slots int) []Machine {
 		}
 	}
 	return batch
+}
+
+// going lists the pods that Karpenter may evict at any moment.
+func (c *Claims) going(p *Picture) (pods []kube.Pod) {
+	for _, earlier := range c.asked {
+		if c.isTakenUp(p, earlier.machine) {
+			pods = append(pods, p.podsOf(earlier.machine)...)
+		}
+	}
+	return pods
+}
+
+// ToClear returns the Drains, once this look's requests to Karpenter are made. They keep off the
+// workloads that Karpenter is about to take a pod from, since neither would see the other's eviction in time.
+func (c *Claims) ToClear(p *Picture) []*Drain {
+	losing := map[kube.Workload]bool{}
+	for _, pod := range c.going(p) {
+		losing[pod.Workload] = losing[pod.Workload] || pod.Serving()
+	}
+	for _, d := range c.clearing {
+		d.keepsOff = losing
+	}
+	return c.Drains()
 }
 
 func (p *Picture) podsOf(machine Machine) []kube.Pod {

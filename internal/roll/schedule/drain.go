@@ -15,6 +15,8 @@ type Drain struct {
 	Machine Machine
 	// only, if set, picks the pods that must leave. The rest are Karpenter's to evict.
 	only func(*Picture, []kube.Pod) []kube.Pod
+	// keepsOff has the workloads whose pods must wait for Karpenter.
+	keepsOff map[kube.Workload]bool
 
 	beganAt        time.Time
 	movedAt        time.Time // when it began, or last evicted a pod

@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	noController = kube.Refusal{Reason: "it has no controller", Hint: "move or delete it, or pass --force-pods"}
-	runningJob   = kube.Refusal{Reason: "it is a running Job", Hint: "let it end, or pass --force-pods"}
+	noController   = kube.Refusal{Reason: "it has no controller", Hint: "move or delete it, or pass --force-pods"}
+	runningJob     = kube.Refusal{Reason: "it is a running Job", Hint: "let it end, or pass --force-pods"}
+	karpenterFirst = kube.Refusal{Reason: "Karpenter is about to evict another pod of its workload", Hint: "read Karpenter's log"}
 )
 
 // SeePods works out which evictions are due. If the machine seems empty it returns the Node's name: the picture
@@ -68,6 +69,8 @@ func (d *Drain) seeTo(p *Picture, pod *kube.Pod) {
 		}
 	case tied != nil:
 		d.waitForPod(*pod, tied)
+	case d.keepsOff[pod.Workload]:
+		d.waitForPod(*pod, karpenterFirst)
 	case d.only == nil && d.stillGetsTraffic(p, *pod):
 	default:
 		d.queue(pod, p.Now)
