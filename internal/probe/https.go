@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,17 +26,22 @@ type HTTPS struct {
 	Endpoint kube.Endpoint
 	// InternalName is in every API server's certificate.
 	InternalName string
+	// Forward leads to a port on an instance's loopback, through the API server.
+	Forward func(ctx context.Context, instanceID string, port int) (net.Conn, error)
 }
 
 // Do implements Transport.
 func (h HTTPS) Do(ctx context.Context, request Request) (Response, error) {
-	server, transport, err := h.route(request)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if request.Target == Etcd {
+		return h.handshake(ctx, request)
+	}
+	server, transport, err := h.route(ctx, request)
 	if err != nil {
 		return Response{}, err
 	}
 	transport.DisableKeepAlives = true
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	sent, err := newRequest(ctx, server, request)
 	if err != nil {
 		return Response{}, err
@@ -49,7 +55,8 @@ func (h HTTPS) Do(ctx context.Context, request Request) (Response, error) {
 	return Response{reply.StatusCode, body, reply.TLS.PeerCertificates[0]}, err
 }
 
-func (h HTTPS) route(request Request) (server string, transport *http.Transport, err error) {
+// route's connections last no longer than ctx.
+func (h HTTPS) route(ctx context.Context, request Request) (server string, transport *http.Transport, err error) {
 	if request.Target == Issuer {
 		if !strings.HasPrefix(request.Address, "https://") {
 			return "", nil, fmt.Errorf("%q is not an HTTPS URL", request.Address)
@@ -63,12 +70,22 @@ func (h HTTPS) route(request Request) (server string, transport *http.Transport,
 	switch request.Target {
 	case APIServer:
 		server, transport.TLSClientConfig.ServerName = "https://"+net.JoinHostPort(request.Address, "443"), h.InternalName
-	case Kubelet:
-		server = "https://" + net.JoinHostPort(request.Address, "10250")
+	case Kubelet, Etcd:
+		server, transport.Proxy = "https://"+request.hostPort(), nil
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return h.dial(ctx, request) }
 		verifyChainOnly(transport.TLSClientConfig)
 	}
 	return server, transport, nil
 }
+
+func (h HTTPS) dial(ctx context.Context, request Request) (net.Conn, error) {
+	if request.ForwardTo != "" {
+		return h.Forward(ctx, request.ForwardTo, request.Port)
+	}
+	return h.Endpoint.Dial(ctx, request.hostPort())
+}
+
+func (r Request) hostPort() string { return net.JoinHostPort(r.Address, strconv.Itoa(r.Port)) }
 
 func newRequest(ctx context.Context, server string, request Request) (*http.Request, error) {
 	method := http.MethodGet
@@ -92,7 +109,7 @@ func newRequest(ctx context.Context, server string, request Request) (*http.Requ
 	return sent, nil
 }
 
-// verifyChainOnly suits kubelets, whose certificates name them differently from one kOps to the next.
+// verifyChainOnly suits kubelets and etcd, whose certificates name them differently from one kOps to the next.
 func verifyChainOnly(config *tls.Config) {
 	config.InsecureSkipVerify = true
 	config.VerifyConnection = func(state tls.ConnectionState) error {

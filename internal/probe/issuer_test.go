@@ -20,6 +20,8 @@ func (body answering) Do(context.Context, Request) (Response, error) {
 	return Response{Status: http.StatusOK, Body: []byte(body)}, nil
 }
 
+func (answering) List(context.Context, Request, string, func(Stored)) error { return errNotEtcd }
+
 func TestIssuerKeysGoesByTheKeyAndNotItsName(t *testing.T) {
 	var keys []pki.Key
 	for _, id := range []string{"1", "2"} {

@@ -23,25 +23,38 @@ const (
 	directRetry = 5 * time.Minute
 )
 
-// Prober asks every API server the same question. It is not safe for concurrent use.
+var (
+	errNoAddress = errors.New("it has no address yet")
+	errNotAsked  = errors.New("it was not asked")
+)
+
+// Prober asks every server of a kind the same question. It is not safe for concurrent use.
 type Prober struct {
 	Transport Transport
 	Roots     []pki.Key
 	Admin     pki.Key // signs the certificate for questions that need one
+	Relay     Relay   // nil for a command that may start no pod
 
 	admin           *tls.Certificate
 	adminCA         *x509.Certificate
 	reachedDirectly bool
 	directFailedAt  time.Time
+	forwarded       map[door]bool // port-forward was the way that worked last
 }
 
-// Server is one API server's answer.
+// Server is one server's answer.
 type Server struct {
-	Name        string // its instance's ID when it was reached directly
+	Name        string // its instance's ID, unless it was reached through the balancer
 	Certificate *x509.Certificate
 	Status      int
 	Body        []byte
 	Err         error
+
+	way way
+}
+
+func answerOf(name string, response Response, way way) Server {
+	return Server{Name: name, Certificate: response.Certificate, Status: response.Status, Body: response.Body, way: way}
 }
 
 // NoneAsked stands for the answers to a question that could not be put.
@@ -63,7 +76,7 @@ func (p *Prober) ask(ctx context.Context, masters []cloud.Instance, request Requ
 	if time.Since(p.directFailedAt) < directRetry {
 		return p.askBalancer(ctx, len(masters), request)
 	}
-	direct := p.askEach(ctx, APIServer, masters, request)
+	direct := p.askEach(ctx, masters, request)
 	// Where instances can be reached, silence means down, and the balancer could
 	// only hide that behind a server that was not asked about.
 	p.reachedDirectly = p.reachedDirectly || slices.ContainsFunc(direct, answered)
@@ -80,21 +93,22 @@ func (p *Prober) ask(ctx context.Context, masters []cloud.Instance, request Requ
 
 func answered(server Server) bool { return server.Err == nil }
 
-func (p *Prober) askEach(ctx context.Context, target Target, instances []cloud.Instance, request Request) []Server {
+func (p *Prober) askEach(ctx context.Context, instances []cloud.Instance, request Request) []Server {
 	servers := make([]Server, len(instances))
 	positions := make([]int, len(instances))
 	for i, instance := range instances {
-		positions[i], servers[i] = i, Server{Name: instance.ID, Err: errors.New("it was not asked")}
+		positions[i], servers[i] = i, Server{Name: instance.ID, Err: errNotAsked}
 	}
 	_ = wait.Each(ctx, positions, func(i int) error { // each failure is in its Server
 		own := request
-		own.Target, own.Address = target, instances[i].Address
+		own.Target, own.Address = APIServer, instances[i].Address
 		if own.Address == "" {
-			servers[i].Err = errors.New("it has no address yet")
+			servers[i].Err = errNoAddress
 			return nil
 		}
 		response, err := p.Transport.Do(ctx, own)
-		servers[i] = Server{instances[i].ID, response.Certificate, response.Status, response.Body, err}
+		servers[i] = answerOf(instances[i].ID, response, direct)
+		servers[i].Err = err
 		return nil
 	})
 	return servers
@@ -116,7 +130,7 @@ func (p *Prober) askBalancer(ctx context.Context, expected int, request Request)
 		}
 		if !slices.ContainsFunc(servers, func(seen Server) bool { return seen.Certificate.Equal(response.Certificate) }) {
 			name := fmt.Sprintf("with certificate %.8s", response.Certificate.SerialNumber.Text(16))
-			servers = append(servers, Server{name, response.Certificate, response.Status, response.Body, nil})
+			servers = append(servers, answerOf(name, response, direct))
 		}
 	}
 	for len(servers) < expected {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"time"
 
 	"rotator/internal/words"
@@ -17,10 +16,9 @@ import (
 )
 
 const (
-	lifetime  = 10 * time.Minute
-	tokenPath = "/api/v1/namespaces/kube-system/serviceaccounts/default/token"
-	// sampledKubelets must all be silent before the rest are taken to be out of reach too.
-	sampledKubelets = 8
+	lifetime    = 10 * time.Minute
+	tokenPath   = "/api/v1/namespaces/kube-system/serviceaccounts/default/token"
+	kubeletPort = 10250
 )
 
 // AsAdmin is a request with a fresh admin certificate from this CA, which can
@@ -57,16 +55,12 @@ func (p *Prober) Try(ctx context.Context, masters []cloud.Instance, credential R
 
 // TryKubelets presents a credential to every kubelet.
 func (p *Prober) TryKubelets(ctx context.Context, instances []cloud.Instance, credential Request) []Server {
-	credential.Path, credential.Roots = "/healthz", p.Roots
-	sample := min(len(instances), sampledKubelets)
-	servers := p.askEach(ctx, Kubelet, instances[:sample], credential)
-	if slices.ContainsFunc(servers, answered) {
-		return append(servers, p.askEach(ctx, Kubelet, instances[sample:], credential)...)
+	credential.Target, credential.Port, credential.Path, credential.Roots = Kubelet, kubeletPort, "/healthz", p.Roots
+	var calls []call
+	for _, instance := range instances {
+		calls = append(calls, call{instance, credential})
 	}
-	for _, instance := range instances[sample:] {
-		servers = append(servers, Server{Name: instance.ID, Err: errors.New("the kubelets that were tried are out of reach")})
-	}
-	return servers
+	return p.reach(ctx, calls)
 }
 
 var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)

@@ -14,12 +14,17 @@ import (
 // authenticated under what was trusted then.
 type Transport interface {
 	Do(ctx context.Context, request Request) (Response, error)
+	// List visits the objects under a prefix in etcd.
+	List(ctx context.Context, request Request, prefix string, visit func(Stored)) error
 }
 
-// Request is one HTTPS request.
+// Request is one HTTPS request, or for Etcd one handshake.
 type Request struct {
 	Target      Target
 	Address     string // of the instance; unused for Balancer
+	Port        int    // for Kubelet and Etcd
+	GRPC        bool   // for Etcd: the port speaks nothing else
+	ForwardTo   string // an instance's ID, to go by port-forward instead of to Address
 	Path        string
 	Body        []byte    // POSTed as JSON when not nil
 	Roots       []pki.Key // the server's certificate must come from one of these
@@ -35,8 +40,9 @@ type Target int
 const (
 	Balancer  Target = iota // whichever API server the cluster's address leads to
 	APIServer               // port 443 of an instance
-	Kubelet                 // port 10250 of an instance
+	Kubelet                 // a kubelet's port
 	Issuer                  // the token issuer, whose URL is the Address and whose certificate is a public one
+	Etcd                    // a port of etcd or etcd-manager, whose verdict on the certificate reads as 200 or 401
 )
 
 // Response is a server's answer, with the certificate that it presented.

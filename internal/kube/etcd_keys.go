@@ -1,0 +1,72 @@
+package kube
+
+import (
+	"context"
+	_ "embed"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const keysErrand = "rotator-etcd-keys"
+
+//go:embed etcd_keys.sh
+var takeKeysScript string
+
+// TakeEtcdKeys deletes etcd's leaf keys from the volumes of a master that is about to be terminated, so that the next
+// makes new ones. Without them its members take no new connection, so the master itself puts them back if it outlives hold.
+func (c *Client) TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error {
+	node, manager, err := c.etcdManagerOn(ctx, instanceID)
+	if err != nil {
+		return err
+	}
+	earlier, err := c.errands(ctx, keysErrand, node)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(earlier, Pod.Serving); i >= 0 {
+		if now, err := c.Now(ctx); err != nil || now.Sub(earlier[i].ReadyAt) < hold/2 {
+			return err
+		}
+	}
+	// An older pod has the keys, and would put them back behind this one.
+	if err := c.clearErrands(ctx, keysErrand, node, hold+errandPatience); err != nil {
+		return err
+	}
+	_, err = c.startErrand(ctx, keysPod(node, manager, hold))
+	return err
+}
+
+// CanTakeEtcdKeys makes the pod of TakeEtcdKeys as a dry run.
+func (c *Client) CanTakeEtcdKeys(ctx context.Context, instanceID string) error {
+	node, manager, err := c.etcdManagerOn(ctx, instanceID)
+	if err == nil {
+		_, err = c.typed.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, keysPod(node, manager, time.Minute), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	return err
+}
+
+// keysPod borrows the machine's shell, since etcd-manager's image has none.
+func keysPod(node *corev1.Node, manager *corev1.Pod, hold time.Duration) *corev1.Pod {
+	container := corev1.Container{
+		Name: "take", Image: manager.Spec.Containers[0].Image, Env: []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin"}},
+		// The kubelet would take $$ and $(NAME) for its own.
+		Command:        []string{"/usr/bin/sh", "-c", strings.ReplaceAll(takeKeysScript, "$", "$$"), keysErrand, "/mnt", "/dev/shm", strconv.Itoa(int(hold.Seconds()))},
+		ReadinessProbe: readyOnce(corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/usr/bin/test", "-e", "/dev/shm/taken"}}}),
+	}
+	var volumes []corev1.Volume
+	for _, name := range []string{"usr", "lib", "lib64", "mnt"} {
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + name}}})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name, ReadOnly: name != "mnt"})
+	}
+	pod := errand(keysErrand, node, hold+2*errandPatience, container)
+	pod.Spec.Volumes = volumes
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(0)), SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"}}
+	// Whoever deletes the pod must not cut it off before it has put the keys back.
+	pod.Spec.TerminationGracePeriodSeconds = new(int64((hold + errandPatience).Seconds()))
+	return pod
+}
