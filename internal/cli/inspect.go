@@ -25,10 +25,20 @@ nothing, and works while the API is down.`,
 	}
 	var limits inspect.Limits
 	inSection(command, "Limits, which end in exit code 3", func() {
-		command.Flags().Var(parsed(&limits.FailWithin, "duration", parseAge), "fail-within", "fail if a trusted key or an API server's certificate expires within this time, or no API server answers")
+		command.Flags().Var(parsed(&limits.FailWithin, "duration", parseAge), "fail-within", "fail if a trusted key or a machine's certificate expires within this time, or no API server answers")
 		command.Flags().Var(parsed(&limits.MaxAge, "duration", parseAge), "max-age", "fail if a credential that is still trusted is older than this")
 	})
 	return reading(connect.Target{}, func(ctx context.Context, edges rotation.Edges) (report.Inspection, error) {
-		return inspect.Cluster(ctx, edges, limits)
+		return inspectCluster(ctx, edges, limits)
 	}, command)
+}
+
+func inspectCluster(ctx context.Context, edges rotation.Edges, limits inspect.Limits) (report.Inspection, error) {
+	status, err := readStatus(ctx, edges)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	inspection, err := inspect.Cluster(ctx, edges, limits)
+	inspection.Rotation = status.Standing()
+	return inspection, err
 }

@@ -15,6 +15,7 @@ import (
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
+	"rotator/internal/text"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
@@ -25,6 +26,8 @@ const (
 	randomBitsInID = 32
 	// longestBackdating is kOps' two days, and an hour to spare.
 	longestBackdating = 49 * time.Hour
+	// shortestLeafLife is the least that nodeup and kops-controller give the certificates of a machine that boots.
+	shortestLeafLife = 455 * text.Day
 )
 
 // Cluster inspects a cluster, which need not have a working API. If a limit
@@ -34,43 +37,55 @@ func Cluster(ctx context.Context, edges rotation.Edges, limits Limits) (report.I
 	if err != nil {
 		return report.Inspection{}, err
 	}
-	keys, ca, err := keysets(ctx, edges.Cluster, notRotated)
+	inspection, err := read(ctx, edges.Cluster, edges.Cloud, edges.Probe)
 	if err != nil {
 		return report.Inspection{}, err
 	}
-	secrets, err := describeSecrets(ctx, edges.Cluster)
-	if err != nil {
-		return report.Inspection{}, err
-	}
-	inventory, err := edges.Cloud.Inventory(ctx)
-	if err != nil {
-		return report.Inspection{}, err
-	}
-	machines, masters := machinesOf(edges.Cluster, inventory)
-
-	inspection := report.Inspection{
-		Header:      report.Header{Version: report.Version, Kind: "inspection", Cluster: edges.Cluster.Name},
-		Credentials: slices.Concat(keys, secrets, leafCerts(machines)),
-		Servers:     servers(ctx, edges.Probe, ca, masters),
-		NotRotated:  notRotated,
-		At:          time.Now().UTC().Truncate(time.Second),
-	}
-	if ctx.Err() != nil {
-		return report.Inspection{}, context.Cause(ctx)
-	}
+	inspection.NotRotated = notRotated
 	inspection.Findings, err = limits.judge(inspection)
 	return inspection, err
 }
 
+// Machines is the part of a cloud that an inspection reads.
+type Machines interface {
+	Inventory(ctx context.Context) (cloud.Inventory, error)
+}
+
+// read leaves the API servers alone if there is no transport.
+func read(ctx context.Context, cluster *kops.Cluster, provider Machines, transport probe.Transport) (report.Inspection, error) {
+	keys, ca, err := keysets(ctx, cluster)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	secrets, err := describeSecrets(ctx, cluster)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	inventory, err := provider.Inventory(ctx)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	machines, masters := machinesOf(cluster, inventory)
+
+	inspection := report.Inspection{Header: report.Header{Version: report.Version, Kind: "inspection", Cluster: cluster.Name}}
+	if transport != nil {
+		inspection.Servers = servers(ctx, transport, ca, masters)
+	}
+	inspection.Credentials = slices.Concat(keys, secrets, leafCerts(machines, inspection.Servers))
+	inspection.At = time.Now().UTC().Truncate(time.Second)
+	inspection.NextExpiry = report.NextToExpire(LifetimesIn(inspection))
+	return inspection, context.Cause(ctx)
+}
+
 // keysets describes every key in the store, and returns kubernetes-ca as well.
-func keysets(ctx context.Context, cluster *kops.Cluster, notRotated []report.Subject) (keys []report.Inspected, ca pki.Keyset, err error) {
+func keysets(ctx context.Context, cluster *kops.Cluster) (keys []report.Inspected, ca pki.Keyset, err error) {
 	names, err := cluster.KeysetNames(ctx)
 	if err != nil {
 		return nil, ca, err
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		rotatable := phases.IsKeyset(name) && !slices.ContainsFunc(notRotated, func(s report.Subject) bool { return s.Name == name })
+		rotatable := phases.IsKeyset(name)
 		stored, err := cluster.Keyset(ctx, name)
 		if err != nil && rotatable { // a damaged leftover only goes unlisted
 			return nil, ca, err
@@ -176,15 +191,27 @@ func machinesOf(cluster *kops.Cluster, inventory cloud.Inventory) (machines, mas
 	return machines, masters
 }
 
-func leafCerts(machines []cloud.Instance) []report.Inspected {
+// leafCerts dates the machines' own certificates. All those of one machine end together, so a master's are known
+// from its API server's. The others are estimated.
+func leafCerts(machines []cloud.Instance, servers []report.Server) []report.Inspected {
 	if len(machines) == 0 {
 		return nil
 	}
 	oldest := slices.MinFunc(machines, func(a, b cloud.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
-	return []report.Inspected{{
-		Name: phases.LeafCerts, State: report.InUse, Rotatable: true, Signer: "the CAs", CreatedAt: oldest.LaunchedAt,
-		Note: "its age is that of the oldest machine, " + oldest.ID,
-	}}
+	leaves := report.Inspected{Name: phases.LeafCerts, State: report.InUse, Rotatable: true, Signer: "the CAs", CreatedAt: oldest.LaunchedAt}
+	var expiryNote string
+	for _, machine := range machines {
+		expires, estimated := machine.LaunchedAt.Add(shortestLeafLife), true
+		note := "is estimated as the launch of " + machine.ID + " and " + text.Span(shortestLeafLife) + ", to which kOps adds up to 30d"
+		if i := slices.IndexFunc(servers, func(s report.Server) bool { return s.Name == machine.ID && !s.ExpiresAt.IsZero() }); i >= 0 {
+			expires, estimated, note = servers[i].ExpiresAt, false, "is that of the API server on "+machine.ID
+		}
+		if leaves.ExpiresAt.IsZero() || expires.Before(leaves.ExpiresAt) {
+			leaves.ExpiresAt, leaves.Estimated, expiryNote = expires, estimated, note
+		}
+	}
+	leaves.Note = "its age is that of the oldest machine, " + oldest.ID + "; its expiry " + expiryNote
+	return []report.Inspected{leaves}
 }
 
 func servers(ctx context.Context, transport probe.Transport, ca pki.Keyset, masters []cloud.Instance) []report.Server {

@@ -24,10 +24,8 @@ type Limits struct {
 
 // judge returns what is near its end or too old, and an error if a limit is exceeded.
 func (l Limits) judge(inspection report.Inspection) ([]report.Finding, error) {
-	live := slices.DeleteFunc(slices.Clone(inspection.Credentials), func(credential report.Inspected) bool {
-		return !credential.Rotatable || credential.State == report.KeyDistrusted
-	})
-	findings := slices.Concat(l.silent(inspection.Servers), l.ending(live, inspection.Servers, inspection.At), l.tooOld(live, inspection.At))
+	lifetimes := LifetimesIn(inspection)
+	findings := slices.Concat(l.silent(inspection.Servers), l.ending(lifetimes, inspection.At), l.tooOld(lifetimes, inspection.At))
 	return findings, refusal(findings)
 }
 
@@ -50,19 +48,18 @@ func (l Limits) silent(servers []report.Server) []report.Finding {
 	return []report.Finding{finding}
 }
 
-func (l Limits) ending(credentials []report.Inspected, servers []report.Server, now time.Time) []report.Finding {
+// Exceeded says which lifetimes end within FailWithin or are older than MaxAge. Each finding blocks.
+func (l Limits) Exceeded(lifetimes []report.Lifetime, now time.Time) []report.Finding {
+	return blocking(slices.Concat(l.ending(lifetimes, now), l.tooOld(lifetimes, now)))
+}
+
+func (l Limits) ending(lifetimes []report.Lifetime, now time.Time) []report.Finding {
 	within := cmp.Or(l.FailWithin, warnWithin)
 	var ending []report.Subject
-	check := func(name string, expires time.Time) {
-		if left := expires.Sub(now); !expires.IsZero() && left <= within {
-			ending = append(ending, report.Subject{Name: name, Reason: endText(expires, left)})
+	for _, lifetime := range lifetimes {
+		if !lifetime.ExpiresAt.IsZero() && lifetime.ExpiresAt.Sub(now) <= within {
+			ending = append(ending, report.Subject{Name: lifetime.Name, Reason: lifetime.End(now)})
 		}
-	}
-	for _, credential := range credentials {
-		check(nameOf(credential), credential.ExpiresAt)
-	}
-	for _, server := range servers {
-		check("API server "+server.Name, server.ExpiresAt)
 	}
 	if len(ending) == 0 {
 		return nil
@@ -74,11 +71,11 @@ func (l Limits) ending(credentials []report.Inspected, servers []report.Server, 
 	}}
 }
 
-func (l Limits) tooOld(credentials []report.Inspected, now time.Time) []report.Finding {
+func (l Limits) tooOld(lifetimes []report.Lifetime, now time.Time) []report.Finding {
 	var old []report.Subject
-	for _, credential := range credentials {
-		if age := now.Sub(credential.CreatedAt); !credential.CreatedAt.IsZero() && age > l.MaxAge {
-			old = append(old, report.Subject{Name: nameOf(credential), Reason: text.Span(age) + " old"})
+	for _, lifetime := range lifetimes {
+		if age := now.Sub(lifetime.CreatedAt); !lifetime.CreatedAt.IsZero() && age > l.MaxAge {
+			old = append(old, report.Subject{Name: lifetime.Name, Reason: text.Span(age) + " old"})
 		}
 	}
 	if l.MaxAge == 0 || len(old) == 0 {
@@ -90,26 +87,15 @@ func (l Limits) tooOld(credentials []report.Inspected, now time.Time) []report.F
 	}}
 }
 
-// nameOf lets the signing key stand for its keyset.
-func nameOf(credential report.Inspected) string {
-	if credential.State == report.KeyTrusted {
-		return credential.Name + " key " + credential.KeyID
-	}
-	return credential.Name
-}
-
-func endText(expires time.Time, left time.Duration) string {
-	if left < 0 {
-		return fmt.Sprintf("expired on %s, %s ago", expires.UTC().Format(time.DateOnly), text.Span(left))
-	}
-	return fmt.Sprintf("expires on %s, in %s", expires.UTC().Format(time.DateOnly), text.Span(left))
+func blocking(findings []report.Finding) []report.Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool { return !finding.Blocks })
 }
 
 func refusal(findings []report.Finding) error {
-	blocking := slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool { return !finding.Blocks })
-	if len(blocking) == 0 {
+	findings = blocking(findings)
+	if len(findings) == 0 {
 		return nil
 	}
-	messages := words.Map(blocking, func(finding report.Finding) string { return finding.Message })
-	return fault.Refused.Errorf("%s", strings.Join(messages, "; ")).WithHint("%s", blocking[0].Hint)
+	messages := words.Map(findings, func(finding report.Finding) string { return finding.Message })
+	return fault.Refused.Errorf("%s", strings.Join(messages, "; ")).WithHint("%s", findings[0].Hint)
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 type Inspection struct {
 	Header
 	At          time.Time   `json:"at"`
+	NextExpiry  *Lifetime   `json:"nextExpiry,omitempty"`
+	Rotation    Standing    `json:"rotation,omitzero"` // the latest
 	Credentials []Inspected `json:"credentials"`
 	Servers     []Server    `json:"servers"`
 	NotRotated  []Subject   `json:"notRotated"`
@@ -27,7 +30,9 @@ type Inspected struct {
 	Signer    string    `json:"signer,omitempty"` // SelfSigned, or the issuer's name
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
-	Note      string    `json:"note,omitempty"`
+	// Estimated means that ExpiresAt is the earliest possible, and was not read.
+	Estimated bool   `json:"estimated,omitzero"`
+	Note      string `json:"note,omitempty"`
 }
 
 // InUse is the State of a credential that has no keys.
@@ -47,6 +52,7 @@ type Server struct {
 
 func (d Inspection) layOut(p page) {
 	p.title("Credentials of " + d.Cluster + " at " + moment(d.At))
+	d.lead(p)
 	credentials := table{columns: []string{"credential", "state", "age", "expires", "signed by"}, whole: true}
 	ids := table{columns: []string{"credential", "state", "ID"}, whole: true}
 	var notes []string
@@ -54,7 +60,7 @@ func (d Inspection) layOut(p page) {
 		if credential.Note != "" {
 			notes = append(notes, credential.Name+": "+credential.Note)
 		}
-		credentials.add(credential.Name, credential.State, d.age(credential.CreatedAt), d.expiry(credential.ExpiresAt), credential.Signer)
+		credentials.add(credential.Name, credential.State, age(credential.CreatedAt, d.At), expiry(credential.ExpiresAt, credential.Estimated, d.At), credential.Signer)
 		if credential.KeyID != "" && credential.State != KeyDistrusted {
 			ids.add(credential.Name, credential.State, credential.KeyID)
 		}
@@ -67,23 +73,23 @@ func (d Inspection) layOut(p page) {
 
 	servers := table{columns: []string{"server", "expires", "signed by key"}}
 	for _, server := range d.Servers {
-		servers.add(server.Name, d.expiry(server.ExpiresAt), cmp.Or(server.SignerID, "unproven"))
+		servers.add(server.Name, expiry(server.ExpiresAt, false, d.At), cmp.Or(server.SignerID, "unproven"))
 	}
 	tableSection(p, "Certificates that API servers present", servers)
 	notRotatedSection(p, d.NotRotated)
 	findingSection(p, d.Findings)
 }
 
-func (d Inspection) age(created time.Time) string {
-	return when(!created.IsZero(), text.Span(max(0, d.At.Sub(created))))
-}
-
-func (d Inspection) expiry(expires time.Time) string {
-	switch {
-	case expires.IsZero():
-		return ""
-	case expires.Before(d.At):
-		return day(expires) + " (EXPIRED)"
+// lead says first what an operator came to learn.
+func (d Inspection) lead(p page) {
+	if next := d.NextExpiry; next != nil {
+		tone := text.Normal
+		if next.ExpiresAt.Before(d.At) {
+			tone = text.Bad
+		}
+		p.paragraph(tone, "Next expiry: "+next.Name+" "+next.End(d.At)+".")
 	}
-	return day(expires) + " (" + text.Span(expires.Sub(d.At)) + ")"
+	if r := d.Rotation; r.Condition.Unfinished() {
+		p.paragraph(text.Caution, fmt.Sprintf("The rotation %s, begun on %s, is unfinished: %s. `rotator status` says more.", r.RotationID, day(r.StartedAt), r))
+	}
 }

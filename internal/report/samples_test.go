@@ -35,6 +35,8 @@ func samples(nodes int, name func(string) string) map[string]Document {
 		checks = append(checks, Check{name("kubernetes-ca"), name(keyID), "kubelet " + id, Refused, Accepted, ""})
 	}
 	findings := []Finding{{"bare-pods", "stage", true, name("pods have no controller"), pods, name("restart them or pass --force-pods")}}
+	lifetime := Lifetime{Credential: name("leaf-certs"), Name: name("leaf-certs"), CreatedAt: noon.AddDate(-1, 0, 0), ExpiresAt: noon.AddDate(0, 3, 0), Estimated: true}
+	standing := Standing{Condition: IsFailed, RotationID: name("spring"), Rollback: true, Phase: name("promote"), StartedAt: noon, AdvancedAt: noon, FinishedAt: noon}
 	return map[string]Document{
 		"plan": Plan{
 			header("plan"), name("0123456789ab"), name("spring"), "graceful", true, true, 2, name("close access to the state store"),
@@ -57,10 +59,10 @@ func samples(nodes int, name func(string) string) map[string]Document {
 		},
 		"proof": Proof{header("proof"), name("spring"), checks},
 		"inspection": Inspection{
-			Header: header("inspection"), At: noon, NotRotated: notRotated, Findings: findings,
+			Header: header("inspection"), At: noon, NextExpiry: &lifetime, Rotation: standing, NotRotated: notRotated, Findings: findings,
 			Credentials: []Inspected{{
 				Name: name("apiserver-aggregator-ca"), KeyID: name(keyID), State: "signing", Rotatable: true, Signer: name("Example Root"),
-				CreatedAt: noon.AddDate(-9, -6, 0), ExpiresAt: noon.AddDate(0, 6, 0), Note: name("a note"),
+				CreatedAt: noon.AddDate(-9, -6, 0), ExpiresAt: noon.AddDate(0, 6, 0), Estimated: true, Note: name("a note"),
 			}},
 			Servers: []Server{{name("i-0123456789abcdef0"), name(keyID), noon, noon.AddDate(1, 0, 0), name("timed out")}},
 		},
