@@ -7,9 +7,9 @@ TOOLS := $(CURDIR)/.tools
 CONDA_PACKAGES := etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-node=1.34.3 \
 	moto=5.1.22 flask flask-cors
 GOLANGCI_LINT_VERSION := v2.15.0
-# integration/lab/labtest names it too.
+# integration/lab names it too.
 KOPS_VERSION := 1.36.2
-KOPS := $(TOOLS)/kops-$(KOPS_VERSION)/kops
+KOPS := $(addprefix $(TOOLS)/kops-$(KOPS_VERSION)/,kops nodeup kops-controller kube-apiserver-healthcheck)
 ACTIONLINT := $(TOOLS)/actionlint-1.7.12/bin/actionlint
 GORELEASER := $(TOOLS)/goreleaser-2.11.2/bin/goreleaser
 
@@ -17,12 +17,12 @@ CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(
 LAB_TOOLS := $(TOOLS)/lab/.installed-$(firstword $(shell echo '$(CONDA_PACKAGES)' | cksum))
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build tools lint quick test demo bench clean
+.PHONY: build tools lint quick test test-real demo bench clean
 
 build: ## bin/rotator and bin/lab
 	go build -o bin/ ./cmd/rotator ./integration/cmd/lab/...
 
-tools: $(LAB_TOOLS) $(KOPS) ## etcd, Kubernetes, moto and kOps for the lab, into .tools/
+tools: $(LAB_TOOLS) $(KOPS) ## etcd, Kubernetes, moto and kOps' programs for the lab, into .tools/
 
 $(LAB_TOOLS):
 	@test -n "$(CONDA)" || { \
@@ -34,7 +34,7 @@ $(LAB_TOOLS):
 	touch $@
 
 $(KOPS):
-	GOBIN=$(@D) go install -ldflags "-s -w -X k8s.io/kops.Version=$(KOPS_VERSION)" k8s.io/kops/cmd/kops@v$(KOPS_VERSION)
+	GOBIN=$(@D) go install -ldflags "-s -w -X k8s.io/kops.Version=$(KOPS_VERSION)" k8s.io/kops/cmd/$(@F)@v$(KOPS_VERSION)
 
 # Built from source, because a release binary refuses code for a newer Go than its own.
 $(GOLANGCI_LINT):
@@ -82,8 +82,11 @@ demo: build $(LAB_TOOLS) ## rotate a lab under traffic
 bench: build tools ## the figures in docs/performance.md; takes over an hour, on an otherwise idle machine
 	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 3h -v ./integration/bench ./integration/model ./integration/workloads
 
-test: build tools ## every test
+test: build tools ## every test but those of test-real
 	go test -p 1 -timeout 60m ./...
+
+test-real: build tools ## the further scenarios on real machines; needs root, and $ROTATOR_ETCD_MANAGER for some
+	ROTATOR_TEST_REAL=1 go test -p 1 -timeout 3h -v -run '^TestRealMachines' ./integration
 
 # Helm renders the chart for the controller's tests. It has its own prefix, so that its version can move alone.
 HELM_VERSION := 4.2.0

@@ -25,7 +25,7 @@ func (l *lab) openNetwork(ctx context.Context) error {
 		return err
 	}
 	context.AfterFunc(ctx, func() { balancer.Close() })
-	go network.Dialer(l.loadBalancer.Dial).Forward(balancer)
+	go network.Dialer(l.dialAPI).Forward(balancer)
 
 	proxy, err := net.Listen("tcp", l.address(proxyPort))
 	if err != nil {
@@ -33,7 +33,7 @@ func (l *lab) openNetwork(ctx context.Context) error {
 	}
 	l.serve(ctx, proxy, network.Proxy(func(address string) network.Dialer {
 		if address == balancerAddress {
-			return l.loadBalancer.Dial
+			return l.dialAPI
 		}
 		if l.instancesBlocked.Load() {
 			return nil
@@ -52,6 +52,14 @@ func (l *lab) openNetwork(ctx context.Context) error {
 		return err
 	}
 	return l.writeOperatorKubeconfig(ctx, api.Cluster{Server: l.info.API, ProxyURL: l.proxyURL(), TLSServerName: APIName})
+}
+
+// dialAPI is the operator's way to the API.
+func (l *lab) dialAPI(ctx context.Context) (net.Conn, error) {
+	if l.APINameLag > 0 {
+		return l.real.dialByName(ctx)
+	}
+	return l.loadBalancer.Dial(ctx)
 }
 
 func (l *lab) proxyURL() string { return "http://" + l.address(proxyPort) }

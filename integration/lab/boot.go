@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log"
 	"maps"
 	"os"
@@ -24,6 +25,8 @@ import (
 	"rotator/integration/lab/state"
 )
 
+const nodeupPatience = 10 * time.Minute
+
 // kubelet is a simulated or a real one.
 type kubelet interface {
 	// Run lasts until ctx ends. It calls listening with the way to the kubelet's own server.
@@ -34,6 +37,9 @@ type kubelet interface {
 func (l *lab) boot(ctx context.Context, m *machine) error {
 	if err := os.MkdirAll(l.dir.Instance(m.ID), 0o700); err != nil {
 		return err
+	}
+	if l.Real {
+		return l.bootReal(ctx, m)
 	}
 	var env state.KubeEnv
 	var config state.NodeupConfig
@@ -46,11 +52,10 @@ func (l *lab) boot(ctx context.Context, m *machine) error {
 	}); err != nil {
 		return err
 	}
-	readConfig := func() (err error) {
+	if err := l.insist(ctx, m, func() (err error) {
 		config, err = l.store.NodeupConfig(ctx, env)
 		return err
-	}
-	if err := l.insist(ctx, m, readConfig); err != nil {
+	}); err != nil {
 		return err
 	}
 	if m.role == report.Master {
@@ -61,23 +66,34 @@ func (l *lab) boot(ctx context.Context, m *machine) error {
 	}
 
 	spec := l.nodeSpec(m, config, env.ConfigServer.CACertificates, l.loadBalancer.Dial)
-	if err := l.insist(ctx, m, func() error {
-		// Each try reads the configuration again, so one that has changed meanwhile stops the node for good.
-		if err := readConfig(); err != nil {
-			return err
-		}
-		signer, err := l.masters.signer(config.KeypairIDs[state.KubernetesCA], spec.Bundle)
-		if err != nil {
-			return err
-		}
-		return spec.Certify(signer)
-	}); err != nil {
+	if err := l.certify(ctx, m, &spec, config.KeypairIDs[state.KubernetesCA]); err != nil {
 		return err
 	}
 	return l.runKubelet(ctx, m, config, l.nodeKubelet(spec))
 }
 
-// insist tries for ever, as nodeup does. A large fleet tries less often, or it would swamp moto.
+// certify asks for a node's certificates as nodeup does, which gives up for good after nodeupPatience.
+// All its tries use one connection, so it stays with one master while that lasts. Here that is the oldest.
+func (l *lab) certify(ctx context.Context, m *machine, spec *node.Spec, keyID string) error {
+	ctx, cancel := context.WithTimeout(ctx, nodeupPatience)
+	defer cancel()
+	if err := l.insist(ctx, m, func() error {
+		met, err := l.masters.oldest()
+		if err != nil {
+			return err
+		}
+		signer, err := met.signer(keyID, spec.Bundle)
+		if err != nil {
+			return err
+		}
+		return spec.Certify(signer)
+	}); err != nil {
+		return fmt.Errorf("nodeup has given up: %w", err)
+	}
+	return nil
+}
+
+// insist tries until ctx ends. A large fleet tries less often, or it would swamp moto.
 func (l *lab) insist(ctx context.Context, m *machine, try func() error) error {
 	return follow.Retry(ctx, follow.Pace*time.Duration(1+l.Nodes/10), func() error {
 		err := try()
@@ -102,13 +118,11 @@ func (l *lab) bootMaster(ctx context.Context, m *machine, config state.NodeupCon
 		return err
 	}
 
-	l.waiting(m, "another instance has the etcd volume")
-	select {
-	case l.fleet.volumes[m.group] <- struct{}{}:
-		defer func() { <-l.fleet.volumes[m.group] }()
-	case <-ctx.Done():
-		return ctx.Err()
+	release, err := l.takeVolume(ctx, m)
+	if err != nil {
+		return err
 	}
+	defer release()
 	defer func() {
 		if errors.Is(context.Cause(ctx), errTerminated) {
 			control.Stop()
@@ -116,15 +130,15 @@ func (l *lab) bootMaster(ctx context.Context, m *machine, config state.NodeupCon
 		control.Kill()
 	}()
 	api := network.To(seat.APIAddress())
-	unroute := l.routes.Add(network.Join(m.PrivateIP, 443), api)
-	defer unroute()
+	for port, address := range seat.Ports() {
+		defer l.routes.Add(network.Join(m.PrivateIP, port), network.To(address))()
+	}
 	if err := control.Start(ctx, func(why string) { l.waiting(m, why) }); err != nil {
 		return err
 	}
-	remove := l.masters.add(control)
-	defer remove()
-	l.offerAPI(m, seat.APIAddress())
-	defer l.offerAPI(m, "")
+	defer l.masters.add(&readyMaster{admin: control.Admin, address: seat.APIAddress(), etcdctl: control.Etcdctl, simulated: control})()
+	l.offerAPI(m, api)
+	defer l.offerAPI(m, nil)
 
 	spec := l.nodeSpec(m, config, config.CAs[state.KubernetesCA], api)
 	if err := spec.Certify(control.Signer); err != nil {
@@ -153,22 +167,30 @@ func (l *lab) nodeKubelet(spec node.Spec) kubelet {
 }
 
 func (l *lab) runKubelet(ctx context.Context, m *machine, config state.NodeupConfig, k kubelet) error {
-	l.waiting(m, "the Node is not ready")
-	l.tasks.Go(func() {
-		if follow.Retry(ctx, follow.Pace/5, func() error { return l.admit(ctx, m, config) }) == nil {
-			log.Printf("%s: ready", m.ID)
-			l.meter.Instance(m.ID, func(i *report.Instance) { i.Ready, i.Waiting = time.Now(), "" })
-		}
-	})
+	l.tasks.Go(func() { l.awaitNode(ctx, m, follow.Pace/5, func() error { return l.admit(ctx, m, config) }) })
 	unroute := func() {}
 	defer func() { unroute() }()
 	return k.Run(ctx, func(dial network.Dialer) { unroute = l.routes.Add(network.Join(m.PrivateIP, node.KubeletPort), dial) })
+}
+
+// awaitNode counts a machine as ready once admit succeeds.
+func (l *lab) awaitNode(ctx context.Context, m *machine, pace time.Duration, admit func() error) {
+	l.waiting(m, "the Node is not ready")
+	if follow.Retry(ctx, pace, admit) == nil {
+		log.Printf("%s: ready", m.ID)
+		l.meter.Instance(m.ID, func(i *report.Instance) { i.Ready, i.Waiting = time.Now(), "" })
+	}
 }
 
 // admit gives a Node the labels that a kubelet may not give itself, as kops-controller does, and succeeds once it is Ready.
 func (l *lab) admit(ctx context.Context, m *machine, config state.NodeupConfig) error {
 	labels := map[string]string{"kops.k8s.io/instancegroup": m.group, corev1.LabelTopologyZone: m.Zone}
 	maps.Copy(labels, config.KubeletConfig.NodeLabels)
+	return l.label(ctx, m, labels)
+}
+
+// label succeeds once the Node has the labels and is Ready. The instance then passes its health checks.
+func (l *lab) label(ctx context.Context, m *machine, labels map[string]string) error {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
 	if err != nil {
 		return err

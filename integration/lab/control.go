@@ -6,8 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os/exec"
-	"path/filepath"
 
 	"rotator/integration/lab/report"
 )
@@ -45,8 +43,7 @@ func (l *lab) serveEtcd(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	args := append(m.EtcdctlArgs(), "--write-out=json", "get", "--prefix", "--", r.FormValue("prefix"))
-	output, err := exec.CommandContext(r.Context(), filepath.Join(l.Tools, "etcdctl"), args...).Output()
+	output, err := m.etcdctl(r.Context(), "--write-out=json", "get", "--prefix", "--", r.FormValue("prefix"))
 	if err != nil {
 		http.Error(w, "etcdctl: "+err.Error(), http.StatusBadGateway)
 		return

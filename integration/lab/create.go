@@ -13,11 +13,15 @@ import (
 	"text/template"
 
 	"rotator/integration/lab/cloud"
+	"rotator/integration/lab/realmachine"
 	"rotator/integration/lab/state"
 )
 
 //go:embed cluster.yaml.tmpl
 var clusterTemplate string
+
+// kubernetesVersion is that of the programs which `make tools` installs.
+const kubernetesVersion = "1.34.3"
 
 const encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -68,10 +72,11 @@ func (o Options) groups() []instanceGroup {
 // clusterValues fill in the cluster's template.
 type clusterValues struct {
 	Options
-	Name, ConfigBase, DiscoveryStore, Channel string
-	EtcdClusters                              []string
-	Zones                                     []zone
-	Groups                                    []instanceGroup
+	Name, ConfigBase, DiscoveryStore, Channel        string
+	KubernetesVersion, EtcdVersion, EtcdManagerImage string
+	EtcdClusters                                     []string
+	Zones                                            []zone
+	Groups                                           []instanceGroup
 }
 
 // manifest is the cluster's spec, then each group's, as YAML documents.
@@ -79,6 +84,7 @@ func (o Options) manifest(channel string) (string, error) {
 	var text strings.Builder
 	err := template.Must(template.New("cluster").Parse(clusterTemplate)).Execute(&text, clusterValues{
 		Options: o, Name: ClusterName, ConfigBase: ConfigBase, DiscoveryStore: DiscoveryStore, Channel: channel,
+		KubernetesVersion: kubernetesVersion, EtcdVersion: realmachine.EtcdVersion, EtcdManagerImage: realmachine.EtcdManagerImage,
 		EtcdClusters: []string{"main", "events"}, Zones: zones, Groups: o.groups(),
 	})
 	return text.String(), err

@@ -15,6 +15,7 @@ import (
 	"rotator/integration/lab/cloud"
 	"rotator/integration/lab/follow"
 	"rotator/integration/lab/master"
+	"rotator/integration/lab/network"
 	"rotator/integration/lab/report"
 )
 
@@ -38,12 +39,14 @@ type fleet struct {
 type machine struct {
 	cloud.Instance
 	role, group string
+	// replacement is false for the lab's first instances.
+	replacement bool
 	stop        context.CancelCauseFunc
 	stopped     chan struct{}
 
 	// These are guarded by the fleet's lock.
 	registered bool
-	apiAddress string
+	api        network.Dialer
 }
 
 // seats gives each master group an address and a volume.
@@ -55,6 +58,17 @@ func (l *lab) seats() []master.Seat {
 	return seats
 }
 
+// takeVolume waits until a master's predecessor has shut down.
+func (l *lab) takeVolume(ctx context.Context, m *machine) (release func(), err error) {
+	l.waiting(m, "another instance has the etcd volume")
+	select {
+	case l.fleet.volumes[m.group] <- struct{}{}:
+		return func() { <-l.fleet.volumes[m.group] }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 // watchCloud boots each instance that appears, and shuts down each that goes.
 func (l *lab) watchCloud(ctx context.Context) {
 	l.fleet.mu.Lock()
@@ -64,19 +78,18 @@ func (l *lab) watchCloud(ctx context.Context) {
 	}
 	l.fleet.mu.Unlock()
 
-	var bootTime time.Duration
 	for generation := 0; ctx.Err() == nil; {
 		snapshot, err := l.moto.Next(ctx, generation)
 		if err != nil {
 			follow.Sleep(ctx, follow.Pace)
 			continue
 		}
-		l.reconcile(ctx, snapshot.Instances, bootTime)
-		generation, bootTime = snapshot.Generation, l.BootTime
+		l.reconcile(ctx, snapshot.Instances, generation > 0)
+		generation = snapshot.Generation
 	}
 }
 
-func (l *lab) reconcile(ctx context.Context, instances []cloud.Instance, bootTime time.Duration) {
+func (l *lab) reconcile(ctx context.Context, instances []cloud.Instance, replacement bool) {
 	l.fleet.mu.Lock()
 	defer l.fleet.mu.Unlock()
 	running := map[string]bool{}
@@ -87,7 +100,7 @@ func (l *lab) reconcile(ctx context.Context, instances []cloud.Instance, bootTim
 		running[instance.ID] = true
 		m := l.fleet.machines[instance.ID]
 		if m == nil {
-			m = l.launch(ctx, instance, bootTime)
+			m = l.launch(ctx, instance, replacement)
 			l.fleet.machines[instance.ID] = m
 		}
 		// kOps names the API's target group after its protocol.
@@ -104,20 +117,20 @@ func (l *lab) reconcile(ctx context.Context, instances []cloud.Instance, bootTim
 
 // balance needs the fleet's lock.
 func (l *lab) balance(m *machine) {
-	l.service.Set(m.ID, m.apiAddress, m.apiAddress != "")
-	l.loadBalancer.Set(m.ID, m.apiAddress, m.apiAddress != "" && m.registered)
+	l.service.Set(m.ID, m.api, m.api != nil)
+	l.loadBalancer.Set(m.ID, m.api, m.api != nil && m.registered)
 }
 
-// offerAPI tells the balancers where a master's API server is ready, or with "" that it no longer is.
-func (l *lab) offerAPI(m *machine, address string) {
+// offerAPI tells the balancers where a master's API server is ready, or with nil that it no longer is.
+func (l *lab) offerAPI(m *machine, api network.Dialer) {
 	l.fleet.mu.Lock()
 	defer l.fleet.mu.Unlock()
-	m.apiAddress = address
+	m.api = api
 	l.balance(m)
 }
 
-func (l *lab) launch(ctx context.Context, instance cloud.Instance, bootTime time.Duration) *machine {
-	m := &machine{Instance: instance, role: report.Node, group: instance.Tags["kops.k8s.io/instancegroup"], stopped: make(chan struct{})}
+func (l *lab) launch(ctx context.Context, instance cloud.Instance, replacement bool) *machine {
+	m := &machine{Instance: instance, replacement: replacement, role: report.Node, group: instance.Tags["kops.k8s.io/instancegroup"], stopped: make(chan struct{})}
 	if l.fleet.volumes[m.group] != nil {
 		m.role = report.Master
 	}
@@ -126,7 +139,7 @@ func (l *lab) launch(ctx context.Context, instance cloud.Instance, bootTime time
 	ctx, m.stop = context.WithCancelCause(ctx)
 	l.tasks.Go(func() {
 		defer close(m.stopped)
-		if !follow.Sleep(ctx, bootTime) {
+		if replacement && !follow.Sleep(ctx, l.BootTime) {
 			return
 		}
 		if err := l.boot(ctx, m); err != nil && ctx.Err() == nil {

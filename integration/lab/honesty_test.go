@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"rotator/integration/lab/certs"
 	"rotator/integration/lab/labtest"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/state"
@@ -66,18 +67,32 @@ func wantAuthFailuresCounted(t *testing.T, l *labtest.Lab) {
 	}
 }
 
-func TestANodeBootsOnlyAsItWouldUnderKops(t *testing.T) {
+func TestAMachineBootsOnlyAsItWouldUnderKops(t *testing.T) {
 	l := labtest.Start(t, labtest.Options{Nodes: 1, NoWorkloads: true})
 	stage(t, l, state.KubernetesCA)
 	editKeyset(t, l, state.KubernetesCA, promote)
 	update(l, "--yes")
 	replace(t, l, report.Node)
-	awaitStuck(l, report.Node, "no ready master signs with key")
+	awaitStuck(l, report.Node, "does not sign with key")
 
 	editKeyset(t, l, state.KubernetesCA, func(k *state.Keyset) { k.Spec.PrimaryID = k.Spec.Keys[0].ID })
 	update(l, "--yes")
-	awaitStuck(l, report.Node, "no longer has the hash")
-
+	file := state.KubeEnv{InstanceGroupName: newest(l, report.Node).Group}.NodeupConfigFile()
+	config, err := l.Store.Read(t.Context(), file)
+	must(t, err)
+	must(t, l.Store.Write(t.Context(), file, append(config, '\n')))
 	replace(t, l, report.Node)
+	awaitStuck(l, report.Node, "no longer has the hash")
+	must(t, l.Store.Write(t.Context(), file, config))
 	awaitReady(l, report.Node)
+
+	editKeyset(t, l, state.EtcdClientsCA, func(k *state.Keyset) {
+		signer, err := k.Pair(k.SigningID())
+		must(t, err)
+		ecdsa, err := signer.Issue(certs.Subject{Name: state.EtcdClientsCA})
+		must(t, err)
+		k.Spec.Keys[0].PublicMaterial, k.Spec.Keys[0].PrivateMaterial = ecdsa.CertPEM, ecdsa.KeyPEM
+	})
+	replace(t, l, report.Master)
+	awaitStuck(l, report.Master, "only RSA keys")
 }

@@ -17,9 +17,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"rotator/integration/lab/cloud"
+	"rotator/integration/lab/images"
 	"rotator/integration/lab/network"
 	"rotator/integration/lab/node"
-	"rotator/integration/lab/realnode"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/state"
 )
@@ -43,6 +43,9 @@ type lab struct {
 	block network.Block
 	tasks sync.WaitGroup
 
+	// kopsVersion is that of a real kops.
+	kopsVersion string
+
 	moto  *cloud.Moto
 	aws   cloud.Clients
 	store state.Store
@@ -52,6 +55,9 @@ type lab struct {
 	// routes lead to instances' own ports, which the operator cannot reach while instancesBlocked is set.
 	routes           network.Routes
 	instancesBlocked atomic.Bool
+
+	// real is nil unless the machines are.
+	real *realSite
 
 	masters masters
 	fleet   fleet
@@ -132,7 +138,7 @@ func (l *lab) start(ctx context.Context) error {
 		return err
 	}
 	if l.Kubelets {
-		if err := realnode.WriteImages(l.imageArchive(), l.Images); err != nil {
+		if err := images.Write(l.imageArchive(), l.Images); err != nil {
 			return err
 		}
 	}
@@ -143,11 +149,19 @@ func (l *lab) start(ctx context.Context) error {
 		return err
 	}
 	l.pods = node.NewPods(l.meter, l.admin)
+	if l.Real {
+		if err := l.openRealSite(ctx); err != nil {
+			return err
+		}
+	}
 	l.tasks.Go(func() { l.watchCloud(ctx) })
 	l.tasks.Go(func() { l.watchPods(ctx) })
 	l.tasks.Go(func() { l.watchTokenSecrets(ctx) })
 	if err := l.populate(starting); err != nil {
 		return fmt.Errorf("the cluster did not become ready: %w; see %s", err, l.dir.Log())
+	}
+	if l.Real && !l.NoWorkloads && l.Nodes > 0 {
+		return l.askIngress(ctx, starting)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -15,25 +16,35 @@ import (
 
 var errNoMaster = errors.New("no master is ready")
 
+// readyMaster is a control plane, simulated or real, as the lab itself reaches it.
+type readyMaster struct {
+	// admin reaches its API server at address, whatever has happened to the keysets since it booted.
+	admin   http.RoundTripper
+	address string
+	etcdctl func(ctx context.Context, args ...string) ([]byte, error)
+	// simulated is nil for a real master, whose own kops-controller signs.
+	simulated *master.Master
+}
+
 // masters are the control planes that are ready, oldest first.
 type masters struct {
 	mu    sync.Mutex
-	ready []*master.Master
+	ready []*readyMaster
 }
 
-func (m *masters) add(ready *master.Master) (remove func()) {
+func (m *masters) add(ready *readyMaster) (remove func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.ready = append(m.ready, ready)
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.ready = slices.DeleteFunc(m.ready, func(other *master.Master) bool { return other == ready })
+		m.ready = slices.DeleteFunc(m.ready, func(other *readyMaster) bool { return other == ready })
 	}
 }
 
 // newest is the ready master that a roll will take last.
-func (m *masters) newest() (*master.Master, error) {
+func (m *masters) newest() (*readyMaster, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.ready) == 0 {
@@ -42,21 +53,26 @@ func (m *masters) newest() (*master.Master, error) {
 	return m.ready[len(m.ready)-1], nil
 }
 
-// signer does kops-controller's part: a node needs a master that signs with the key that it asks for,
-// and whose own certificate it trusts.
-func (m *masters) signer(keyID string, nodeBundle []byte) (certs.Pair, error) {
+// oldest is the ready master that a roll will take first.
+func (m *masters) oldest() (*readyMaster, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, ready := range m.ready {
-		if ready.Config.KeypairIDs[state.KubernetesCA] != keyID {
-			continue
-		}
-		if _, err := ready.Signer.Parsed.Leaf.Verify(x509.VerifyOptions{Roots: certs.Pool(nodeBundle)}); err != nil {
-			return certs.Pair{}, fmt.Errorf("the node does not trust the master that signs with key %s: %w", keyID, err)
-		}
-		return ready.Signer, nil
+	if len(m.ready) == 0 {
+		return nil, errNoMaster
 	}
-	return certs.Pair{}, fmt.Errorf("no ready master signs with key %s", keyID)
+	return m.ready[0], nil
+}
+
+// signer does kops-controller's part: a node needs a master that signs with the key that it asks for,
+// and whose own certificate it trusts.
+func (r *readyMaster) signer(keyID string, nodeBundle []byte) (certs.Pair, error) {
+	if r.simulated.Config.KeypairIDs[state.KubernetesCA] != keyID {
+		return certs.Pair{}, fmt.Errorf("the master that it has met does not sign with key %s", keyID)
+	}
+	if _, err := r.simulated.Signer.Parsed.Leaf.Verify(x509.VerifyOptions{Roots: certs.Pool(nodeBundle)}); err != nil {
+		return certs.Pair{}, fmt.Errorf("the node does not trust the master that signs with key %s: %w", keyID, err)
+	}
+	return r.simulated.Signer, nil
 }
 
 // RoundTrip sends a request to a ready master, as its administrator.
@@ -66,6 +82,6 @@ func (m *masters) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host = "https", target.Seat.APIAddress()
-	return target.Admin.RoundTrip(request)
+	request.URL.Scheme, request.URL.Host = "https", target.address
+	return target.admin.RoundTrip(request)
 }

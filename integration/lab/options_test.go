@@ -24,3 +24,15 @@ func TestEachMissingProgramIsNamedBeforeAnythingStarts(t *testing.T) {
 		}
 	}
 }
+
+func TestOptionsOfRealMachinesNeedReal(t *testing.T) {
+	for want, options := range map[string]lab.Options{
+		"add --real":           {Masters: 1, EtcdManager: "etcd-manager"},
+		"--api-name-lag: add":  {Masters: 1, APINameLag: 1},
+		"drop --terraform and": {Masters: 1, Real: true, Kubelets: true},
+	} {
+		if err := options.Check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -21,7 +21,8 @@ func (l *lab) wrapKops() error {
 	if err != nil {
 		return fmt.Errorf("running %s version --short: %w", l.Kops, err)
 	}
-	script := fmt.Appendf(nil, kopsWrapper, l.info.Control, shellQuote(strings.TrimSpace(string(version))), l.proxyURL(), shellQuote(l.Kops))
+	l.kopsVersion = strings.TrimSpace(string(version))
+	script := fmt.Appendf(nil, kopsWrapper, l.info.Control, shellQuote(l.kopsVersion), l.proxyURL(), shellQuote(l.Kops))
 	return os.WriteFile(l.dir.path(binDir, "kops"), script, 0o700)
 }
 

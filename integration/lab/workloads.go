@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -13,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"rotator/integration/lab/follow"
+	"rotator/integration/lab/images"
 	"rotator/integration/lab/master"
 	"rotator/integration/lab/node"
-	"rotator/integration/lab/realnode"
 )
 
 //go:embed workloads.yaml.tmpl
@@ -44,40 +45,62 @@ type samplePod struct {
 
 // Pod describes the pods of one workload.
 func (s samples) Pod(name string) samplePod {
-	return samplePod{Name: name, Image: realnode.ClientImage, OnMasters: name == "agent" || s.Nodes == 0}
+	return samplePod{Name: name, Image: images.Client, OnMasters: name == "agent" || s.Nodes == 0}
 }
 
 // pods is how many pods a ready cluster has.
 func (s samples) pods() int {
 	static := s.Masters * len(master.StaticPods)
+	if s.Real {
+		const etcds, controller, proxy = 2, 1, 1
+		static += s.Masters*(etcds+controller+proxy) + s.Nodes*proxy
+	}
 	if s.NoWorkloads {
 		return static
 	}
-	const tokenSecret, noToken, stateful = 1, 1, 2
+	const tokenSecret, noToken, stateful, ingress, counter = 1, 1, 2, 2, 1
 	agents := s.Masters + s.Nodes
-	return static + s.Replicas() + tokenSecret + noToken + stateful + agents
+	pods := static + s.Replicas() + tokenSecret + noToken + stateful + agents
+	if s.Real {
+		pods += ingress + counter
+	}
+	return pods
 }
 
 // populate waits for the Nodes, so that pods spread over all of them, then starts the workloads and waits for those.
 func (l *lab) populate(ctx context.Context) error {
+	if l.Real {
+		if err := follow.Retry(ctx, follow.Pace, func() error { return l.installAddons(ctx) }); err != nil {
+			return errors.Join(err, l.checkNodes(ctx))
+		}
+	}
 	if err := follow.Retry(ctx, follow.Pace/5, func() error { return l.checkNodes(ctx) }); err != nil {
 		return err
 	}
 	var manifest strings.Builder
-	manifest.WriteString(kubeletAPIBinding)
+	if !l.Real {
+		manifest.WriteString(kubeletAPIBinding)
+	}
 	if !l.NoWorkloads {
 		if err := template.Must(template.New("workloads").Parse(workloadsTemplate)).Execute(&manifest, samples{l.Options}); err != nil {
 			return err
 		}
 	}
-	file := l.dir.path(workDir, "workloads.yaml")
-	if err := os.WriteFile(file, []byte(manifest.String()), 0o600); err != nil {
-		return err
-	}
-	if err := l.command(ctx, "kubectl", "--kubeconfig", l.dir.AdminKubeconfig(), "create", "--validate=false", "-f", file); err != nil {
-		return err
+	if manifest.Len() > 0 {
+		if err := l.kubectl(ctx, "workloads.yaml", []byte(manifest.String()), "create"); err != nil {
+			return err
+		}
 	}
 	return follow.Retry(ctx, follow.Pace/2, func() error { return l.checkPods(ctx) })
+}
+
+// kubectl gives a manifest to a command, and keeps it in a file of that name.
+func (l *lab) kubectl(ctx context.Context, name string, manifest []byte, command ...string) error {
+	file := l.dir.path(workDir, name)
+	if err := os.WriteFile(file, manifest, 0o600); err != nil {
+		return err
+	}
+	return l.command(ctx, "kubectl", append(command, "--kubeconfig", l.dir.AdminKubeconfig(), "--validate=false", "-f", file)...)
 }
 
 func (l *lab) checkNodes(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rotator/integration/lab"
+	"rotator/integration/lab/etcdstandin"
 	"rotator/integration/lab/proc"
 	"rotator/integration/lab/standin"
 )
@@ -22,7 +23,7 @@ func main() {
 	}
 }
 
-// run chooses by the name that the binary was called by: a lab's kops and terraform are links to it.
+// run chooses by the name that the binary was called by: a lab's kops, terraform and etcd-manager are links to it.
 func run(name string) error {
 	var root *cobra.Command
 	switch name {
@@ -32,6 +33,8 @@ func run(name string) error {
 		root = standin.Kops()
 	case "terraform":
 		root = standin.Terraform()
+	case "etcd-manager":
+		root = etcdstandin.Command()
 	default:
 		root = labCommand()
 	}

@@ -34,6 +34,9 @@ func upCommand() *cobra.Command {
 	flags.IntVar(&options.Masters, "masters", 3, "the number of masters, from 1 to 3")
 	flags.IntVar(&options.Nodes, "nodes", 3, "the number of nodes")
 	flags.DurationVar(&options.BootTime, "boot-time", 0, "how long each replacement waits before it boots")
+	flags.BoolVar(&options.Real, "real", false, "boot every instance with kOps' own nodeup and kops-controller (needs root)")
+	flags.StringVar(&options.EtcdManager, "etcd-manager", "", "with --real: the path of a real etcd-manager, to use instead of the stand-in")
+	flags.DurationVar(&options.APINameLag, "api-name-lag", 0, "with --real: reach the API by a name that follows the masters this much later")
 	flags.BoolVar(&options.Kubelets, "kubelets", false, "give nodes a real kubelet and containerd (needs root)")
 	flags.StringToStringVar(&options.Images, "image", nil, "NAME=PATH: give real kubelets an image that runs this static binary")
 	flags.StringVar(&options.Kops, "kops", "", "the path of a real kops, to use instead of the stand-in")
@@ -48,7 +51,10 @@ func upCommand() *cobra.Command {
 
 // serve is the lab's own process. It says that it is ready by closing its output.
 func serve(dir lab.Dir, options lab.Options, attached bool) error {
-	if err := errors.Join(makeAbsolute(&options.Tools), makeAbsolute(&options.Kops)); err != nil {
+	if options.Real && options.Kops == "" {
+		options.Kops = lab.BuiltKops(options.Tools)
+	}
+	if err := errors.Join(makeAbsolute(&options.Tools), makeAbsolute(&options.Kops), makeAbsolute(&options.EtcdManager)); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

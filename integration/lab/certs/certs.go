@@ -11,6 +11,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"math/big"
 	"net"
@@ -36,6 +37,16 @@ func Parse(certPEM, keyPEM []byte) (Pair, error) {
 	return Pair{CertPEM: certPEM, KeyPEM: keyPEM, Parsed: parsed}, err
 }
 
+// FromBundle finds a key's own certificate among several.
+func FromBundle(bundle, keyPEM []byte) (Pair, error) {
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if pair, err := Parse(pem.EncodeToMemory(block), keyPEM); err == nil {
+			return pair, nil
+		}
+	}
+	return Pair{}, errors.New("no certificate of the bundle belongs to the key")
+}
+
 // NewAuthority makes a self-signed RSA authority whose serial number grows with time, like a kOps key ID.
 func NewAuthority(name string) (Pair, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
@@ -59,11 +70,12 @@ func NewAuthority(name string) (Pair, error) {
 	return Parse(encode("CERTIFICATE", der), encode("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)))
 }
 
-// Subject says whom a certificate is for. One with Hosts can serve as well as call.
+// Subject says whom a certificate is for. One with Hosts can serve as well as call, unless it is ServerOnly.
 type Subject struct {
-	Name   string
-	Groups []string
-	Hosts  []string
+	Name       string
+	Groups     []string
+	Hosts      []string
+	ServerOnly bool
 }
 
 // Admin is the subject of a cluster administrator.
@@ -77,14 +89,21 @@ func (p Pair) Issue(subject Subject) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
+	return p.Certify(subject, key)
+}
+
+// Certify signs a certificate for a key that exists.
+func (p Pair) Certify(subject Subject, key crypto.Signer) (Pair, error) {
 	now := time.Now()
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: subject.Name, Organization: subject.Groups},
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              now.AddDate(0, 0, leafDays),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
+	}
+	if !subject.ServerOnly {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 	}
 	if len(subject.Hosts) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
@@ -100,11 +119,11 @@ func (p Pair) Issue(subject Subject) (Pair, error) {
 	if err != nil {
 		return Pair{}, fmt.Errorf("signing a certificate for %s: %w", subject.Name, err)
 	}
-	keyDER, err := x509.MarshalECPrivateKey(key)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return Pair{}, err
 	}
-	return Parse(encode("CERTIFICATE", der), encode("EC PRIVATE KEY", keyDER))
+	return Parse(encode("CERTIFICATE", der), encode("PRIVATE KEY", keyDER))
 }
 
 // Pool holds the certificates of a PEM bundle.
@@ -125,4 +144,17 @@ func (p Pair) ClientTLS(bundle []byte, serverName string) *tls.Config {
 
 func encode(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// MutualTLS serves with p, to clients with a certificate from the bundle.
+func (p Pair) MutualTLS(bundle []byte) *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{p.Parsed}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: Pool(bundle)}
+}
+
+// CheckRSA refuses the keys that etcd-manager cannot sign with.
+func (p Pair) CheckRSA() error {
+	if _, isRSA := p.Parsed.PrivateKey.(*rsa.PrivateKey); !isRSA {
+		return errors.New("etcd-manager loads only RSA keys")
+	}
+	return nil
 }

@@ -197,6 +197,7 @@ def running_instances():
             "ID": instance.id,
             "PrivateIP": instance.private_ip_address,
             "Zone": instance._placement.zone,
+            "Type": instance.instance_type,
             "LaunchTime": instance.launch_time.isoformat() + "Z",
             "Tags": ec2.tags[instance.id],
             "TargetGroups": [g.name for g in balancers.target_groups.values() if instance.id in g.targets],

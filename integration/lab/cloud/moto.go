@@ -27,9 +27,9 @@ type Moto struct {
 
 // Instance is a running EC2 instance.
 type Instance struct {
-	ID, PrivateIP, Zone string
-	LaunchTime          time.Time
-	Tags                map[string]string
+	ID, PrivateIP, Zone, Type string
+	LaunchTime                time.Time
+	Tags                      map[string]string
 	// TargetGroups are the names of those that it is registered in.
 	TargetGroups []string
 }

@@ -4,6 +4,8 @@ package follow
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,6 +34,23 @@ func Retry(ctx context.Context, pace time.Duration, try func() error) error {
 			return err
 		}
 	}
+}
+
+// CheckOK makes one request, which must get 200 within a few seconds.
+func CheckOK(ctx context.Context, transport http.RoundTripper, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Client{Transport: transport, Timeout: 5 * time.Second}).Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return nil
 }
 
 // Source is a typed client for one kind of object.

@@ -17,6 +17,7 @@ import (
 
 	"rotator/integration/lab"
 	"rotator/integration/lab/cloud"
+	"rotator/integration/lab/realmachine"
 	"rotator/integration/lab/realnode"
 	"rotator/integration/lab/report"
 	"rotator/integration/lab/state"
@@ -25,7 +26,8 @@ import (
 const (
 	// KopsVariable is the environment variable that names another kops than the one that `make tools` builds.
 	KopsVariable = "ROTATOR_TEST_KOPS"
-	builtKops    = ".tools/kops-1.36.2/kops"
+	// EtcdManagerVariable is the one that names a real etcd-manager.
+	EtcdManagerVariable = "ROTATOR_ETCD_MANAGER"
 )
 
 // Options shape a lab. The zero value is one master, no nodes, and the sample workloads on the master.
@@ -49,9 +51,19 @@ type Lab struct {
 func RealKops(t testing.TB) string {
 	t.Helper()
 	root := filepath.Dir(filepath.Dir(Binary(t, "lab")))
-	path := cmp.Or(os.Getenv(KopsVariable), filepath.Join(root, builtKops))
+	path := cmp.Or(os.Getenv(KopsVariable), lab.BuiltKops(filepath.Join(root, ".tools", "lab", "bin")))
 	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("no real kops: %v: run `make tools`, or set %s to the path of one", err, KopsVariable)
+	}
+	return path
+}
+
+// RealEtcdManager returns the path for Options.EtcdManager, or skips the test.
+func RealEtcdManager(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv(EtcdManagerVariable)
+	if path == "" {
+		t.Skipf("needs a real etcd-manager, which the Go module proxy does not serve: build one, and set %s to its path", EtcdManagerVariable)
 	}
 	return path
 }
@@ -63,6 +75,11 @@ func Start(t testing.TB, options Options) *Lab {
 	daemon := exec.Command(Binary(t, "lab"))
 	if options.Kubelets {
 		if err := realnode.Check(); err != nil {
+			t.Skip(err)
+		}
+	}
+	if options.Real {
+		if err := realmachine.Check(); err != nil {
 			t.Skip(err)
 		}
 	}
@@ -109,7 +126,9 @@ func (l *Lab) connect() {
 
 func upArgs(dir lab.Dir, o Options) []string {
 	args := []string{
-		"up", "--attached", "--dir=" + string(dir), "--kops=" + o.Kops,
+		"up", "--attached", "--dir=" + string(dir), "--kops=" + o.Kops, "--etcd-manager=" + o.EtcdManager,
+		fmt.Sprint("--real=", o.Real),
+		fmt.Sprint("--api-name-lag=", o.APINameLag),
 		fmt.Sprint("--masters=", max(o.Masters, 1)),
 		fmt.Sprint("--nodes=", o.Nodes),
 		fmt.Sprint("--boot-time=", o.BootTime),
@@ -145,6 +164,9 @@ func (l *Lab) Report() report.Report {
 	l.must(err)
 	return counts
 }
+
+// OnMachine is where the host sees a file of a real machine's.
+func (l *Lab) OnMachine(id, path string) string { return realmachine.Path(l.Dir.Instance(id), path) }
 
 // Etcd returns the values under a prefix, such as /registry/secrets/, as etcd stores them.
 func (l *Lab) Etcd(prefix string) map[string][]byte {

@@ -1,6 +1,8 @@
 package master
 
 import (
+	"context"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -26,14 +28,24 @@ func (s Seat) etcdURL(scheme string, port, index int) string {
 	return scheme + "://" + network.Join(s.IP, port+index)
 }
 
-// EtcdctlArgs are the flags with which etcdctl reaches this master's member of the main cluster.
-func (m *Master) EtcdctlArgs() []string {
-	return []string{
+// Ports maps those that kOps gives a master's API server and etcd to where the seat's listen.
+func (s Seat) Ports() map[int]string {
+	ports := map[int]string{443: s.APIAddress()}
+	for _, index := range []int{mainEtcd, eventsEtcd} {
+		ports[4001+index] = network.Join(s.IP, etcdClientPort+index)
+		ports[2380+index] = network.Join(s.IP, etcdPeerPort+index)
+	}
+	return ports
+}
+
+// Etcdctl asks this master's member of the main cluster.
+func (m *Master) Etcdctl(ctx context.Context, args ...string) ([]byte, error) {
+	return exec.CommandContext(ctx, filepath.Join(m.Tools, "etcdctl"), append([]string{
 		"--endpoints=" + m.Seat.etcdURL("https", etcdClientPort, mainEtcd),
 		"--cacert=" + m.bundle(state.EtcdClientsCA),
 		"--cert=" + m.path("etcd-client.crt"),
 		"--key=" + m.path("etcd-client.key"),
-	}
+	}, args...)...).Output()
 }
 
 func (m *Master) bundle(keyset string) string { return m.path(keyset + ".bundle") }

@@ -4,7 +4,6 @@ package master
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -164,20 +163,5 @@ func (m *Master) run(services *[]*proc.Service, program, logName string, args []
 }
 
 func awaitOK(ctx context.Context, transport http.RoundTripper, url string) error {
-	client := http.Client{Transport: transport, Timeout: 3 * time.Second}
-	return follow.Retry(ctx, healthPace, func() error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s answered %s", url, response.Status)
-		}
-		return nil
-	})
+	return follow.Retry(ctx, healthPace, func() error { return follow.CheckOK(ctx, transport, url) })
 }

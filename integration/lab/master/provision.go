@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -73,6 +75,11 @@ func pinnedKeys(ctx context.Context, store state.Store, config state.NodeupConfi
 		if keys[name], err = keyset.Pair(id); err != nil {
 			return nil, err
 		}
+		if strings.HasPrefix(name, "etcd-") {
+			if err := keys[name].CheckRSA(); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+		}
 	}
 	return keys, nil
 }
@@ -89,6 +96,8 @@ func (m *Master) addLeaves(keys map[string]certs.Pair, files map[string][]byte) 
 		}
 		files[name+".crt"], files[name+".key"] = pair.CertPEM, pair.KeyPEM
 	}
+	// Only the API server sends its signer along.
+	files["server.crt"] = slices.Concat(files["server.crt"], m.Signer.CertPEM)
 	return nil
 }
 
@@ -106,7 +115,7 @@ func (m *Master) leaves() map[string]leaf {
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 	}, local...)
 	leaves := map[string]leaf{
-		"server":      {state.KubernetesCA, certs.Subject{Name: "kubernetes-master", Hosts: names}},
+		"server":      {state.KubernetesCA, certs.Subject{Name: "kubernetes-master", Hosts: names, ServerOnly: true}},
 		"kubelet-api": {state.KubernetesCA, certs.Subject{Name: "kubelet-api"}},
 		"aggregator":  {state.AggregatorCA, certs.Subject{Name: "aggregator"}},
 		"etcd-client": {state.EtcdClientsCA, certs.Subject{Name: "kube-apiserver"}},
@@ -150,7 +159,7 @@ func (m *Master) makeClients() error {
 		if err != nil {
 			return err
 		}
-		cluster := api.Cluster{Server: m.apiURL(), CertificateAuthorityData: bundle}
+		cluster := api.Cluster{Server: m.apiURL(), CertificateAuthorityData: m.Signer.CertPEM}
 		if err := user.WriteKubeconfig(m.path(program+".kubeconfig"), "local", cluster); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Dialer opens a connection to one destination.
@@ -23,6 +24,17 @@ func To(address string) Dialer {
 
 // DialContext suits an http.Transport, whose choice of address it ignores.
 func (d Dialer) DialContext(ctx context.Context, _, _ string) (net.Conn, error) { return d(ctx) }
+
+// Check is a health check in TCP.
+func (d Dialer) Check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	conn, err := d(ctx)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
 
 // Forward joins each connection to the listener with one from d, until the listener is closed.
 func (d Dialer) Forward(listener net.Listener) {
@@ -58,13 +70,13 @@ type Balancer struct {
 }
 
 type target struct {
-	address string
+	dial    Dialer
 	removed context.Context
 	remove  context.CancelFunc
 }
 
 // Set adds or removes a target. Removing one ends its open connections.
-func (b *Balancer) Set(id, address string, member bool) {
+func (b *Balancer) Set(id string, dial Dialer, member bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch current := b.targets[id]; {
@@ -73,7 +85,7 @@ func (b *Balancer) Set(id, address string, member bool) {
 			b.targets = map[string]*target{}
 		}
 		removed, remove := context.WithCancel(context.Background())
-		b.targets[id] = &target{address: address, removed: removed, remove: remove}
+		b.targets[id] = &target{dial: dial, removed: removed, remove: remove}
 	case !member && current != nil:
 		current.remove()
 		delete(b.targets, id)
@@ -84,9 +96,9 @@ func (b *Balancer) Set(id, address string, member bool) {
 func (b *Balancer) Dial(ctx context.Context) (net.Conn, error) {
 	next := b.next()
 	if next == nil {
-		return nil, errors.New("no API server is ready")
+		return nil, errors.New("the balancer has no target")
 	}
-	conn, err := To(next.address)(ctx)
+	conn, err := next.dial(ctx)
 	if err != nil {
 		return nil, err
 	}

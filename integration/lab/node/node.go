@@ -41,7 +41,7 @@ func (s *Spec) Certify(signer certs.Pair) (err error) {
 	if s.Client, err = signer.Issue(certs.Subject{Name: "system:node:" + s.Name, Groups: []string{"system:nodes"}}); err != nil {
 		return err
 	}
-	s.Server, err = signer.Issue(certs.Subject{Name: s.Name, Hosts: []string{s.Name, s.IP}})
+	s.Server, err = signer.Issue(certs.Subject{Name: s.Name, Hosts: []string{s.Name, s.IP}, ServerOnly: true})
 	return err
 }
 

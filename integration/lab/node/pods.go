@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"encoding/json"
+	"net"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +56,9 @@ func (p *Pods) Start(id traffic.Identity) Caller {
 
 // Done records one call. A 401 is set apart only if the pod's token Secret has really been reissued.
 func (c Caller) Done(ctx context.Context, result traffic.Result) {
+	if result.Wrote != 0 {
+		c.pods.meter.Wrote(result.Wrote)
+	}
 	if c.Secret != "" && result == traffic.Classify(traffic.ErrUnauthorized) {
 		secret, err := c.pods.admin.CoreV1().Secrets(c.Namespace).Get(context.WithoutCancel(ctx), c.Secret, metav1.GetOptions{})
 		if err == nil && report.DigestOf(secret.Data[corev1.ServiceAccountTokenKey]) != c.Token {
@@ -61,4 +66,30 @@ func (c Caller) Done(ctx context.Context, result traffic.Result) {
 		}
 	}
 	c.pods.Count("pod "+c.Namespace+"/"+c.Name, result)
+}
+
+// TakeReports counts what the containers of a real node report, until the node is told to shut down.
+func (p *Pods) TakeReports(ctx context.Context, listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer conn.Close()
+			stopWaiting := context.AfterFunc(ctx, func() { conn.Close() })
+			defer stopWaiting()
+			stream := json.NewDecoder(conn)
+			var pod traffic.Identity
+			if stream.Decode(&pod) != nil {
+				return
+			}
+			caller := p.Start(pod)
+			defer caller.End()
+			var result traffic.Result
+			for stream.Decode(&result) == nil {
+				caller.Done(ctx, result)
+			}
+		}()
+	}
 }

@@ -22,6 +22,8 @@ type Spec struct {
 	Hostname string
 	// Namespaces are the CLONE_NEW* flags to start it with.
 	Namespaces uintptr
+	// Input is its standard input, if it has any.
+	Input *os.File
 }
 
 // Process is a child that has been started.
@@ -46,6 +48,9 @@ func Start(spec Spec) (*Process, error) {
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	cmd.Env = append([]string{"AWS_EC2_METADATA_DISABLED=true"}, spec.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
+	if spec.Input != nil {
+		cmd.Stdin = spec.Input
+	}
 
 	process := &Process{cmd: cmd, done: make(chan struct{})}
 	started := make(chan error)

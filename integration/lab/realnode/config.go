@@ -9,7 +9,9 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"rotator/integration/lab/images"
 	"rotator/integration/lab/network"
+	"rotator/integration/lab/sandbox"
 )
 
 //go:embed init.sh
@@ -18,11 +20,11 @@ var initScript []byte
 const containerdConfig = `version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "` + pauseImage + `"
+sandbox_image = "` + images.Pause + `"
 restrict_oom_score_adj = true
 disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = "` + cniPlugins + `"
+bin_dir = "` + sandbox.CNIPlugins + `"
 conf_dir = "/run/cni"
 `
 

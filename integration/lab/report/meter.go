@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"log"
 	"maps"
 	"slices"
@@ -15,6 +16,8 @@ type Meter struct {
 	mu      sync.Mutex
 	report  Report
 	secrets map[string]*tokenSecret
+	// counter is the value of the counter's last write.
+	counter int
 }
 
 // NewMeter starts counting.
@@ -76,6 +79,34 @@ func (m *Meter) Request(who, kind, why string) {
 	default:
 		return
 	}
+	m.fail(who, kind, why)
+}
+
+// IngressRequest counts a request from outside, and why it failed if it did.
+func (m *Meter) IngressRequest(node string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.report.IngressRequests++
+	if err != nil {
+		m.report.IngressFailures++
+		m.fail("the ingress through "+node, Ingress, err.Error())
+	}
+}
+
+// Wrote counts an acknowledged write. The counter stores one more than it has read, so a value comes twice only if it was lost.
+func (m *Meter) Wrote(value int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.report.Writes++
+	if value <= m.counter {
+		m.report.LostWrites += m.counter - value + 1
+		m.fail("the counter", LostWrite, fmt.Sprintf("it read %d after %d had been stored", value-1, m.counter))
+	}
+	m.counter = value
+}
+
+// fail needs the lock.
+func (m *Meter) fail(who, kind, why string) {
 	failures := m.report.Failures
 	if i := slices.IndexFunc(failures, func(f Failure) bool { return f.Who == who && f.Kind == kind }); i >= 0 {
 		failures[i].Count++

@@ -17,6 +17,8 @@ const (
 	AuthFailure = "auth_failure"
 	Unavailable = "unavailable"
 	SecretGap   = "token_secret_401"
+	Ingress     = "ingress"
+	LostWrite   = "lost_write"
 )
 
 // Report covers the time since the lab became ready, or since it was last reset.
@@ -32,8 +34,14 @@ type Report struct {
 	// TokenSecretGap is the longest time, in seconds, from a token Secret's reissue until its consumers had restarted.
 	TokenSecretGap float64 `json:"token_secret_gap"`
 	// TokenSecret401s counts the refusals in those gaps, which are not in AuthFailures.
-	TokenSecret401s int      `json:"token_secret_401s"`
-	Replaced        Replaced `json:"replaced"`
+	TokenSecret401s int `json:"token_secret_401s"`
+	// IngressRequests counts the requests from outside to the ingress of a real lab, none of which is tried again.
+	IngressRequests int `json:"ingress_requests"`
+	IngressFailures int `json:"ingress_failures"`
+	// Writes counts the counter's writes that the API acknowledged, and LostWrites those that it later did not have.
+	Writes     int      `json:"writes"`
+	LostWrites int      `json:"lost_writes"`
+	Replaced   Replaced `json:"replaced"`
 	// Failures are the latest few, with the repeats of each folded into one.
 	Failures []Failure `json:"failures"`
 	// Instances are in order of launch.

@@ -90,14 +90,22 @@ func (e KubeEnv) UserData() ([]byte, error) {
 
 var kubeEnvDocument = regexp.MustCompile(`(?s)<< '__EOF_KUBE_ENV'\n(.*?)\n__EOF_KUBE_ENV`)
 
+// KubeEnvFile cuts kube_env.yaml out of user data that is not compressed.
+func KubeEnvFile(userData []byte) ([]byte, error) {
+	match := kubeEnvDocument.FindSubmatch(userData)
+	if match == nil {
+		return nil, errors.New("the user data holds no plain kube_env.yaml")
+	}
+	return match[1], nil
+}
+
 // ParseUserData finds the KubeEnv in user data that is not compressed.
 func ParseUserData(userData []byte) (KubeEnv, error) {
 	var env KubeEnv
-	match := kubeEnvDocument.FindSubmatch(userData)
-	if match == nil {
-		return env, errors.New("the user data holds no plain kube_env.yaml")
+	file, err := KubeEnvFile(userData)
+	if err == nil {
+		err = yaml.Unmarshal(file, &env)
 	}
-	err := yaml.Unmarshal(match[1], &env)
 	return env, err
 }
 

@@ -14,7 +14,10 @@ type Identity struct {
 	Token  report.Digest
 }
 
-// Result is how one call ended. Both fields are empty if it succeeded.
+// Result is how one call ended.
 type Result struct {
+	// Kind and Why are empty if it succeeded.
 	Kind, Why string
+	// Wrote is the counter's value, if the call stored one.
+	Wrote int `json:",omitempty"`
 }

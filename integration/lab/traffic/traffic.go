@@ -3,11 +3,13 @@
 package traffic
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -30,6 +32,8 @@ var ErrUnauthorized = errors.New("401 Unauthorized")
 type Client struct {
 	CA, Token []byte
 	Dial      network.Dialer
+	// Counts makes each call add one to the counter, instead of only asking for the version.
+	Counts bool
 	// Turn waits until the client may begin a call.
 	Turn func(context.Context) error
 	// Done takes the result of each call, after any retries.
@@ -56,10 +60,10 @@ func (c Client) Run(ctx context.Context) {
 	}
 	for c.Turn(ctx) == nil {
 		began := time.Now()
-		result := Classify(c.try(ctx, transport))
+		result := c.try(ctx, transport)
 		// Only an outage is waited out. A refusal counts at once.
 		for result.Kind == report.Unavailable && time.Since(began) < patience && awaitTick() {
-			result = Classify(c.try(ctx, transport))
+			result = c.try(ctx, transport)
 		}
 		if ctx.Err() != nil {
 			return
@@ -71,26 +75,34 @@ func (c Client) Run(ctx context.Context) {
 	}
 }
 
-func (c Client) try(ctx context.Context, transport http.RoundTripper) error {
+func (c Client) try(ctx context.Context, transport http.RoundTripper) Result {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://kubernetes.default.svc/version", nil)
+	if c.Counts {
+		return c.count(ctx, transport)
+	}
+	_, err := c.call(ctx, transport, http.MethodGet, "/version", nil)
+	return Classify(err)
+}
+
+func (c Client) call(ctx context.Context, transport http.RoundTripper, method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://kubernetes.default.svc"+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+string(c.Token))
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	switch response.StatusCode {
 	case http.StatusOK:
-		return nil
+		return io.ReadAll(response.Body)
 	case http.StatusUnauthorized:
-		return ErrUnauthorized
+		return nil, ErrUnauthorized
 	}
-	return fmt.Errorf("the API answered %s", response.Status)
+	return nil, fmt.Errorf("the API answered %s", response.Status)
 }
 
 // Classify tells a refusal from any other error.

@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"rotator/integration/lab/network"
@@ -21,6 +24,8 @@ const tokenDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 func main() {
 	idle := flag.Bool("idle", false, "make no calls")
+	count := flag.Bool("count", false, "add one to the counter with each call")
+	ingress := flag.Bool("ingress", false, "answer on port 8080, from the first call that succeeds")
 	secret := flag.String("secret", "", "the token Secret that is mounted in place of a projected token")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -28,12 +33,12 @@ func main() {
 	log.Print("started")
 	if *idle {
 		<-ctx.Done()
-	} else if err := call(ctx, *secret); err != nil {
+	} else if err := call(ctx, *secret, *count, *ingress); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func call(ctx context.Context, secret string) error {
+func call(ctx context.Context, secret string, count, ingress bool) error {
 	ca, caErr := os.ReadFile(tokenDir + "ca.crt")
 	token, tokenErr := os.ReadFile(tokenDir + "token")
 	namespace, namespaceErr := os.ReadFile(tokenDir + "namespace")
@@ -55,15 +60,23 @@ func call(ctx context.Context, secret string) error {
 	if err := stream.Encode(traffic.Identity{Namespace: string(namespace), Name: name, Secret: secret, Token: report.DigestOf(token)}); err != nil {
 		return err
 	}
+	serve := sync.OnceFunc(func() { go serveIngress(name) })
 	traffic.Client{
-		CA: ca, Token: token, Dial: network.To(net.JoinHostPort(host, port)),
+		CA: ca, Token: token, Counts: count, Dial: network.To(net.JoinHostPort(host, port)),
 		Turn: func(ctx context.Context) error { return ctx.Err() }, // only simulated pods share a rate limit
 		Done: func(result traffic.Result) {
 			if result.Kind != "" {
 				log.Printf("%s: %s", result.Kind, result.Why)
+			} else if ingress {
+				serve()
 			}
 			_ = stream.Encode(result) // the lab stops listening only when the node ends
 		},
 	}.Run(ctx)
 	return nil
+}
+
+// serveIngress starts only once the API has answered, as an ingress controller needs its routes before it can serve.
+func serveIngress(name string) {
+	log.Fatal(http.ListenAndServe(":8080", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, name) })))
 }

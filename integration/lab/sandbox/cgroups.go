@@ -1,4 +1,4 @@
-package realnode
+package sandbox
 
 import (
 	"errors"
@@ -7,35 +7,12 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-func openNetns(pid int) (*os.File, error) { return os.Open(fmt.Sprintf("/proc/%d/ns/net", pid)) }
-
-// within opens a socket inside a network namespace, where the socket then stays.
-func within[Socket any](netns *os.File, open func() (Socket, error)) (socket Socket, err error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := os.Open("/proc/thread-self/ns/net")
-	if err != nil {
-		return socket, err
-	}
-	defer home.Close()
-	if err := unix.Setns(int(netns.Fd()), unix.CLONE_NEWNET); err != nil {
-		return socket, fmt.Errorf("entering a node's network: %w", err)
-	}
-	defer func() {
-		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
-			panic(fmt.Sprint("a thread is stuck in a node's network: ", err))
-		}
-	}()
-	return open()
-}
 
 // hierarchies maps the controllers of each cgroup v1 hierarchy to the directory of this process's cgroup.
 func hierarchies() (map[string]string, error) {
@@ -54,22 +31,22 @@ func hierarchies() (map[string]string, error) {
 	}
 	if dirs["memory"] == "" {
 		// Version 2 gives no controllers to the children of a cgroup that has processes, as the caller's does.
-		return nil, errors.New("real kubelets need cgroup v1, and this machine has only v2")
+		return nil, errors.New("cgroup v1, and this machine has only v2")
 	}
 	if err := unix.Access(dirs["memory"], unix.W_OK); err != nil {
-		return nil, fmt.Errorf("real kubelets need to write to %s: %w", dirs["memory"], err)
+		return nil, fmt.Errorf("to write to %s: %w", dirs["memory"], err)
 	}
 	return dirs, nil
 }
 
-// cgroups are a node's, one in each hierarchy, below the lab's own.
-type cgroups struct {
+// Cgroups are a machine's, one in each hierarchy, below the lab's own.
+type Cgroups struct {
 	controllers, dirs []string
 }
 
-// makeCgroups returns what it has made even with an error, so that it can be removed.
-func makeCgroups(name string) (cgroups, error) {
-	var made cgroups
+// MakeCgroups returns what it has made even with an error, so that it can be removed.
+func MakeCgroups(name string) (Cgroups, error) {
+	var made Cgroups
 	parents, err := hierarchies()
 	if err != nil {
 		return made, err
@@ -92,7 +69,13 @@ func makeCgroups(name string) (cgroups, error) {
 	return made, nil
 }
 
-func (c cgroups) remove() {
+// Env tells a first process where to move itself, and which hierarchies to mount.
+func (c Cgroups) Env() []string {
+	return []string{"CGROUPS=" + strings.Join(c.dirs, " "), "HIERARCHIES=" + strings.Join(c.controllers, " ")}
+}
+
+// Remove removes them, with all that the kubelet made below.
+func (c Cgroups) Remove() {
 	var tree []string
 	for _, dir := range c.dirs {
 		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
