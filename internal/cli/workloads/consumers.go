@@ -16,6 +16,7 @@ import (
 	"rotator/internal/consumers"
 	"rotator/internal/fault"
 	"rotator/internal/reload/survey"
+	"rotator/internal/reload/workload"
 	"rotator/internal/report"
 	"rotator/internal/words"
 )
@@ -135,7 +136,11 @@ func (c *consumersCommand) ofObject(command *cobra.Command, typed string) (resul
 	if err != nil {
 		return result, err
 	}
-	found := &survey.Survey{API: api, Namespace: namespace, Subject: subject, Selector: c.selector}
+	evictor, err := workload.NewEvictor(config, api)
+	if err != nil {
+		return result, err
+	}
+	found := &survey.Survey{API: api, Evictor: evictor, Namespace: namespace, Subject: subject, Selector: c.selector}
 	if err := found.Find(command.Context()); err != nil {
 		return result, fault.Failed.Errorf("%w", err).WithHint("check that `kubectl get deployments -n %s` works with the same flags", namespace)
 	}

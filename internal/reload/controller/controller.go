@@ -22,6 +22,7 @@ import (
 	"rotator/internal/reload/policy"
 	"rotator/internal/reload/post"
 	"rotator/internal/reload/snapshot"
+	"rotator/internal/reload/workload"
 )
 
 // Off, as an address, turns that server off.
@@ -78,11 +79,15 @@ func Run(ctx context.Context, config *rest.Config, options Options, log logr.Log
 	if err != nil {
 		return err
 	}
+	evictor, err := workload.NewEvictor(config, api)
+	if err != nil {
+		return err
+	}
 	sources, err := newSources(config, mgr.GetHTTPClient(), options)
 	if err != nil {
 		return err
 	}
-	r := newReconciler(options, api, mgr.GetCache(), sources, mgr.GetEventRecorder("rotator"))
+	r := newReconciler(options, api, evictor, mgr.GetCache(), sources, mgr.GetEventRecorder("rotator"))
 	err = errors.Join(
 		mgr.Add(sources),
 		r.watch(ctx, mgr),

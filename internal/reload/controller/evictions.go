@@ -5,11 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
-	"rotator/internal/restart"
 	"rotator/internal/wait"
 )
 
@@ -18,7 +15,7 @@ const evictionRetry = 10 * time.Second
 
 // evictions runs rounds of evictions, which take too long for a worker to wait on.
 type evictions struct {
-	api      client.Client
+	evictor  workload.Evictor
 	patience time.Duration
 	wake     func(workload.ID)
 
@@ -51,7 +48,7 @@ func (e *evictions) follow(ctx context.Context, w workload.Workload, delivery re
 
 func (e *evictions) run(ctx context.Context, w workload.Workload, delivery record.Delivery, r *round) {
 	for {
-		err := w.Evict(ctx, e.api, delivery.EvictsUntil, restart.Options{Patience: e.patience})
+		err := e.evictor.Replace(ctx, w, delivery.EvictsUntil, e.patience)
 		if ctx.Err() != nil {
 			return
 		}

@@ -37,12 +37,12 @@ type reconciler struct {
 	memories  *memories
 }
 
-func newReconciler(options Options, api client.WithWatch, cache cache.Cache, sources *sources, events events.EventRecorder) *reconciler {
+func newReconciler(options Options, api client.WithWatch, evictor workload.Evictor, cache cache.Cache, sources *sources, events events.EventRecorder) *reconciler {
 	return &reconciler{
 		options: options, api: api, cache: cache, sources: sources, events: events,
 		found:     &found{kinds: slices.Clone(workload.Kinds)},
 		rollouts:  &rollouts{limit: options.MaxRollouts, holders: map[workload.ID]bool{}},
-		evictions: &evictions{api: api, patience: options.RolloutTimeout, rounds: map[workload.ID]*round{}},
+		evictions: &evictions{evictor: evictor, patience: options.RolloutTimeout, rounds: map[workload.ID]*round{}},
 		canaries:  newCanaries(),
 		memories:  &memories{all: map[workload.ID]*memory{}, edits: map[workload.ID]reload.Edit{}},
 	}

@@ -18,7 +18,6 @@ import (
 	"rotator/internal/reload/record"
 	"rotator/internal/reload/workload"
 	"rotator/internal/report"
-	"rotator/internal/restart"
 	"rotator/internal/wait"
 )
 
@@ -149,7 +148,7 @@ func (s *Survey) await(ctx context.Context, id workload.ID, timeout time.Duratio
 		case stored.Delivery == nil:
 			return wait.State{}, nil
 		case stored.Delivery.Evicts:
-			if err := w.Evict(ctx, s.API, stored.Delivery.EvictsUntil, restart.Options{Patience: timeout}); err != nil {
+			if err := s.Evictor.Replace(ctx, w, stored.Delivery.EvictsUntil, timeout); err != nil {
 				return wait.State{}, err
 			}
 		case stored.Delivery.StampLostFrom(w.Template.Annotations):

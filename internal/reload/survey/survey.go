@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
@@ -33,7 +32,7 @@ var anyPeer = policy.Defaults{Wave: true}
 // Survey is about one object, or one key of it.
 type Survey struct {
 	API       client.Client
-	Core      rest.Interface // of the core API group, for evictions
+	Evictor   workload.Evictor
 	Namespace string
 	Subject   consumers.Ref
 	Selector  labels.Selector // of workloads, CronJobs and pods

@@ -6,73 +6,75 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/kube"
 	"rotator/internal/restart"
 )
 
-// Evict replaces the pods that were made no later than until, one at a time.
-func (w Workload) Evict(ctx context.Context, api client.Client, until time.Time, options restart.Options) error {
-	pods, err := w.Pods(ctx, api)
+// Evictor replaces a workload's pods by the same routine as a rotation does.
+type Evictor struct {
+	pods client.Reader
+	core rest.Interface
+}
+
+// NewEvictor lists pods through a reader that must not be cached.
+func NewEvictor(config *rest.Config, pods client.Reader) (Evictor, error) {
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return Evictor{}, err
+	}
+	return Evictor{pods: pods, core: core.RESTClient()}, nil
+}
+
+// Replace evicts the pods that were made no later than until, one at a time.
+func (e Evictor) Replace(ctx context.Context, w Workload, until time.Time, patience time.Duration) error {
+	pods, err := w.Pods(ctx, e.pods)
 	if err != nil {
 		return err
 	}
-	cluster := &evictor{api: api, last: trim(pods), list: func() ([]corev1.Pod, error) { return w.Pods(ctx, api) }}
+	cluster := &livePods{core: e.core, last: w.trim(pods), list: func() ([]kube.Pod, error) {
+		pods, err := w.Pods(ctx, e.pods)
+		return w.trim(pods), err
+	}}
 	stale := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.CreationTimestamp.After(until) })
-	return restart.Pods(ctx, cluster, trim(stale), options)
+	return restart.Pods(ctx, cluster, w.trim(stale), restart.Options{Patience: patience})
 }
 
-// evictor is a restart.Cluster of one workload. It asks the API server each
+// trim puts the pods in one queue, although those of a custom kind may have several ReplicaSets.
+func (w Workload) trim(pods []corev1.Pod) []kube.Pod {
+	trimmed := make([]kube.Pod, len(pods))
+	for i := range pods {
+		trimmed[i] = kube.TrimPod(&pods[i])
+		trimmed[i].Workload = kube.Workload{Kind: string(w.Kind), Ref: kube.Ref{Namespace: w.Namespace, Name: w.Name}}
+	}
+	return trimmed
+}
+
+// livePods is a restart.Cluster of one workload. It asks the API server each
 // time, which spares the controller a cache of every pod.
-type evictor struct {
-	api  client.Client
-	list func() ([]corev1.Pod, error)
+type livePods struct {
+	core rest.Interface
+	list func() ([]kube.Pod, error)
 	last []kube.Pod // from the last list that worked
 	err  error      // of the latest list
 }
 
-func (e *evictor) PodsOf(kube.Workload) []kube.Pod {
-	pods, err := e.list()
-	if err == nil {
-		e.last = trim(pods)
+func (l *livePods) PodsOf(kube.Workload) []kube.Pod {
+	pods, err := l.list()
+	if l.err = err; err == nil {
+		l.last = pods
 	}
-	e.err = err
-	return slices.Clone(e.last)
+	return slices.Clone(l.last)
 }
 
-func (e *evictor) Changed() <-chan struct{} { return nil }
+func (l *livePods) Changed() <-chan struct{} { return nil }
 
-func (e *evictor) Evict(ctx context.Context, pod kube.Pod) error {
-	if e.err != nil {
-		return e.err // the pod was picked from an old list
+func (l *livePods) Evict(ctx context.Context, pod kube.Pod) error {
+	if l.err != nil {
+		return l.err // the pod was picked from an old list
 	}
-	name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
-	eviction := &policyv1.Eviction{ObjectMeta: name, DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(pod.UID)}}
-	err := e.api.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: name}, eviction)
-	if apierrors.IsTooManyRequests(err) {
-		return kube.ErrBudget
-	}
-	return client.IgnoreNotFound(err)
-}
-
-func trim(pods []corev1.Pod) []kube.Pod {
-	trimmed := make([]kube.Pod, len(pods))
-	for i, pod := range pods {
-		trimmed[i] = kube.Pod{
-			Ref: kube.Ref{Namespace: pod.Namespace, Name: pod.Name},
-			UID: string(pod.UID),
-			// Any one value puts them in one queue. Only kube.Bare and kube.Job are special.
-			Workload:    kube.Workload{Kind: "workload"},
-			ScheduledAt: pod.CreationTimestamp.Time,
-			Terminating: pod.DeletionTimestamp != nil,
-			Ready: slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-				return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-			}),
-		}
-	}
-	return trimmed
+	return kube.Evict(ctx, l.core, pod)
 }
