@@ -27,19 +27,9 @@ func (l *leader) changed(ctx context.Context, c change) {
 	changesTotal.WithLabelValues(string(c.kind)).Inc()
 	if l.options.Webhook == nil {
 		l.wakeUsers(ctx, object.Namespace, ref)
-	} else if l.isNews(c) && !object.Unselected && !object.Copy && ref != digest.KeySecret && l.namespaceInScope(ctx, object.Namespace) {
+	} else if c.isNews(l.options.Defaults) && !object.Unselected && !object.Copy && ref != digest.KeySecret && l.namespaceInScope(ctx, object.Namespace) {
 		l.options.Webhook.Add(post.Change(string(c.kind), object.Namespace, object.Name))
 	}
-}
-
-func (l *leader) isNews(c change) bool {
-	switch {
-	case c.before == nil:
-		return l.options.Defaults.OnCreate
-	case c.after == nil:
-		return l.options.Defaults.OnDelete
-	}
-	return !c.before.SameValues(c.after)
 }
 
 func (l *leader) wakeUsers(ctx context.Context, namespace string, object consumers.Ref) {

@@ -48,9 +48,9 @@ type memory struct {
 
 // backOff keeps its own count. The queue's starts anew whenever a workload waits for a place
 // under the cap, so more refused workloads than places would take turns without a pause.
-func (m *memory) backOff() {
+func (m *memory) backOff(now time.Time) {
 	m.pause = min(max(2*m.pause, firstPause), maxPause)
-	m.retryAt = time.Now().Add(m.pause)
+	m.retryAt = now.Add(m.pause)
 }
 
 // keepFirstSight holds on to what the workload was first seen with, or a change

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -87,13 +86,6 @@ func (r *reconciler) warn(ctx context.Context, w workload.Workload, m *memory, p
 	if remind {
 		m.warnedAt = time.Now()
 	}
-	for _, problem := range problems {
-		// A refusal's text may differ with each try.
-		known := slices.ContainsFunc(m.warned, func(told note) bool { return told == problem || told.reason == failed && problem.reason == failed })
-		problem.alert = problem.alert && !known
-		if remind || !known {
-			r.tell(ctx, w, problem)
-		}
-	}
+	r.tell(ctx, w, toTell(problems, m.warned, remind)...)
 	m.warned = problems
 }

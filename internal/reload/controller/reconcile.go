@@ -81,7 +81,7 @@ func (r *reconciler) Reconcile(ctx context.Context, id workload.ID) (reconcile.R
 	}
 	if err != nil {
 		r.warn(ctx, w, m, append(t.problems, warning(failed, "%v", err)))
-		m.backOff()
+		m.backOff(time.Now())
 		r.rollouts.release(id) // or workloads whose writes are refused could take every place
 		return reconcile.Result{}, err
 	}

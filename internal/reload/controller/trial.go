@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -49,11 +47,11 @@ func (t *turn) passesCanary() bool {
 func (t *turn) waitingFor(awaited trial) note {
 	canary := awaited.canary
 	if !awaited.failed {
-		return normal("AwaitingCanary", "%s changed, and goes to %s first", t.changed(), canary)
+		return normal("AwaitingCanary", "%s changed, and goes to %s first", changesOf(t.plan), canary)
 	}
 	held := warning("CanaryFailed", "%s changed, but %s did not become ready with it. Mend the value, or deliver it all the same: "+
 		"kubectl annotate --overwrite -n %s %s/%s %s=%s",
-		t.changed(), canary, canary.Namespace, strings.ToLower(string(canary.Kind)), canary.Name, policy.Release, awaited.id)
+		changesOf(t.plan), canary, canary.Namespace, strings.ToLower(string(canary.Kind)), canary.Name, policy.Release, awaited.id)
 	held.action, held.alert = awaited.id, true
 	return held
 }
@@ -67,38 +65,16 @@ func (t *turn) values(inputs []reload.Input) []value {
 	return values
 }
 
-// judgeTrial begins, keeps or ends the workload's own trial in the step's record.
+// judgeTrial puts the verdict on the workload's own trial in the step's record.
 func (t *turn) judgeTrial(step *reload.Step) {
-	plan, canary := t.plan, step.Record.Canary
-	if step.Action != policy.None { // the values that it tried are gone
-		canary.Of = slices.DeleteFunc(slices.Clone(canary.Of), func(id string) bool { return slices.Contains(reload.IDs(plan.Changed), id) })
+	var v verdict
+	if t.options.Canary {
+		v = verdictOn(t.plan, *step, trialNews{trying: t.trying, ended: t.ended > 0, rode: t.rode})
 	}
-	if step.Action != policy.None && len(t.trying) > 0 {
-		// Each trial has its own ID, so a release that is left on the workload frees no later one.
-		id := sha256.Sum256(fmt.Append(nil, plan.Fingerprint, step.Record.Serial))
-		canary = record.Canary{ID: fmt.Sprintf("%.4x", id), Of: slices.Concat(canary.Of, t.trying)}
+	if v.over {
+		t.canaries.prove(t.values(v.proved), t.plan.Now)
 	}
-	tried := slices.DeleteFunc(slices.Clone(plan.Inputs), func(input reload.Input) bool {
-		return !input.Trigger || !slices.Contains(canary.Of, input.ID())
-	})
-	released := plan.Workload.Object.GetAnnotations()[policy.Release] == canary.ID
-	switch {
-	case len(tried) == 0 || !t.options.Canary:
-		canary = record.Canary{}
-	// A rollout also ends when someone scales a broken canary to nothing.
-	case released || (t.ended > 0 || t.rode) && plan.Workload.Replicas > 0:
-		// A value that has changed again was not what it tried.
-		t.canaries.prove(t.values(slices.DeleteFunc(tried, func(input reload.Input) bool {
-			return slices.Contains(reload.IDs(plan.Changed), input.ID()) && !t.rode
-		})), plan.Now)
-		if released {
-			t.news = append(t.news, normal("Released", "the other workloads get %s too", strings.Join(canary.Of, ", ")))
-		}
-		canary = record.Canary{}
-	default:
-		canary.Of = reload.IDs(tried)
-	}
-	step.Record.Canary = canary
+	step.Record.Canary, t.news = v.canary, append(t.news, v.news...)
 }
 
 // shareTrial tells the other workloads what this one's record now says.

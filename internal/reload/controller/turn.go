@@ -124,7 +124,7 @@ func (t *turn) decide(ctx context.Context) (step reload.Step, err error) {
 	switch ride := t.ride(ctx, due); {
 	case ride == arrived:
 		step = t.plan.Absorb()
-		t.news = append(t.news, normal("Delivered", "every pod has the new %s, from the workload's own rollout", t.changed()))
+		t.news = append(t.news, normal("Delivered", "every pod has the new %s, from the workload's own rollout", changesOf(t.plan)))
 	case due && ride == noRide && t.mayDeliver(debounce):
 		step = t.plan.Deliver(t.plan.Changed)
 		t.announce(step)
@@ -140,21 +140,12 @@ func (t *turn) decide(ctx context.Context) (step reload.Step, err error) {
 	return step, err
 }
 
-func (t *turn) changed() string { return strings.Join(reload.IDs(t.plan.Changed), ", ") }
-
 // changesAreDue reports whether there are changes that can be delivered, and how much longer they should gather.
 func (t *turn) changesAreDue() (due bool, debounce time.Duration) {
-	plan := t.plan
-	switch {
-	case plan.Stopped:
-		t.problems = append(t.problems, warning("Reverted",
-			"rotator's edit of the pod template was taken back, so it stops until the next change. If a tool manages the template, "+
-				"set %s: evict, or for snapshots turn the webhook on", policy.OnChange))
-	case len(plan.Changed) > 0 && len(plan.Missing) > 0:
-		t.problems = append(t.problems, warning("Held",
-			"%s changed, but new pods could not start without %s", t.changed(), strings.Join(plan.Missing, ", ")))
-	case len(plan.Changed) > 0:
-		return true, t.memory.debounce(plan)
+	if problem, blocked := obstacle(t.plan); blocked {
+		t.problems = append(t.problems, problem)
+	} else if len(t.plan.Changed) > 0 {
+		return true, t.memory.debounce(t.plan)
 	}
 	t.memory.endDebounce()
 	return false, 0
@@ -184,7 +175,7 @@ func (t *turn) announce(step reload.Step) {
 	if t.plan.Workload.Kind.Runs() {
 		reason = "Running"
 	}
-	started := normal(reason, "%s changed", t.changed())
+	started := normal(reason, "%s changed", changesOf(t.plan))
 	if len(t.trying) > 0 {
 		started.message += ", and this workload is the canary"
 	}
@@ -207,9 +198,6 @@ func (t *turn) announceEdit(step reload.Step) {
 // follow returns the delivery as it stands now, or nil once it has ended.
 func (t *turn) follow(ctx context.Context, r record.Record) (_ *record.Delivery, err error) {
 	w, delivery := t.plan.Workload, *r.Delivery
-	changed := strings.Join(delivery.Changed, ", ")
-	age := t.plan.Now.Sub(delivery.Since)
-	left := t.options.RolloutTimeout - age
 	progress := w.Progress()
 	switch {
 	case delivery.Evicts:
@@ -219,22 +207,10 @@ func (t *turn) follow(ctx context.Context, r record.Record) (_ *record.Delivery,
 			return nil, err
 		}
 	}
-	if !delivery.Evicts && left <= 0 && progress.Stuck == "" {
-		progress.Stuck = "it has not ended in " + t.options.RolloutTimeout.String()
-	}
-
-	switch {
-	case progress.Done:
-		t.ended = max(age, time.Nanosecond) // another leader's clock may have been ahead
-		t.news = append(t.news, normal("Delivered", "every pod has the new %s", changed))
-		return nil, nil
-	case progress.Stuck != "" && !delivery.Stalled:
-		delivery.Stalled = true
-		t.news = append(t.news, warning("Stalled", "not every pod has the new %s: %s", changed, progress.Stuck))
-	default:
-		t.lookAgainIn(left)
-	}
-	return &delivery, nil
+	stands := standingOf(delivery, progress, t.plan.Now, t.options.RolloutTimeout)
+	t.ended, t.news = stands.took, append(t.news, stands.news...)
+	t.lookAgainIn(stands.again)
+	return stands.delivery, nil
 }
 
 func (t *turn) commit(ctx context.Context, step reload.Step) error {

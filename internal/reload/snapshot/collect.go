@@ -55,11 +55,11 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 			failures = errors.Join(failures, err)
 			continue
 		}
-		for _, one := range unnamed(stored, named) {
+		unused, doomed := judge(stored, named, unusedBefore)
+		for _, one := range unused {
 			c.unused[one.UID] = true
-			if !unusedBefore[one.UID] {
-				continue
-			}
+		}
+		for _, one := range doomed {
 			object := digest.Empty(one.Kind)
 			object.SetNamespace(namespace)
 			object.SetName(one.Name)
@@ -73,12 +73,14 @@ func (c *Collector) Sweep(ctx context.Context, copies map[string][]Stored) (dele
 	return deleted, failures
 }
 
-// unnamed keeps the copies whose suffix nothing names. An object with only a copy's label is not rotator's to delete.
-func unnamed(stored []Stored, namedSuffixes map[string]bool) []Stored {
-	return slices.DeleteFunc(slices.Clone(stored), func(one Stored) bool {
+// judge returns the copies whose suffix nothing names, and those of them that were unused before too.
+// An object with only a copy's label is not rotator's to delete.
+func judge(stored []Stored, namedSuffixes map[string]bool, unusedBefore map[types.UID]bool) (unused, doomed []Stored) {
+	unused = slices.DeleteFunc(slices.Clone(stored), func(one Stored) bool {
 		source, isCopy := SourceOf(one.Ref)
 		return !isCopy || namedSuffixes[strings.TrimPrefix(one.Name, source.Name)]
 	})
+	return unused, slices.DeleteFunc(slices.Clone(unused), func(one Stored) bool { return !unusedBefore[one.UID] })
 }
 
 // namedSuffixes searches the holders' whole text, as the API server has it now,
