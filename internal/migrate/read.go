@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/consumers"
@@ -159,19 +160,14 @@ func (r *Result) readObjects(ctx context.Context, api client.Reader, namespace s
 }
 
 func eachMetadata(ctx context.Context, api client.Reader, kind, namespace string, visit func(metav1.ObjectMeta)) error {
-	const pageSize = 500
-	for next := ""; ; {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind + "List"}}
-		if err := api.List(ctx, page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
-			return err
-		}
-		for _, item := range page.Items {
-			visit(item.ObjectMeta)
-		}
-		if next = page.Continue; next == "" {
-			return nil
-		}
-	}
+		return page, api.List(ctx, page, client.InNamespace(namespace), client.Limit(options.Limit), client.Continue(options.Continue))
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		visit(item.(*metav1.PartialObjectMetadata).ObjectMeta)
+		return nil
+	})
 }
 
 // findCompanions asks the chart for each kind of object that selects a peer's pods now.
