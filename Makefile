@@ -64,14 +64,18 @@ lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 	go vet ./...
 	$(GOLANGCI_LINT) run
 
-quick: ## the tests that need no lab
-	go test -short ./...
+# Left to itself, go turns cgo on where it finds a C compiler.
+RACE = $(filter 1,$(shell env -u CGO_ENABLED go env CGO_ENABLED))
+quick: ## the tests that need no lab; the product's with their coverage, and with the race detector where cgo is there
+	$(if $(RACE),CGO_ENABLED=1 go test -race,go test) -short -cover ./internal/... ./pkg/...
+	go test -short ./deploy/... ./integration/...
 
 FUZZTIME ?= 1m
 GOVULNCHECK_VERSION := v1.10.0
 .PHONY: fuzz vuln
 fuzz: ## each fuzz test, for $(FUZZTIME)
-	for package in $$(dirname $$(git ls-files '*/fuzz_test.go')); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$package || exit; done
+	grep -rHo --include='*_test.go' '^func Fuzz[[:alnum:]]*' internal pkg | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
 
 vuln: ## known vulnerabilities in what the command calls; needs to reach their database
 	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) ./cmd/rotator
