@@ -53,7 +53,7 @@ func init() {
 	cobra.EnableCaseInsensitive = true
 }
 
-// withHelpAndHints gives every command the same help, and the same answers to mistakes.
+// withHelpAndHints gives every command the same help, the same ways to take flags, and the same answers to mistakes.
 func withHelpAndHints(root *cobra.Command) *cobra.Command {
 	root.SetHelpFunc(printHelp)
 	root.SetVersionTemplate(versionLine())
@@ -68,6 +68,7 @@ func withHelpAndHints(root *cobra.Command) *cobra.Command {
 		if command.Args == nil && !command.HasSubCommands() {
 			command.Args, command.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 		}
+		addConfigFlag(command)
 		flagcheck.Guard(command)
 	}
 	return root

@@ -37,7 +37,7 @@ func explainFlagError(command *cobra.Command, err error) error {
 			typed, _, _ = strings.Cut(shorthands, "=")
 			err = fmt.Errorf("unknown flag: -%s", typed) // without its value, which may be a token
 		}
-		if flag, near := nearestFlag(command, typed); near {
+		if flag, near := nearestFlag(flagNames(command), typed); near {
 			hint = "did you mean --" + flag + "?"
 		}
 	}
@@ -57,12 +57,15 @@ func explainValue(invalid *pflag.InvalidValueError) error {
 	return fmt.Errorf("%s %q: %w", name, typed, cause)
 }
 
-func nearestFlag(command *cobra.Command, typed string) (string, bool) {
-	if alias := flagAliases[typed]; command.Flags().Lookup(alias) != nil {
+func flagNames(command *cobra.Command) (names []string) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
+func nearestFlag(known []string, typed string) (string, bool) {
+	if alias := flagAliases[typed]; slices.Contains(known, alias) {
 		return alias, true
 	}
-	var known []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
 	distance := func(name string) int {
 		if len(typed) > 2 && strings.HasPrefix(name, typed) { // an abbreviation counts as one slip
 			return 1

@@ -28,6 +28,7 @@ type value struct {
 }
 
 func (v *value) Repeats()       {} // Set decides
+func (v *value) Once() bool     { return !v.repeats }
 func (v *value) String() string { return v.typed }
 func (v *value) Type() string   { return v.kind }
 

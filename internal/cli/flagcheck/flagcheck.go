@@ -49,6 +49,16 @@ func Overridden(command *cobra.Command) (names []string) {
 	return names
 }
 
+// AddsUp reports whether a flag may be given several times.
+func AddsUp(flag *pflag.Flag) bool {
+	value, isGuarded := flag.Value.(*guarded)
+	if !isGuarded {
+		return false
+	}
+	single, decides := value.Value.(interface{ Once() bool })
+	return value.repeats() && (!decides || !single.Once())
+}
+
 // Guard applies the rules to all of a command's flags, so that none can be defined without them.
 func Guard(command *cobra.Command) {
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
