@@ -65,7 +65,7 @@ func (r *Roller) cordon(ctx context.Context, cordons []schedule.Cordon) error {
 
 func (r *Roller) leaveBalancers(ctx context.Context, d *schedule.Drain) error {
 	states := map[string]cloud.TargetState{}
-	for _, balancer := range r.fleet.BalancersOf(d.Machine) {
+	for _, balancer := range r.roster.BalancersOf(d.Machine) {
 		targets, err := r.targetsOf(ctx, balancer)
 		if err != nil {
 			return err

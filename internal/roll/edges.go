@@ -66,8 +66,8 @@ type Progress interface {
 
 // Rotation is what a roll needs of the rotation that it serves.
 type Rotation interface {
-	Survey(ctx context.Context) (Fleet, error)
-	SurveyMasters(ctx context.Context) (Fleet, error)
+	Survey(ctx context.Context) (Roster, error)
+	SurveyMasters(ctx context.Context) (Roster, error)
 	// Guard makes sure that whatever is launched next is right.
 	Guard(ctx context.Context) error
 	// Unready says, by name, which of these masters' API servers are not ready.

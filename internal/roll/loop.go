@@ -19,7 +19,7 @@ const (
 
 var lookAgain = schedule.LookAgain
 
-// until runs look on a recent view of the fleet until it has nothing to wait for.
+// until runs look on a recent view of the roster until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
 	loop := wait.Loop{Every: lookEvery, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
 	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
@@ -31,7 +31,7 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 		}
 		r.advanced, r.busy = false, false
 		r.judge = r.Rotation.Judge()
-		r.standing = r.judge.Machines(Judged(r.fleet))
+		r.standing = r.judge.Machines(Judged(r.roster))
 		state, err := look(ctx)
 		state.Advanced = state.Advanced || r.advanced
 		state.Within = r.nextTargetRead()
@@ -45,7 +45,7 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 // picture is the present look's, with the time and the roll's own writes up to date.
 func (r *Roller) picture() *schedule.Picture {
 	p := &schedule.Picture{
-		Fleet: r.fleet, Cluster: r.Kube, Judge: r.judge, Standing: r.standing, Now: time.Now(),
+		Roster: r.roster, Cluster: r.Kube, Judge: r.judge, Standing: r.standing, Now: time.Now(),
 		Pace: r.Pace, Leave: r.Leave, Mending: r.Mending,
 	}
 	if r.Pace.MasterInterval > 0 {

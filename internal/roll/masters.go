@@ -50,7 +50,7 @@ func (m masterRoll) look(ctx context.Context) (wait.State, error) {
 		return m.end(ctx, outcome)
 	}
 	// The only master has to stay reachable for its own drain.
-	leaveBalancers := len(m.fleet.RunningMasters()) > 1
+	leaveBalancers := len(m.roster.RunningMasters()) > 1
 	if err := m.advance(ctx, m.scheduler.Drains(), leaveBalancers); err != nil || !d.Empty() {
 		outcome := m.scheduler.Draining(m.picture(), permitted)
 		return outcome.State, cmp.Or(err, outcome.Err)

@@ -24,8 +24,8 @@ type nodeRoll struct {
 }
 
 // Nodes replaces the stale nodes of groups, beginning from a fresh survey.
-func (r *Roller) Nodes(ctx context.Context, fleet Fleet) error {
-	r.see(fleet, 0)
+func (r *Roller) Nodes(ctx context.Context, roster Roster) error {
+	r.see(roster, 0)
 	n := nodeRoll{r, schedule.NewNodes(r.timings())}
 	err := r.until(ctx, n.look)
 	r.giveBack(ctx, err, n.scheduler.Drains())

@@ -86,11 +86,11 @@ func (r *Roller) mayBeNeeded(ctx context.Context, master Machine) (bool, error) 
 		return healthy, err
 	}
 	// All are asked. If only this one were, its silence would make the probe try the balancer, where another would answer for it.
-	return r.Rotation.Unready(ctx, Instances(r.fleet.RunningMasters()))[master.ID] == "", nil
+	return r.Rotation.Unready(ctx, Instances(r.roster.RunningMasters()))[master.ID] == "", nil
 }
 
 func (r *Roller) healthyInABalancer(ctx context.Context, machine Machine) (bool, error) {
-	for _, balancer := range r.fleet.BalancersOf(machine) {
+	for _, balancer := range r.roster.BalancersOf(machine) {
 		targets, err := r.targetsOf(ctx, balancer)
 		if err != nil || targets[machine.ID] == cloud.Healthy {
 			return err == nil, err

@@ -17,7 +17,8 @@ import (
 
 // What a roll's caller needs of the scheduler's vocabulary.
 type (
-	Fleet   = schedule.Fleet
+	Roster  = schedule.Roster
+	Fleet   = Roster
 	Group   = schedule.Group
 	Machine = schedule.Machine
 	Pace    = schedule.Pace
@@ -54,19 +55,19 @@ type Roller struct {
 	advanced, busy bool
 }
 
-// Left lists the machines of a fleet that would be replaced if their groups were not left alone.
-func (r *Roller) Left(fleet Fleet) []Machine {
-	return (&schedule.Picture{Fleet: fleet, Cluster: r.Kube, Leave: r.Leave}).Left()
+// Left lists the machines of a roster that would be replaced if their groups were not left alone.
+func (r *Roller) Left(roster Roster) []Machine {
+	return (&schedule.Picture{Roster: roster, Cluster: r.Kube, Leave: r.Leave}).Left()
 }
 
-// MasterProblems says what is wrong with the masters of a fleet, by instance or group.
-func (r *Roller) MasterProblems(ctx context.Context, fleet Fleet) (map[string]string, error) {
-	r.see(fleet, 0)
+// MasterProblems says what is wrong with the masters of a roster, by instance or group.
+func (r *Roller) MasterProblems(ctx context.Context, roster Roster) (map[string]string, error) {
+	r.see(roster, 0)
 	return r.masterProblems(ctx, nil)
 }
 
 // Judged returns the machines that the judge of harm looks at.
-func Judged(fleet Fleet) []harm.Machine { return schedule.Judged(fleet) }
+func Judged(roster Roster) []harm.Machine { return schedule.Judged(roster) }
 
 // Surge resolves a limit on extra nodes. A percentage rounds up.
 func Surge(limit intstr.IntOrString, nodes int) int { return schedule.Surge(limit, nodes) }

@@ -24,7 +24,7 @@ const (
 
 // view is what the roller knows of the cloud.
 type view struct {
-	fleet     Fleet
+	roster    Roster
 	surveyDue time.Time
 	balancers map[string]targetReading
 	// The cloud's reads lag, so the roller remembers its own writes.
@@ -49,22 +49,22 @@ func (r *Roller) survey(ctx context.Context) error {
 		return nil
 	}
 	began := time.Now()
-	fleet, err := r.Rotation.Survey(ctx)
+	roster, err := r.Rotation.Survey(ctx)
 	if err == nil {
-		r.see(fleet, time.Since(began))
+		r.see(roster, time.Since(began))
 	}
 	return err
 }
 
 // see takes in a survey that has just been made.
-func (r *Roller) see(fleet Fleet, took time.Duration) {
+func (r *Roller) see(roster Roster, took time.Duration) {
 	if r.ended == nil {
 		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}, uncordoned: map[string]bool{}}
 	}
-	r.fleet = fleet
+	r.roster = roster
 	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
 	r.applyOwnWrites()
-	alive := r.fleet.Where((*Machine).Alive)
+	alive := r.roster.Where((*Machine).Alive)
 	r.mostAlive = max(r.mostAlive, len(alive))
 	if r.inherited == nil && slices.ContainsFunc(alive, func(machine Machine) bool { return !machine.Role.IsMaster() }) {
 		r.inherited = map[string]bool{}
@@ -80,9 +80,9 @@ func (r *Roller) refreshMasters(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nodeGroups := slices.DeleteFunc(r.fleet.Groups, func(group Group) bool { return group.Role.IsMaster() })
-	nodes := slices.DeleteFunc(r.fleet.Machines, func(machine Machine) bool { return machine.Role.IsMaster() })
-	r.fleet = Fleet{Groups: slices.Concat(masters.Groups, nodeGroups), Machines: slices.Concat(masters.Machines, nodes)}
+	nodeGroups := slices.DeleteFunc(r.roster.Groups, func(group Group) bool { return group.Role.IsMaster() })
+	nodes := slices.DeleteFunc(r.roster.Machines, func(machine Machine) bool { return machine.Role.IsMaster() })
+	r.roster = Roster{Groups: slices.Concat(masters.Groups, nodeGroups), Machines: slices.Concat(masters.Machines, nodes)}
 	r.applyOwnWrites()
 	clear(r.balancers)
 	return nil
@@ -103,8 +103,8 @@ func (r *Roller) remember(written map[string]bool, ids []string) {
 }
 
 func (r *Roller) applyOwnWrites() {
-	for i := range r.fleet.Machines {
-		machine := &r.fleet.Machines[i]
+	for i := range r.roster.Machines {
+		machine := &r.roster.Machines[i]
 		if machine.Alive() && r.ended[machine.ID] {
 			machine.State = cloud.Terminating
 		}

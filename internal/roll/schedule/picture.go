@@ -23,10 +23,10 @@ type Cluster interface {
 
 // Picture is all that a decision may depend on.
 type Picture struct {
-	Fleet
+	Roster
 	Cluster  Cluster
 	Judge    harm.Judge
-	Standing harm.Machines // the judge's verdict on the fleet
+	Standing harm.Machines // the judge's verdict on the roster
 	Now      time.Time
 
 	Pace  Pace

@@ -52,7 +52,7 @@ func (g *pool) canSpare(c candidate, unavailable int, spare spareTargets) bool {
 	return shortfall == 0 || shortfall <= g.maxUnavailable() && shortfall-g.shortfall(0) <= unavailable
 }
 
-// sortIntoPools sorts the fleet's running nodes into their groups.
+// sortIntoPools sorts the roster's running nodes into their groups.
 func (r *Round) sortIntoPools() {
 	byName := map[string]*pool{}
 	for _, group := range r.Groups {

@@ -15,8 +15,8 @@ import (
 	"rotator/pkg/cloud"
 )
 
-// Fleet is the machines that a rotation may replace.
-type Fleet struct {
+// Roster is the machines that a rotation may replace.
+type Roster struct {
 	Groups   []Group
 	Machines []Machine
 }
@@ -42,34 +42,34 @@ func (g Group) ByHand() bool {
 }
 
 // Where lists the machines that match.
-func (f Fleet) Where(matches func(*Machine) bool) []Machine {
+func (r Roster) Where(matches func(*Machine) bool) []Machine {
 	var found []Machine
-	for i := range f.Machines {
-		if matches(&f.Machines[i]) {
-			found = append(found, f.Machines[i])
+	for i := range r.Machines {
+		if matches(&r.Machines[i]) {
+			found = append(found, r.Machines[i])
 		}
 	}
 	return found
 }
 
 // RunningMasters lists the masters that run, whether or not they work.
-func (f Fleet) RunningMasters() []Machine {
-	return f.Where(func(machine *Machine) bool { return machine.Role.IsMaster() && machine.State == cloud.Running })
+func (r Roster) RunningMasters() []Machine {
+	return r.Where(func(machine *Machine) bool { return machine.Role.IsMaster() && machine.State == cloud.Running })
 }
 
 // BalancersOf lists the load balancers of a machine's group.
-func (f Fleet) BalancersOf(machine Machine) []string {
-	if i := slices.IndexFunc(f.Groups, func(group Group) bool { return group.Name == machine.Group }); i >= 0 {
-		return f.Groups[i].Balancers
+func (r Roster) BalancersOf(machine Machine) []string {
+	if i := slices.IndexFunc(r.Groups, func(group Group) bool { return group.Name == machine.Group }); i >= 0 {
+		return r.Groups[i].Balancers
 	}
 	return nil
 }
 
 // Judged returns the machines that the judge of harm looks at.
-func Judged(fleet Fleet) []harm.Machine {
-	machines := make([]harm.Machine, 0, len(fleet.Machines))
-	for i := range fleet.Machines {
-		if machine := &fleet.Machines[i]; machine.State == cloud.Running {
+func Judged(roster Roster) []harm.Machine {
+	machines := make([]harm.Machine, 0, len(roster.Machines))
+	for i := range roster.Machines {
+		if machine := &roster.Machines[i]; machine.State == cloud.Running {
 			machines = append(machines, harm.Machine{
 				ID: machine.ID, Group: machine.InstanceGroup, Master: machine.Role.IsMaster(),
 				Outgoing: machine.Stale != "" || machine.Detached, LaunchedAt: machine.LaunchedAt,
@@ -81,7 +81,7 @@ func Judged(fleet Fleet) []harm.Machine {
 
 // Warm picks the instances that wait in a warm pool. Stale ones go before any other node, or a group would start them as replacements.
 func Warm(machines []Machine) []Machine {
-	return Fleet{Machines: machines}.Where(func(machine *Machine) bool { return machine.State == cloud.Warm })
+	return Roster{Machines: machines}.Where(func(machine *Machine) bool { return machine.State == cloud.Warm })
 }
 
 // IDs returns the machines' instance IDs.
