@@ -27,6 +27,7 @@ const (
 	TerminateNodes   Kind = "terminate a batch of nodes"
 	EvictPod         Kind = "evict a pod"
 	DeletePod        Kind = "delete a pod"
+	ReissueToken     Kind = "reissue a token Secret"
 )
 
 // Disruption is something that is about to begin.
@@ -34,12 +35,16 @@ type Disruption struct {
 	Kind Kind
 	// Takes is how long it should be until what it takes away is back.
 	Takes time.Duration
+	// SoaksUntil, if set, is the earliest that it may begin.
+	SoaksUntil time.Time
 }
 
 // Answer says whether a disruption may begin. Its zero value says go.
 type Answer struct {
 	// NotNow is what the run has to wait for, such as "the window that opens at 01:00".
 	NotNow string
+	// Until is when that wait ends.
+	Until time.Time
 	// Stop ends the run, as fault.Paused unless it has a kind of its own.
 	Stop error
 }
@@ -65,15 +70,18 @@ func (f Func) Ask(disruption Disruption) Answer {
 
 // State is a refusal as a wait.Loop takes it. Such a wait never uses up the loop's patience.
 func (a Answer) State() (wait.State, error) {
-	return wait.State{For: a.NotNow, Advanced: true}, a.Stop
+	return wait.State{For: a.NotNow, Until: a.Until, Advanced: true}, a.Stop
 }
 
-// Await returns once the disruption may begin, or with the reason to stop. Meanwhile report, if set, hears what it waits for.
-func (f Func) Await(ctx context.Context, disruption Disruption, report func(waitingFor string)) error {
+// Await returns once the disruption may begin, or with the reason to stop. Meanwhile rest, if set, hears what it waits for, and "" at the end.
+func (f Func) Await(ctx context.Context, disruption Disruption, rest wait.Rest) error {
 	if answer := f.Ask(disruption); answer.NotNow == "" {
 		return answer.Stop
 	}
-	return wait.Loop{Every: askEvery, Report: report}.Until(ctx, func(context.Context) (wait.State, error) {
+	if rest != nil {
+		defer rest("", time.Time{})
+	}
+	return wait.Loop{Every: askEvery, Rest: rest}.Until(ctx, func(context.Context) (wait.State, error) {
 		return f.Ask(disruption).State()
 	})
 }

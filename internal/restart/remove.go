@@ -24,7 +24,7 @@ type Deleter interface {
 func Delete(ctx context.Context, cluster Deleter, pods []kube.Pod, options Options) error {
 	var telling sync.Mutex
 	for batch := range slices.Chunk(pods, deletionsPerPermit) {
-		if err := options.Permit.Await(ctx, permit.Disruption{Kind: permit.DeletePod, Takes: options.takes()}, options.Waiting); err != nil {
+		if err := options.Permit.Await(ctx, permit.Disruption{Kind: permit.DeletePod, Takes: options.takes()}, options.Rest); err != nil {
 			return err
 		}
 		err := wait.Each(ctx, batch, func(pod kube.Pod) error {
@@ -49,7 +49,7 @@ func Stranded(ctx context.Context, cluster Evictor, pods []kube.Pod, options Opt
 	if len(pods) == 0 {
 		return nil
 	}
-	loop := wait.Loop{Every: time.Second, Patience: options.Patience, Report: options.Waiting}
+	loop := wait.Loop{Every: time.Second, Patience: options.Patience, Report: options.Waiting, Rest: options.Rest}
 	return loop.Until(ctx, func(ctx context.Context) (state wait.State, _ error) {
 		if answer := options.Permit.Ask(permit.Disruption{Kind: permit.EvictPod, Takes: options.takes()}); !answer.Go() {
 			return answer.State()

@@ -39,6 +39,7 @@ type Evictor interface {
 type Options struct {
 	Patience time.Duration // how long no workload may advance
 	Waiting  func(reason string)
+	Rest     wait.Rest
 	Count    func(done, total int)
 	// Permit is asked before pods are evicted or deleted.
 	Permit permit.Func
@@ -59,7 +60,7 @@ func (o Options) tell(pod kube.Pod, at time.Time) {
 // Pods evicts these pods and waits for each one's replacement. Without a permit it still waits for those that are on their way.
 func Pods(ctx context.Context, cluster Cluster, pods []kube.Pod, options Options) error {
 	r := &restarter{cluster: cluster, Options: options, queues: queuesOf(pods), total: len(pods), left: len(pods)}
-	return wait.Loop{Every: time.Second, Patience: options.Patience, Changed: cluster.Changed, Report: options.Waiting}.Until(ctx, r.look)
+	return wait.Loop{Every: time.Second, Patience: options.Patience, Changed: cluster.Changed, Report: options.Waiting, Rest: options.Rest}.Until(ctx, r.look)
 }
 
 // restarter carries out what the queues decide.

@@ -2,6 +2,7 @@ package restart_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -9,7 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"rotator/internal/fault"
 	"rotator/internal/kube"
+	"rotator/internal/permit"
 	"rotator/internal/restart"
 )
 
@@ -82,6 +85,51 @@ func TestABudgetHoldsOnlyItsOwnWorkload(t *testing.T) {
 		err := restart.Pods(t.Context(), c, c.Pods(), restart.Options{Patience: time.Minute})
 		if err == nil || !strings.Contains(err.Error(), "pod-0") || !strings.Contains(err.Error(), "budget") || renewed(c) != 6 {
 			t.Errorf("renewed %d pods: %v", renewed(c), err)
+		}
+	})
+}
+
+func TestAPauseWaitsForThePodsOnTheirWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, evicted := threeByThree(t), 0
+		err := restart.Pods(t.Context(), c, c.Pods(), restart.Options{
+			Patience: time.Minute,
+			Evicted:  func(kube.Pod, time.Time) { evicted++ },
+			Permit: func(permit.Disruption) (answer permit.Answer) {
+				if evicted > 0 {
+					answer.Stop = errors.New("paused")
+				}
+				return answer
+			},
+		})
+		if fault.KindOf(err) != fault.Paused || evicted != 3 || renewed(c) != 3 {
+			t.Errorf("evicted %d pods and renewed %d: %v", evicted, renewed(c), err)
+		}
+	})
+}
+
+func TestAWaitForAWindowUsesNoPatience(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, opens := threeByThree(t), time.Now().Add(time.Hour)
+		var restsUntil time.Time
+		var takes time.Duration
+		err := restart.Pods(t.Context(), c, c.Pods(), restart.Options{
+			Patience: time.Minute,
+			Rest:     func(_ string, until time.Time) { restsUntil = until },
+			Evicted: func(pod kube.Pod, at time.Time) {
+				if at.Before(opens) {
+					t.Errorf("%s was evicted before the window", pod)
+				}
+			},
+			Permit: func(d permit.Disruption) (answer permit.Answer) {
+				if takes = d.Takes; time.Now().Before(opens) {
+					answer.NotNow, answer.Until = "the window", opens
+				}
+				return answer
+			},
+		})
+		if err != nil || renewed(c) != 9 || !restsUntil.Equal(opens) || takes.Round(time.Second) != startTime {
+			t.Errorf("renewed %d pods, expecting %v of each, after a rest until %v: %v", renewed(c), takes, restsUntil, err)
 		}
 	})
 }

@@ -19,10 +19,13 @@ const (
 
 var lookAgain = schedule.LookAgain
 
+func (r *Roller) loop() wait.Loop {
+	return wait.Loop{Every: lookEvery, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting, Rest: r.Rest}
+}
+
 // until runs look on a recent view of the roster until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
-	loop := wait.Loop{Every: lookEvery, Patience: r.Pace.Patience, Changed: r.Kube.Changed, Report: r.Progress.Waiting}
-	return loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
+	return r.loop().Until(ctx, func(ctx context.Context) (wait.State, error) {
 		if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
 			return wait.State{}, err
 		}
@@ -82,10 +85,10 @@ func (r *Roller) end(ctx context.Context, outcome schedule.Outcome) (wait.State,
 		if answer.Go() || answer.Stop != nil {
 			r.advanced, r.busy = true, true
 			r.forgetCloud()
-			return state, answer.Stop
+			return lookAgain, answer.Stop
 		}
 		state, _ = answer.State()
-		r.Progress.Waiting(state.For)
+		r.loop().Tell(state)
 		if err := wait.Sleep(ctx, lookEvery); err != nil {
 			return state, err
 		}

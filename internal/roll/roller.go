@@ -12,6 +12,7 @@ import (
 	"rotator/internal/kube"
 	"rotator/internal/permit"
 	"rotator/internal/roll/schedule"
+	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
@@ -39,6 +40,8 @@ type Roller struct {
 	Leave Leave
 	// Permit, if set, is asked before anything disruptive begins.
 	Permit permit.Func
+	// Rest, if set, hears of the waits for a permit or an interval in place of Progress.
+	Rest wait.Rest
 	// Timings, which a Permit needs, says how long that will take. The roll adds the boots and drains that it sees.
 	Timings *Timings
 	// Evicted, if set, hears of each eviction, never from two goroutines at once.

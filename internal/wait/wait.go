@@ -40,6 +40,7 @@ type State struct {
 	Hint     string        // what to do if it never comes
 	Advanced bool          // something moved, so patience starts again
 	Within   time.Duration // if set, the next look comes no later
+	Until    time.Time     // set for a wait that the operator asked for: when it ends
 }
 
 // Loop looks at a condition until it holds.
@@ -48,6 +49,20 @@ type Loop struct {
 	Patience time.Duration          // how long nothing may advance
 	Changed  func() <-chan struct{} // optional: closed when an earlier look is worthwhile
 	Report   func(waitingFor string)
+	Rest     Rest // optional: hears of a wait on purpose in place of Report
+}
+
+// Rest hears what a run waits for on purpose, and until when.
+type Rest func(waitingFor string, until time.Time)
+
+// Tell reports what is awaited.
+func (l Loop) Tell(state State) {
+	switch {
+	case l.Rest != nil && !state.Until.IsZero():
+		l.Rest(state.For, state.Until)
+	case l.Report != nil:
+		l.Report(state.For)
+	}
 }
 
 // Until returns nil once look finds nothing to wait for. It rides out errors,
@@ -71,7 +86,7 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 			return err
 		}
 		if err != nil {
-			state.For = "an error to clear: " + err.Error()
+			state.For, state.Until = "an error to clear: "+err.Error(), time.Time{}
 			backOff = min(max(Settle, 2*backOff), slowestRetry)
 		} else {
 			backOff = 0
@@ -84,9 +99,7 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 		case !time.Now().Before(deadline):
 			return gaveUp(l.Patience, state)
 		}
-		if l.Report != nil {
-			l.Report(state.For)
-		}
+		l.Tell(state)
 		if err := Sleep(ctx, max(Settle, backOff)); err != nil {
 			return err
 		}

@@ -98,5 +98,5 @@ func (p *Picture) interval(length time.Duration, began time.Time) (wait.State, b
 	if length == 0 || p.Now.Sub(began) >= length {
 		return wait.State{}, false
 	}
-	return wait.State{For: fmt.Sprintf("the interval of %v to pass", length), Advanced: true}, true
+	return wait.State{For: fmt.Sprintf("the interval of %v to pass", length), Until: began.Add(length), Advanced: true}, true
 }
