@@ -129,11 +129,6 @@ func (c *Cluster) WriteSecret(ctx context.Context, name string, value []byte, ve
 	return err
 }
 
-// DeleteSecret removes a secret, if there is one.
-func (c *Cluster) DeleteSecret(ctx context.Context, name string) error {
-	return c.store.Delete(ctx, join(c.secretFolder(), name))
-}
-
 type secretFile struct{ Data []byte }
 
 func (c *Cluster) keyStore() string { return cmp.Or(c.Spec.KeyStore, c.URL("pki")) }

@@ -31,25 +31,18 @@ func (c *Cluster) SSHKeys(ctx context.Context) ([][]byte, error) {
 	return keys, nil
 }
 
-// SetSSHKey leaves this key as the only one, in the file that kOps would put it in. Nil leaves none.
+// SetSSHKey leaves this key as the only one, in the file that kOps would put it in.
 func (c *Cluster) SetSSHKey(ctx context.Context, key []byte) error {
+	fingerprint, err := sshFingerprint(key)
+	if err != nil {
+		return err
+	}
 	urls, err := c.store.List(ctx, c.sshKeyFolder())
 	if err != nil {
 		return err
 	}
-	var kept string
-	if key != nil {
-		fingerprint, err := sshFingerprint(key)
-		if err != nil {
-			return err
-		}
-		kept = join(c.sshKeyFolder(), strings.ReplaceAll(fingerprint, ":", ""))
-		if !slices.Contains(urls, kept) {
-			if _, err := store.Write(ctx, c.store, kept, key, store.Absent); err != nil {
-				return err
-			}
-		}
-	}
+	kept := join(c.sshKeyFolder(), strings.ReplaceAll(fingerprint, ":", ""))
+	// kOps can look at a cluster with no key, but not at one with two, so a crash here must leave none.
 	for _, url := range urls {
 		if url == kept {
 			continue
@@ -58,7 +51,10 @@ func (c *Cluster) SetSSHKey(ctx context.Context, key []byte) error {
 			return err
 		}
 	}
-	return nil
+	if !slices.Contains(urls, kept) {
+		_, err = store.Write(ctx, c.store, kept, key, store.Absent)
+	}
+	return err
 }
 
 // KeyPairName is the name under which kOps imports a public SSH key into EC2, or "" for what is no such key.

@@ -69,8 +69,6 @@ func TestSSHKeysAreStoredAndNamedAsByKops(t *testing.T) {
 	check(t, cluster.SetSSHKey(t.Context(), next))
 	check(t, theirs.AddSSHPublicKey(t.Context(), next)) // under another name it would now be there twice
 	expect(next)
-	check(t, cluster.SetSSHKey(t.Context(), nil))
-	expect()
 
 	fingerprint, err := kopspki.ComputeOpenSSHKeyFingerprint(string(next))
 	if got := kops.KeyPairName(spec.Name, next); err != nil || got != "kubernetes.c.example-"+fingerprint {
