@@ -69,6 +69,7 @@ type Instance struct {
 	Detached      bool
 	LaunchedAt    time.Time
 	Template      Template // what it was launched from
+	KeyPair       string   // the name of its SSH key, or ""
 }
 
 // State is where an instance is in its life.

@@ -109,7 +109,7 @@ func fromEC2(described ec2types.Instance, listed *member) cloud.Instance {
 	if listed != nil {
 		instance = fromGroup(listed)
 	}
-	instance.LaunchedAt = aws.ToTime(described.LaunchTime)
+	instance.LaunchedAt, instance.KeyPair = aws.ToTime(described.LaunchTime), aws.ToString(described.KeyName)
 	instance.Address = cmp.Or(aws.ToString(described.PrivateIpAddress), aws.ToString(described.Ipv6Address))
 	if described.Placement != nil {
 		instance.Zone = aws.ToString(described.Placement.AvailabilityZone)
