@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -19,6 +21,8 @@ type CABundles struct {
 	Kind, Name, Version string
 	// Fields has each bundle that is not empty, by its JSON pointer.
 	Fields map[string][]byte
+	// Hosts has, by the same pointers, the name that the server's certificate must have.
+	Hosts map[string]string
 
 	resource schema.GroupVersionResource
 }
@@ -48,11 +52,12 @@ func (c *Client) CABundles(ctx context.Context) ([]CABundles, error) {
 }
 
 func caBundlesOf(resource schema.GroupVersionResource, object *unstructured.Unstructured) CABundles {
-	bundles := CABundles{object.GetKind(), object.GetName(), object.GetResourceVersion(), map[string][]byte{}, resource}
+	bundles := CABundles{object.GetKind(), object.GetName(), object.GetResourceVersion(), map[string][]byte{}, map[string]string{}, resource}
 	read := func(pointer string, parent map[string]any, path ...string) {
 		encoded, _, _ := unstructured.NestedString(parent, path...)
 		if data, _ := base64.StdEncoding.DecodeString(encoded); len(data) > 0 {
-			bundles.Fields[pointer+"/"+strings.Join(path, "/")] = data
+			pointer += "/" + strings.Join(path, "/")
+			bundles.Fields[pointer], bundles.Hosts[pointer] = data, hostBeside(parent, path)
 		}
 	}
 	for _, field := range caBundleFields {
@@ -64,6 +69,22 @@ func caBundlesOf(resource schema.GroupVersionResource, object *unstructured.Unst
 		read(fmt.Sprint("/webhooks/", i), fields, "clientConfig", "caBundle")
 	}
 	return bundles
+}
+
+// hostBeside reads the Service or the URL that stands next to a bundle.
+func hostBeside(parent map[string]any, bundle []string) string {
+	text := func(path ...string) string {
+		value, _, _ := unstructured.NestedString(parent, slices.Concat(bundle[:len(bundle)-1], path)...)
+		return value
+	}
+	if service := text("service", "name"); service != "" {
+		return service + "." + text("service", "namespace") + ".svc"
+	}
+	address, err := url.Parse(text("url"))
+	if err != nil {
+		return ""
+	}
+	return address.Hostname()
 }
 
 // WriteCABundles implements AddonWriter.
