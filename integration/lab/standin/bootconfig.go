@@ -22,6 +22,7 @@ const jwksFile = "openid/v1/jwks"
 type credentials struct {
 	keysets          map[string]state.Keyset
 	encryptionConfig []byte
+	keyPair          string // the SSH key's name in EC2, or ""
 }
 
 // bootConfig returns a group's kube_env.yaml and the nodeupconfig.yaml that it pins.

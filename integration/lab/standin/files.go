@@ -34,6 +34,7 @@ func (u *update) converge(ctx context.Context) error {
 		u.convergeFile(ctx, "cluster-completed.spec", u.store, "cluster-completed.spec", completed),
 		u.convergeFile(ctx, "kops-version.txt", u.store, "kops-version.txt", []byte(Version)),
 		u.convergeFile(ctx, "keys.json", state.Open(u.aws.S3, c.spec.ServiceAccountIssuerDiscovery.DiscoveryStore), jwksFile, jwks),
+		u.convergeCilium(ctx, c),
 	); err != nil {
 		return err
 	}
@@ -58,18 +59,30 @@ func (u *update) converge(ctx context.Context) error {
 }
 
 func (u *update) convergeGroup(ctx context.Context, c cluster, g group, keys credentials) error {
-	env, nodeupConfig, err := keys.bootConfig(c, g, u.store)
+	script, err := u.convergeBootConfig(ctx, c, g, keys)
 	if err != nil {
 		return err
 	}
-	if err := u.convergeFile(ctx, "nodeupconfig-"+g.name, u.store, env.NodeupConfigFile(), nodeupConfig); err != nil {
-		return err
-	}
-	version, err := u.convergeLaunchTemplate(ctx, c, g, env)
+	version, err := u.convergeLaunchTemplate(ctx, c, g, script, keys.keyPair)
 	if err != nil {
 		return err
 	}
 	return u.convergeAutoScalingGroup(ctx, c, g, version)
+}
+
+// convergeBootConfig returns a group's user data. A bastion has none, and no nodeup config.
+func (u *update) convergeBootConfig(ctx context.Context, c cluster, g group, keys credentials) ([]byte, error) {
+	if g.spec.role() == "bastion" {
+		return nil, nil
+	}
+	env, nodeupConfig, err := keys.bootConfig(c, g, u.store)
+	if err != nil {
+		return nil, err
+	}
+	if err := u.convergeFile(ctx, "nodeupconfig-"+g.name, u.store, env.NodeupConfigFile(), nodeupConfig); err != nil {
+		return nil, err
+	}
+	return env.UserData()
 }
 
 func (u *update) convergeFile(ctx context.Context, task string, store state.Store, name string, want []byte) error {
@@ -106,6 +119,9 @@ func (u *update) credentials(ctx context.Context, c cluster) (credentials, error
 		return keys, err
 	}
 	var err error
+	if keys.keyPair, err = u.convergeKeyPair(ctx, c); err != nil {
+		return keys, err
+	}
 	if c.spec.EncryptionConfig {
 		keys.encryptionConfig, err = u.store.Secret(ctx, state.EncryptionSecret)
 	}

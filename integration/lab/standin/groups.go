@@ -19,8 +19,6 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/smithy-go"
-
-	"rotator/integration/lab/state"
 )
 
 const latest = "$Latest"
@@ -33,20 +31,16 @@ func cloudName(c cluster, g group) string {
 	return g.name + "." + c.name
 }
 
-// convergeLaunchTemplate returns the number of the version that holds env.
-func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group, env state.KubeEnv) (int64, error) {
-	script, err := env.UserData()
-	if err != nil {
-		return 0, err
-	}
+// convergeLaunchTemplate returns the number of the version that has this user data and key pair.
+func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group, script []byte, keyPair string) (int64, error) {
 	spec, err := json.Marshal(g.whole.Spec)
 	if err != nil {
 		return 0, err
 	}
 	// The digest makes any edit of the group a pending change, also of a field that the stand-in does not read.
 	// It is the version's description, which no machine gets.
-	digest := fmt.Sprintf("%x", sha256.Sum256(slices.Concat(spec, script)))
-	name, userData := cloudName(c, g), base64.StdEncoding.EncodeToString(script)
+	digest := fmt.Sprintf("%x", sha256.Sum256(slices.Concat(spec, script, []byte(keyPair))))
+	name := cloudName(c, g)
 
 	version, present, err := u.latestTemplate(ctx, name)
 	if err != nil || present == digest {
@@ -56,8 +50,12 @@ func (u *update) convergeLaunchTemplate(ctx context.Context, c cluster, g group,
 	if !u.apply {
 		return version + 1, nil
 	}
-	data := &ec2types.RequestLaunchTemplateData{
-		ImageId: &g.spec.Image, InstanceType: ec2types.InstanceType(g.spec.MachineType), UserData: &userData,
+	data := &ec2types.RequestLaunchTemplateData{ImageId: &g.spec.Image, InstanceType: ec2types.InstanceType(g.spec.MachineType)}
+	if script != nil {
+		data.UserData = new(base64.StdEncoding.EncodeToString(script))
+	}
+	if keyPair != "" {
+		data.KeyName = &keyPair
 	}
 	if version == 0 {
 		_, err = u.aws.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: &name, LaunchTemplateData: data, VersionDescription: &digest})

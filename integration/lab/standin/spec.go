@@ -36,6 +36,8 @@ type clusterSpec struct {
 	KubeAPIServer                 state.KubeAPIServer
 	KubernetesVersion             string
 	NetworkCIDR                   string
+	Networking                    struct{ Cilium *struct{} }
+	SSHKeyName                    *string
 	ServiceAccountIssuerDiscovery struct{ DiscoveryStore string }
 	Subnets                       []struct{ Name, CIDR, Zone string }
 }
