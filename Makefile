@@ -47,7 +47,7 @@ $(ACTIONLINT) $(GORELEASER):
 	rm -rf $(PREFIX)
 	$(CONDA) create --yes --quiet --prefix $(PREFIX) --override-channels --channel conda-forge $(subst -,=,$(notdir $(PREFIX)))
 
-.PHONY: dist lint-workflows reference
+.PHONY: dist lint-workflows lint-alerts reference
 dist: $(GORELEASER) ## archives for Linux and macOS, with checksums, into dist/
 	VERSION=$$(git describe --tags --always --dirty 2>/dev/null || echo devel) \
 		$(GORELEASER) release --snapshot --clean --parallelism 1 --timeout 2h --config $(or $(DIST_CONFIG),.goreleaser.yaml)
@@ -55,10 +55,21 @@ dist: $(GORELEASER) ## archives for Linux and macOS, with checksums, into dist/
 lint-workflows: $(ACTIONLINT)
 	$(ACTIONLINT) deploy/github/*.yml
 
+# conda-forge's prometheus lacks promtool. Debian's is only unpacked, which needs no root and starts no server.
+PROMTOOL := $(or $(shell command -v promtool),$(TOOLS)/prometheus/usr/bin/promtool)
+$(TOOLS)/prometheus/usr/bin/promtool:
+	rm -rf $(TOOLS)/prometheus && mkdir -p $(TOOLS)/prometheus
+	cd $(TOOLS)/prometheus && apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb && test -x $@ || \
+		{ echo "Debian's prometheus package gave no promtool. Run apt-get update, or put promtool on PATH."; exit 1; }
+
+lint-alerts: $(PROMTOOL)
+	$(PROMTOOL) check rules deploy/prometheus/alerts.yaml
+	$(PROMTOOL) test rules deploy/prometheus/alerts_test.yaml
+
 reference: ## docs/commands.md, from the commands' own help
 	go test ./internal/cli -run TestReferenceIsCurrent -update
 
-lint: lint-workflows
+lint: lint-workflows lint-alerts
 lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 	go build ./...
 	go vet ./...

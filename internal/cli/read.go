@@ -27,8 +27,8 @@ finished, this is its audit record, with the proof. It changes nothing.`,
 	})
 }
 
-func readStatus(ctx context.Context, edges rotation.Edges) (report.Status, error) {
-	return withOutcomes(rotation.Status(ctx, edges))
+func readStatus(ctx context.Context, s session) (report.Status, error) {
+	return withOutcomes(rotation.Status(ctx, s.edges))
 }
 
 // withOutcomes puts a word to the exit code that the audit record holds for each run.
@@ -42,7 +42,8 @@ func withOutcomes(status report.Status, err error) (report.Status, error) {
 }
 
 func newVerify() *cobra.Command {
-	return reading(connect.Target{}, rotation.Verify, &cobra.Command{
+	verify := func(ctx context.Context, s session) (report.Proof, error) { return rotation.Verify(ctx, s.edges) }
+	return reading(connect.Target{}, verify, &cobra.Command{
 		Use:   "verify",
 		Short: "Prove that the old credentials are refused",
 		Long: `Try each old credential of the latest rotation against each verifier, on new
@@ -56,13 +57,13 @@ if an old one still works. A check that cannot be made is shown as unproven.`,
 }
 
 // reading makes a command print the document that read returns.
-func reading[D report.Document](target connect.Target, read func(context.Context, rotation.Edges) (D, error), command *cobra.Command) *cobra.Command {
+func reading[D report.Document](target connect.Target, read func(context.Context, session) (D, error), command *cobra.Command) *cobra.Command {
 	f := addClusterFlags(command)
 	f.target = target
 	f.addOutputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
-		return f.printResult(ctx, command, func(s session) (report.Document, error) { return read(ctx, s.edges) })
+		return f.printResult(ctx, command, func(s session) (report.Document, error) { return read(ctx, s) })
 	}
 	return command
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -53,9 +52,9 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	if err != nil {
 		return fail(err)
 	}
-	awsConfig, err := config.LoadDefaultConfig(ctx, config.WithRetryMaxAttempts(awsAttempts), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(awsTimeout)))
+	awsConfig, err := loadAWS(ctx, config.WithRetryMaxAttempts(awsAttempts))
 	if err != nil {
-		return fail(fault.Usage.Errorf("reading the AWS configuration: %w", err).WithHint("check AWS_PROFILE and ~/.aws/config"))
+		return fail(err)
 	}
 	objects, err := store.NewS3(stoppingAtDenials(awsConfig))
 	if err != nil {
@@ -103,16 +102,11 @@ var (
 	clusterName   = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 )
 
-func (t Target) cleaned() (Target, error) {
-	typed := strings.TrimSpace(t.StateStore)
+func (t Target) cleaned() (_ Target, err error) {
 	t.Name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(t.Name)), ".")
-	match := stateStoreURL.FindStringSubmatch(typed)
-	switch {
-	case !clusterName.MatchString(t.Name):
+	if !clusterName.MatchString(t.Name) {
 		return t, fault.Usage.Errorf("%q cannot be a cluster's name", t.Name).WithHint("`kops get clusters` lists the names")
-	case match == nil:
-		return t, fault.Usage.Errorf("the state store %q is not an S3 URL", typed).WithHint("it looks like s3://BUCKET or s3://BUCKET/FOLDER; rotator supports no other store")
 	}
-	t.StateStore = "s3://" + match[1]
-	return t, nil
+	t.StateStore, err = StateStoreURL(t.StateStore)
+	return t, err
 }

@@ -57,6 +57,13 @@ func samples(nodes int, name func(string) string) map[string]Document {
 				Uses: []Use{{Via: "env", Key: name("password"), Container: name("main"), InPlace: true}},
 			}},
 		},
+		"fleet": Fleet{Header: header("fleet"), At: noon, Clusters: []FleetRow{
+			{
+				Store: name("s3://example-state"), Cluster: name("prod.example.com"), Summary: SummaryRead, PublishedAt: noon.Add(-time.Hour),
+				NextExpiry: &lifetime, Oldest: &lifetime, Credentials: []Lifetime{lifetime}, Rotation: standing, Problems: []string{name("it stands still")},
+			},
+			{Store: name("s3://example-state-eu"), Summary: SummaryUnreadable, Problems: []string{name("access is denied")}},
+		}},
 		"proof": Proof{header("proof"), name("spring"), checks},
 		"inspection": Inspection{
 			Header: header("inspection"), At: noon, NextExpiry: &lifetime, Rotation: standing, NotRotated: notRotated, Findings: findings,
