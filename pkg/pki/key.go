@@ -62,9 +62,13 @@ func NewKey(keyset, id string) (Key, error) {
 
 // IssueClient signs a client certificate for a new private key.
 func (k Key) IssueClient(subject pkix.Name, validity time.Duration) (tls.Certificate, error) {
-	now := time.Now()
+	return k.IssueClientUntil(subject, time.Now().Add(validity))
+}
+
+// IssueClientUntil is IssueClient for a certificate that must end at an exact time.
+func (k Key) IssueClientUntil(subject pkix.Name, end time.Time) (tls.Certificate, error) {
 	return k.issue(&x509.Certificate{
-		Subject: subject, NotBefore: now.Add(-clockSkew), NotAfter: now.Add(validity), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Subject: subject, NotBefore: time.Now().Add(-clockSkew), NotAfter: end, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
 }
 
