@@ -15,8 +15,14 @@ type Consumers struct {
 	Subject   string     `json:"subject"` // an object, a key or a cluster credential
 	Namespace string     `json:"namespace,omitempty"`
 	Consumers []Consumer `json:"consumers"`
-	Notes     []string   `json:"notes"`
+	// Outside are the holders of a cluster credential that no rotation replaces or restarts.
+	Outside  []Consumer `json:"outside,omitempty"`
+	AuditLog *AuditLog  `json:"auditLog,omitempty"`
+	Notes    []string   `json:"notes"`
 }
+
+// EveryCredential is the subject when an audit log is read and no credential is named.
+const EveryCredential = "the cluster's credentials"
 
 // NewConsumers returns a result with no consumer yet.
 func NewConsumers(cluster, subject string) Consumers {
@@ -66,9 +72,23 @@ const (
 
 func (d Consumers) layOut(p page) {
 	p.title("Consumers of " + d.Subject + when(d.Namespace != "", " in "+d.Namespace))
-	t := table{columns: []string{"consumer", "group", "state", "restart", "uses", "detail"}, whole: d.Namespace != ""}
+	if d.Subject != EveryCredential {
+		layOutConsumers(p, d.Consumers, "consumer", d.Namespace != "")
+	}
+	if len(d.Outside) > 0 {
+		p.heading("Yours to replace")
+		layOutConsumers(p, d.Outside, "holder", true)
+	}
+	if d.AuditLog != nil {
+		d.AuditLog.layOut(p)
+	}
+	listSection(p, "Notes", d.Notes)
+}
+
+func layOutConsumers(p page, consumers []Consumer, noun string, whole bool) {
+	t := table{columns: []string{noun, "group", "state", "restart", "uses", "detail"}, whole: whole}
 	counts := map[Freshness]int{}
-	for _, c := range d.Consumers {
+	for _, c := range consumers {
 		t.add(strings.ToLower(c.Kind)+"/"+c.Name, c.Group, string(c.State), string(c.Restart),
 			words.Some(slices.Compact(words.Map(c.Uses, Use.describe))), c.Detail)
 		counts[c.State]++
@@ -76,14 +96,17 @@ func (d Consumers) layOut(p page) {
 	if len(t.rows) > 0 {
 		p.table(t)
 	}
-	tone, summary := text.Good, words.Count(len(d.Consumers), "consumer")
+	p.paragraph(summarize(words.Count(len(consumers), noun), counts))
+}
+
+func summarize(total string, counts map[Freshness]int) (text.Tone, string) {
+	tone, summary := text.Good, total
 	for _, state := range []Freshness{Stale, Rolling, Unknown} {
 		if counts[state] > 0 {
 			tone, summary = text.Caution, summary+fmt.Sprintf(", %d %s", counts[state], state)
 		}
 	}
-	p.paragraph(tone, summary+".")
-	listSection(p, "Notes", d.Notes)
+	return tone, summary + "."
 }
 
 func (u Use) describe() string { return joined(" ", u.Via, u.Key, when(u.InPlace, "(in place)")) }

@@ -64,6 +64,19 @@ func samples(nodes int, name func(string) string) map[string]Document {
 			},
 			{Store: name("s3://example-state-eu"), Summary: SummaryUnreadable, Problems: []string{name("access is denied")}},
 		}},
+		"callers": Consumers{
+			Header: header("consumers"), Subject: "kubernetes-ca",
+			Outside: []Consumer{{Kind: "kubeconfig", Name: name("ada"), Group: name("dev"), State: Stale, Detail: name("breaks at promote"), Uses: []Use{{Via: "certificate"}}}},
+			AuditLog: &AuditLog{
+				Events: nodes, From: noon, Until: noon.Add(time.Hour), Gaps: []string{name("It ends early.")}, Limits: []string{name("It names no certificate.")},
+				Callers: []Caller{{name("system:serviceaccount:ci:deployer"), "service-account", name("JTI=1"), Stale, name("a token"), name("kubectl/v1.35.0"), name("10.0.0.1"), noon}},
+				Refused: []Caller{{State: Unknown, Agent: name("curl/8"), Address: name("10.0.0.2"), LastSeenAt: noon}},
+			},
+		},
+		"issued": Issued{
+			header("issued"), []Kubeconfig{{name("ada"), []string{name("dev")}, name("ops@host"), noon, noon.Add(time.Hour), "kubernetes-ca", keyID, name("X509SHA256=1"), Valid, "promote"}},
+			[]string{name("a note")},
+		},
 		"proof": Proof{header("proof"), name("spring"), checks},
 		"inspection": Inspection{
 			Header: header("inspection"), At: noon, NextExpiry: &lifetime, Rotation: standing, NotRotated: notRotated, Findings: findings,

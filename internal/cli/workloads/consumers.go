@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,9 +29,15 @@ type Credentials interface {
 	Consumers(command *cobra.Command, query Query) (report.Consumers, error)
 }
 
+// The flags that Credentials adds for an audit log, with which no credential need be named.
+const (
+	AuditLogFlag    = "audit-log"
+	AuditWindowFlag = "audit-window"
+)
+
 // Query is what was asked about a cluster credential.
 type Query struct {
-	Credential          string
+	Credential          string // "" asks only who calls in the audit log
 	Kubeconfig, Context string
 	Restart, Yes        bool
 	Timeout             time.Duration
@@ -56,13 +63,23 @@ func NewConsumers(credentials Credentials) *cobra.Command {
 With --restart --yes it restarts the workloads that are not known to be current,
 waits for them, and records what it delivered, so a second run restarts nothing.
 For Secrets and ConfigMaps it needs kubectl's credentials, and neither kOps nor
-the controller.`,
+the controller.
+
+For a cluster credential it also lists what is yours to replace: token Secrets
+that are used from outside, copies, and the kubeconfigs that rotator printed.
+With --audit-log it names who still calls with an old credential, as far as that
+log can tell, and then needs no argument.`,
 		Example: `  rotator consumers secret/db -n shop
   rotator consumers secret/db/password -n shop --restart         # what would restart
   rotator consumers secret/db/password -n shop --restart --yes
-  rotator consumers kubernetes-ca -o json`,
+  rotator consumers kubernetes-ca -o json
+  rotator consumers --audit-log audit.log.gz`,
 		Args: func(command *cobra.Command, args []string) error {
-			if len(args) != 1 {
+			switch readsLog := command.Flags().Changed(AuditLogFlag); {
+			case readsLog && len(args) > 1:
+				return misuse(command, "name at most one credential, and give each log an --audit-log of its own")
+			case readsLog && len(args) == 0 && !c.restart:
+			case len(args) != 1 || args[0] == "":
 				return misuse(command, "name one Secret, ConfigMap or credential, such as secret/db")
 			}
 			return nil
@@ -97,9 +114,12 @@ func (c *consumersCommand) run(command *cobra.Command, args []string) error {
 	}
 
 	var result report.Consumers
-	if c.credentials != nil && !strings.Contains(args[0], "/") {
+	switch {
+	case len(args) == 0:
+		result, err = c.ofCredential(command, "")
+	case c.credentials != nil && !strings.Contains(args[0], "/"):
 		result, err = c.ofCredential(command, args[0])
-	} else {
+	default:
 		result, err = c.ofObject(command, args[0])
 	}
 	if result.Empty() {
@@ -113,7 +133,7 @@ func (c *consumersCommand) ofCredential(command *cobra.Command, credential strin
 	for _, flag := range append([]string{"namespace", "selector", "max-rollouts"}, c.kube.hidden...) {
 		if command.Flags().Changed(flag) {
 			return report.Consumers{}, fault.Usage.Errorf("--%s does not apply to a cluster credential", flag).
-				WithHint("for a Secret, write secret/%s", credential)
+				WithHint("for a Secret, write secret/%s", cmp.Or(credential, "NAME"))
 		}
 	}
 	return c.credentials.Consumers(command, Query{
@@ -123,6 +143,9 @@ func (c *consumersCommand) ofCredential(command *cobra.Command, credential strin
 }
 
 func (c *consumersCommand) ofObject(command *cobra.Command, typed string) (result report.Consumers, err error) {
+	if command.Flags().Changed(AuditLogFlag) || command.Flags().Changed(AuditWindowFlag) {
+		return result, misuse(command, "an audit log shows who uses a cluster credential, and not who uses %s", typed)
+	}
 	subject, err := consumers.ParseRef(typed)
 	if err != nil {
 		return result, misuse(command, "%w", err)
