@@ -129,6 +129,26 @@ func TestImpliedBudget(t *testing.T) {
 	}
 }
 
+func TestAnOverrideThatNamesOneWorkloadSparesTheOthers(t *testing.T) {
+	p, db := withNodes(3), workload(kube.Deployment, "db")
+	p.deploy(web, 2, 2)
+	p.deploy(db, 2, 2)
+	p.begin()
+	p.breakPods(web, 1)
+	p.breakPods(db, 1)
+	judge := p.judge()
+	judge.Expendable = []string{"shop/web"}
+	if judge.MayEvict(p.lastPod(web)) != nil || judge.MayEvict(p.lastPod(db)) == nil {
+		t.Errorf("web got %v, and db %v", judge.MayEvict(p.lastPod(web)), judge.MayEvict(p.lastPod(db)))
+	}
+	if excess := judge.Excess([]kube.Pod{p.lastPod(web), p.lastPod(db)}); len(excess) != 1 || excess[0].Workload != db {
+		t.Errorf("the excess is %v", excess)
+	}
+	if worse := judge.Worse(); len(worse) != 1 || worse[0].Workload != db || len(judge.Unwaived().Worse()) != 2 {
+		t.Errorf("worse are %v, and without the override %v", worse, judge.Unwaived().Worse())
+	}
+}
+
 func TestPodsThatWereNeverMadeCountAsDown(t *testing.T) {
 	for _, w := range []kube.Workload{web, workload("CloneSet", "web")} {
 		p := withNodes(3)

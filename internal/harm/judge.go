@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"rotator/internal/kube"
+	"rotator/internal/override"
 )
 
 // Cluster is a picture of Kubernetes, in memory. A kube.Index is one.
@@ -46,6 +47,19 @@ type Judge struct {
 	BalancerDelay time.Duration
 	// Waived is for an emergency, and for an operator who accepts the harm: the judge then objects to nothing.
 	Waived bool
+	// Expendable are the workloads whose harm alone is accepted.
+	Expendable override.Names
+}
+
+// Waives reports whether harm to a workload is accepted.
+func (j Judge) Waives(workload kube.Workload) bool {
+	return j.Waived || len(j.Expendable) > 0 && j.Expendable.Cover(workload.Title())
+}
+
+// Unwaived is the judge that no override has silenced.
+func (j Judge) Unwaived() Judge {
+	j.Waived, j.Expendable = false, nil
+	return j
 }
 
 // Override is the flag that waives the judge.

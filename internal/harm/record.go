@@ -48,7 +48,7 @@ type Targets struct {
 
 // Begin records a picture as the start, and returns with it how the machines stand.
 func (j Judge) Begin(machines []Machine, at time.Time) (*Record, Machines) {
-	j.Waived = false
+	j = j.Unwaived()
 	j.Record = &Record{Version: RecordVersion, Daemons: j.brokenDaemons(machines)}
 	standing := j.Machines(machines)
 	// With no record, nodes that have lost their Nodes look as if they had never joined.
@@ -122,7 +122,7 @@ func (j Judge) Seen(machines []Machine) *Record {
 	if j.Record == nil {
 		return nil
 	}
-	j.Waived = false
+	j = j.Unwaived()
 	seen := *j.Record
 	newer := slices.DeleteFunc(slices.Clone(machines), func(machine Machine) bool {
 		return machine.LaunchedAt.Before(seen.WorkedBefore) || slices.Contains(seen.Broken, machine.ID)

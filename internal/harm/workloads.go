@@ -62,7 +62,7 @@ func (j Judge) Worse() []Shortfall {
 	var worse []Shortfall
 	for title, recorded := range j.Record.Serving {
 		workload := workloadTitled(title)
-		if j.Cluster.Serving(workload) >= recorded || j.Whole(workload) {
+		if j.Cluster.Serving(workload) >= recorded || j.Whole(workload) || j.Waives(workload) {
 			continue
 		}
 		short, stranded, present := j.shortfall(workload, j.usual(workload))
@@ -122,7 +122,7 @@ func (j Judge) shortfall(workload kube.Workload, usual int) (short Shortfall, st
 // MayEvict returns a kube.Refusal if a workload or a Service cannot do without a pod now. A workload with no
 // PodDisruptionBudget has an implied one: at most a quarter down, and never the last ready replica of several.
 func (j Judge) MayEvict(pod kube.Pod) error {
-	if j.Waived {
+	if j.Waives(pod.Workload) {
 		return nil
 	}
 	if node, placed := j.Cluster.Node(pod.Node); placed && node.Silent && j.silenceIsCommon() {
@@ -174,7 +174,7 @@ func (j Judge) IsTied(pod kube.Pod) bool {
 
 // MayDrain returns a kube.Refusal if a pod could run nowhere once its node is gone.
 func (j Judge) MayDrain(pod kube.Pod) error {
-	if j.Waived || !pod.Serving() || !j.IsTied(pod) {
+	if !pod.Serving() || !j.IsTied(pod) || j.Waives(pod.Workload) {
 		return nil
 	}
 	reason := "it asks for that node by name, so its replacement could run nowhere"
@@ -228,7 +228,9 @@ func (j Judge) Excess(pods []kube.Pod) []kube.Pod {
 			going[pod.Workload]++
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool { return !pod.Serving() || j.canLose(pod, going[pod.Workload]) })
+	return slices.DeleteFunc(slices.Clone(pods), func(pod kube.Pod) bool {
+		return !pod.Serving() || j.canLose(pod, going[pod.Workload]) || j.Waives(pod.Workload)
+	})
 }
 
 // IsLastReady reports whether a workload is down without this pod.
