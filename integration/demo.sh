@@ -12,13 +12,9 @@ say "Starting a lab: three real control planes, three simulated nodes, simulated
 . "$work/lab/env"
 PATH=$bin:$PATH
 
-say "Keeping an admin certificate and a service account's token from before"
-rotator kubeconfig >"$work/certificate"
-cp "$work/certificate" "$work/token"
-user=$(kubectl --kubeconfig "$work/token" config view -o 'jsonpath={.users[0].name}')
-kubectl --kubeconfig "$work/token" config unset "users.$user" >/dev/null
-token=$(kubectl create token default --duration 1h)
-kubectl --kubeconfig "$work/token" config set-credentials "$user" --token "$token" >/dev/null
+say "Keeping a user's certificate and a service account's token from before"
+rotator kubeconfig --user ada >"$work/certificate"
+rotator kubeconfig --service-account default/default >"$work/token"
 for credential in certificate token; do
 	# On a line of its own, so that a refusal ends the demo.
 	name=$(kubectl --kubeconfig "$work/$credential" auth whoami -o 'jsonpath={.status.userInfo.username}')
@@ -32,9 +28,7 @@ say "rotator rotate --yes"
 rotator rotate --yes
 
 say "The same two credentials, with the new CA so that they reach the server"
-rotator kubeconfig >"$work/new"
-ca=$(kubectl --kubeconfig "$work/new" config view --raw -o 'jsonpath={.clusters[0].cluster.certificate-authority-data}')
-echo "$ca" | base64 -d >"$work/ca.crt"
+rotator ca-bundle >"$work/ca.crt"
 for credential in certificate token; do
 	if answer=$(kubectl --kubeconfig "$work/$credential" --certificate-authority "$work/ca.crt" get --raw /api 2>&1); then
 		echo "$credential: STILL ACCEPTED" >&2
