@@ -3,6 +3,7 @@ package words
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -32,4 +33,9 @@ func Map[T any](items []T, text func(T) string) []string {
 		texts[i] = text(item)
 	}
 	return texts
+}
+
+// Union is the sorted names that are in either list, once each.
+func Union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }

@@ -20,42 +20,49 @@ const (
 // with no match, such as discovery-ca, is never rotated.
 var credentials = []struct {
 	pattern string
-	reach   reach
+	reach   Reach
 }{
-	{KubernetesCA, keyset | nodes | podCA | clientCA},
-	{"etcd-clients-ca-cilium", keyset | nodes},
-	{ServiceAccount, keyset | podTokens},
-	{AggregatorCA, keyset | clientCA},
-	{"etcd-clients-ca", keyset},
-	{"etcd-clients-ca-*", keyset},
-	{"etcd-manager-ca-*", keyset},
-	{"etcd-peers-ca-*", keyset},
-	{Tokens, tokens},
-	{EncryptionKey, encryption},
-	{LeafCerts, leaves},
+	{KubernetesCA, InKeyset | OnNodes | PodCA | ClientCA},
+	{"etcd-clients-ca-cilium", InKeyset | OnNodes},
+	{ServiceAccount, InKeyset | PodTokens},
+	{AggregatorCA, InKeyset | ClientCA},
+	{"etcd-clients-ca", InKeyset},
+	{"etcd-clients-ca-*", InKeyset},
+	{"etcd-manager-ca-*", InKeyset},
+	{"etcd-peers-ca-*", InKeyset},
+	{Tokens, StaticTokens},
+	{EncryptionKey, Encrypts},
+	{LeafCerts, OnMachines},
 }
 
-// reach is the set of things that a credential touches.
-type reach uint
+// Reach is the set of things that a credential touches.
+type Reach uint
 
+// What a credential can touch.
 const (
-	keyset     reach = 1 << iota // a kOps keyset, which masters hold
-	nodes                        // nodes hold it too
-	podCA                        // pods verify the API with it
-	podTokens                    // it signs pods' tokens
-	clientCA                     // aggregated API servers verify clients with it
-	tokens                       // kOps' static tokens
-	encryption                   // it encrypts objects in etcd
-	leaves                       // machines' own certificates
+	InKeyset     Reach = 1 << iota // a kOps keyset, which masters hold
+	OnNodes                        // nodes hold that keyset too
+	PodCA                          // pods verify the API with it
+	PodTokens                      // it signs pods' tokens
+	ClientCA                       // aggregated API servers verify clients with it
+	StaticTokens                   // kOps' static tokens
+	InTokenFile                    // masters accept those
+	Encrypts                       // it encrypts objects in etcd
+	OnMachines                     // every master and node gets it at boot, and is replaced once for it
+	OnBastions                     // so does every bastion
+	InObjects                      // it is delivered through the Kubernetes API
+	PodSecrets                     // pods read it from Secrets of their own
 
-	// No credential lists these: New adds them for the cluster and the operator's choices.
-	tokenFile // masters accept the static tokens
 	narrowing // nodes drop the old CA before masters do, which saves a roll of them
 
-	anything = ^reach(0)
+	anything = ^Reach(0)
 )
 
-func reachOf(credential string) reach {
+// Any reports whether the two have anything in common.
+func (r Reach) Any(other Reach) bool { return r&other != 0 }
+
+// ReachOf is what one of the credentials that this package names touches in every cluster.
+func ReachOf(credential string) Reach {
 	for _, entry := range credentials {
 		if matches, _ := path.Match(entry.pattern, credential); matches {
 			return entry.reach
@@ -65,10 +72,10 @@ func reachOf(credential string) reach {
 }
 
 // IsKeyset reports whether a name is that of a keyset that can be rotated.
-func IsKeyset(name string) bool { return reachOf(name)&keyset != 0 }
+func IsKeyset(name string) bool { return ReachOf(name)&InKeyset != 0 }
 
 // HeldByNodes reports whether nodes hold a keyset, besides masters.
-func HeldByNodes(name string) bool { return reachOf(name)&nodes != 0 }
+func HeldByNodes(name string) bool { return ReachOf(name)&OnNodes != 0 }
 
 // Credentials lists what can be rotated in a cluster, in a fixed order.
 func (c Cluster) Credentials() []string {

@@ -9,32 +9,37 @@ package phases
 var strategies = map[Strategy][]template{
 	Graceful: {
 		{Stage, []rule{
-			{WriteKeys, Staged, keyset | encryption | leaves},
-			{ReplaceMasters, Staged, keyset | encryption | leaves},
-			{AwaitRootCA, Staged, podCA},
-			{ReplaceNodes, Staged, nodes | leaves},
-			{RestartPods, Staged, podCA},
+			{WriteKeys, Staged, InKeyset | Encrypts | OnMachines | OnBastions | InObjects},
+			{Deliver, Staged, InObjects},
+			{ReplaceMasters, Staged, InKeyset | Encrypts | OnMachines},
+			{AwaitRootCA, Staged, PodCA},
+			{ReplaceNodes, Staged, OnNodes | OnMachines},
+			{ReplaceBastions, Staged, OnBastions},
+			{RestartPods, Staged, PodCA},
 		}},
 		{Promote, []rule{
-			{Gate, Staged, keyset | encryption},
-			{WriteKeys, Promoted, keyset | encryption},
-			{ReplaceMasters, Promoted, keyset | encryption},
+			{Gate, Staged, InKeyset | Encrypts | InObjects},
+			{WriteKeys, Promoted, InKeyset | Encrypts | InObjects},
+			{ReplaceMasters, Promoted, InKeyset | Encrypts},
+			{Deliver, Promoted, InObjects},
 		}},
 		{Reissue, []rule{
-			{Gate, Promoted, keyset | encryption},
-			{ReissueTokens, Promoted, podTokens},
+			{Gate, Promoted, InKeyset | Encrypts | InObjects},
+			{ReissueTokens, Promoted, PodTokens},
 			{WriteKeys, NodesNarrowed, narrowing},
 			{RepairMasters, NodesNarrowed, narrowing},
-			{ReplaceNodes, NodesNarrowed, nodes},
-			{RestartPods, NodesNarrowed, podTokens},
-			{RewriteEncrypted, NodesNarrowed, encryption},
+			{ReplaceNodes, NodesNarrowed, OnNodes},
+			{Deliver, NodesNarrowed, InObjects},
+			{RestartPods, NodesNarrowed, PodTokens | PodSecrets},
+			{RewriteEncrypted, NodesNarrowed, Encrypts},
 		}},
 		{Distrust, []rule{
-			{Gate, NodesNarrowed, keyset | encryption | tokenFile},
-			{WriteKeys, Final, keyset | encryption | tokens},
-			{ReplaceMasters, Final, keyset | encryption | tokenFile},
-			{ReplaceNodes, Final, nodes},
-			{PruneAggregation, Final, clientCA},
+			{Gate, NodesNarrowed, InKeyset | Encrypts | InTokenFile | InObjects},
+			{WriteKeys, Final, InKeyset | Encrypts | StaticTokens | InObjects},
+			{Deliver, Final, InObjects},
+			{ReplaceMasters, Final, InKeyset | Encrypts | InTokenFile},
+			{ReplaceNodes, Final, OnNodes},
+			{PruneAggregation, Final, ClientCA},
 		}},
 		{Verify, []rule{
 			{Prove, Final, anything},
@@ -45,20 +50,23 @@ var strategies = map[Strategy][]template{
 			{WriteKeys, Regenerated, anything},
 		}},
 		{Masters, []rule{
-			{TerminateMasters, Regenerated, keyset | encryption | tokenFile | leaves},
-			{FenceNodes, Regenerated, nodes | leaves},
-			{ReissueTokens, Regenerated, podTokens},
-			{PruneAggregation, Regenerated, clientCA},
-			{AwaitRootCA, Regenerated, podCA},
+			{TerminateMasters, Regenerated, InKeyset | Encrypts | InTokenFile | OnMachines},
+			{FenceNodes, Regenerated, OnNodes | OnMachines},
+			{ReissueTokens, Regenerated, PodTokens},
+			{PruneAggregation, Regenerated, ClientCA},
+			{AwaitRootCA, Regenerated, PodCA},
 		}},
 		{Nodes, []rule{
-			{TerminateNodes, Regenerated, nodes | leaves},
+			{TerminateNodes, Regenerated, OnNodes | OnMachines},
+			{ReplaceBastions, Regenerated, OnBastions},
 		}},
 		{Pods, []rule{
-			{DeletePods, Regenerated, podCA | podTokens},
-			{RewriteEncrypted, Regenerated, encryption},
-			{WriteKeys, Final, encryption},
-			{ReplaceMasters, Final, encryption},
+			{Deliver, Regenerated, InObjects},
+			{DeletePods, Regenerated, PodCA | PodTokens | PodSecrets},
+			{RewriteEncrypted, Regenerated, Encrypts},
+			{WriteKeys, Final, Encrypts | InObjects},
+			{Deliver, Final, InObjects},
+			{ReplaceMasters, Final, Encrypts},
 		}},
 		{Verify, []rule{
 			{Prove, Final, anything},
@@ -75,5 +83,5 @@ type template struct {
 type rule struct {
 	action Action
 	trust  Trust
-	ifAny  reach
+	ifAny  Reach
 }

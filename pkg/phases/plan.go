@@ -15,6 +15,8 @@ type Choices struct {
 	Strategy    Strategy
 	Credentials []string
 	NodeRolls   int // 2, or 3 for kOps' own order
+	// Reach is what credentials touch that Credentials does not name.
+	Reach Reach
 }
 
 // Plan is a rotation's phases in order. A phase may have no steps.
@@ -34,14 +36,14 @@ type Step struct {
 
 // New plans a rotation. A rollback is the same plan with the keys swapped.
 func New(cluster Cluster, choices Choices) Plan {
-	var touched reach
+	touched := choices.Reach
 	for _, name := range choices.Credentials {
-		touched |= reachOf(name)
+		touched |= ReachOf(name)
 	}
-	if touched&tokens != 0 && cluster.TokenAuthFile {
-		touched |= tokenFile
+	if touched&StaticTokens != 0 && cluster.TokenAuthFile {
+		touched |= InTokenFile
 	}
-	if touched&nodes != 0 && choices.NodeRolls == 2 {
+	if touched&OnNodes != 0 && choices.NodeRolls == 2 {
 		touched |= narrowing
 	}
 

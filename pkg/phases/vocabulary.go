@@ -47,6 +47,8 @@ const (
 	ReplaceMasters   Action = "replace-masters"   // one by one, drained
 	RepairMasters    Action = "repair-masters"    // the same, for any that lost the old CA too early
 	ReplaceNodes     Action = "replace-nodes"     // within the budget, drained
+	ReplaceBastions  Action = "replace-bastions"  // one by one
+	Deliver          Action = "deliver"           // write what lives in Kubernetes objects, and wait until it has arrived
 	TerminateMasters Action = "terminate-masters" // all, undrained
 	FenceNodes       Action = "fence-nodes"       // keep new pods off the old nodes
 	TerminateNodes   Action = "terminate-nodes"   // in batches, undrained
