@@ -1,0 +1,69 @@
+package checkpoint
+
+import (
+	"slices"
+	"time"
+)
+
+// Audit is what was done. No decision depends on it but the intervals between machines, and how far a rollback has to go.
+type Audit struct {
+	Earlier  Phases        `json:"earlierPhases,omitempty"` // those run before a rollback or an escalation
+	Runs     []Run         `json:"runs,omitempty"`
+	Replaced []Replacement `json:"replaced,omitempty"`
+	Pods     int           `json:"pods,omitempty"`
+	Tokens   []string      `json:"tokenSecrets,omitempty"`
+	Proof    []Check       `json:"proof,omitempty"`
+	Plans    []EarlierPlan `json:"earlierPlans,omitempty"`
+}
+
+// Run is one execution of a command that took the lease.
+type Run struct {
+	Who       string    `json:"who"`
+	Version   string    `json:"rotatorVersion"`
+	StartedAt time.Time `json:"startedAt"`
+	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
+	ExitCode  int       `json:"exitCode"`
+	Overrides []string  `json:"overrides,omitempty"`
+}
+
+// Replacement is a machine that rotator ended.
+type Replacement struct {
+	Instance string    `json:"instance"`
+	Group    string    `json:"group"`
+	Master   bool      `json:"master"`
+	Phase    string    `json:"phase"`
+	At       time.Time `json:"at"`
+}
+
+// Check is one row of a proof.
+type Check struct {
+	Credential string `json:"credential"`
+	OldKey     string `json:"oldKey,omitempty"`
+	Verifier   string `json:"verifier"`
+	Old        string `json:"old"`
+	New        string `json:"new"`
+	Detail     string `json:"detail,omitempty"`
+}
+
+// EarlierPlan is a plan of the same rotation that a rollback or an escalation replaced.
+type EarlierPlan struct {
+	RotationID  string    `json:"rotationId"`
+	PlanID      string    `json:"planId"`
+	Strategy    string    `json:"strategy"`
+	Rollback    bool      `json:"rollback"`
+	Credentials []string  `json:"credentials"`
+	Archive     string    `json:"archive,omitempty"`
+	FinishedAt  time.Time `json:"finishedAt,omitzero"`
+	ReplacedAt  time.Time `json:"replacedAt"`
+	Proof       []Check   `json:"proof,omitempty"`
+}
+
+// LastEnded is when the latest master, or the latest other machine, was ended.
+func (a Audit) LastEnded(master bool) time.Time {
+	for _, replaced := range slices.Backward(a.Replaced) {
+		if replaced.Master == master {
+			return replaced.At
+		}
+	}
+	return time.Time{}
+}
