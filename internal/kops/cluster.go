@@ -59,6 +59,9 @@ func (c *Cluster) Using(s store.Store) *Cluster {
 	return &other
 }
 
+// Through returns the cluster with a wrapper around its store.
+func (c *Cluster) Through(wrap func(store.Store) store.Store) *Cluster { return c.Using(wrap(c.store)) }
+
 // CurrentSpecHash is what SpecHash would be if the cluster were opened now.
 func (c *Cluster) CurrentSpecHash(ctx context.Context) (string, error) {
 	config, groups, err := c.readSpecs(ctx)
