@@ -1,0 +1,28 @@
+package check
+
+import (
+	"slices"
+
+	"rotator/internal/finding"
+	"rotator/internal/intent"
+	"rotator/internal/report"
+	"rotator/internal/words"
+)
+
+// ContradictingServers closes a gate on servers whose answers show another point of trust.
+func ContradictingServers(servers []report.Subject) []finding.Finding {
+	return finding.Blocker("server-contradicts", "terminate those masters, one at a time", "live evidence contradicts what the masters booted with").Transient().About(servers)
+}
+
+// UnprovenServers names each server once, with the first question that it did not answer.
+func UnprovenServers(course *intent.Course, unanswered []report.Subject) []finding.Finding {
+	var subjects []report.Subject
+	for _, subject := range unanswered {
+		if !slices.ContainsFunc(subjects, func(seen report.Subject) bool { return seen.Name == subject.Name }) {
+			subjects = append(subjects, subject)
+		}
+	}
+	hint := course.OrPass("make them reachable, directly or through the API's load balancer", "--allow-unproven-servers")
+	return finding.Blocker("server-unproven", hint, "%s could not be probed", words.Count(len(subjects), "API server")).
+		Unless(course.Overrides.AllowUnprovenServers).Transient().About(subjects)
+}

@@ -1,0 +1,110 @@
+// Package preview says what a course will do: its phases, the machines that go, the outages and the time. It does no I/O.
+package preview
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"rotator/internal/intent"
+	"rotator/internal/kops"
+	"rotator/internal/report"
+	"rotator/internal/roll"
+	"rotator/internal/text"
+	"rotator/pkg/phases"
+)
+
+const (
+	assumedBoot   = 3 * time.Minute
+	assumedDrain  = 45 * time.Second
+	assumedUpdate = 30 * time.Second
+)
+
+func bootTime(course *intent.Course) time.Duration { return cmp.Or(course.BootTime, assumedBoot) }
+
+// rolls counts how often the selected phases replace each master and each node.
+func rolls(course *intent.Course) (masters, nodes int) {
+	for _, phase := range course.Selected() {
+		for _, step := range phase.Steps {
+			switch {
+			case step.Action == phases.ReplaceMasters || step.Action == phases.TerminateMasters:
+				masters++
+			case rollsNodes(course, step):
+				nodes++
+			}
+		}
+	}
+	return masters, nodes
+}
+
+// rollsNodes leaves out the last roll of two-roll plans, which normally finds no stale node.
+func rollsNodes(course *intent.Course, step phases.Step) bool {
+	replaces := step.Action == phases.ReplaceNodes || step.Action == phases.TerminateNodes
+	return replaces && (step.Trust != phases.Final || course.State().NodeRolls == 3)
+}
+
+func count(roster roll.Roster) (masters, nodes int) {
+	for _, group := range roster.Groups {
+		if group.Role == kops.Node {
+			nodes += group.Desired
+		} else {
+			masters += group.Desired
+		}
+	}
+	for _, machine := range roster.Machines {
+		if machine.Group == "" && machine.Alive() { // Karpenter's
+			nodes++
+		}
+	}
+	return masters, nodes
+}
+
+// Estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
+func Estimate(course *intent.Course, roster roll.Roster) report.Estimate {
+	masters, nodes := count(roster)
+	pace, boot := course.Pace(), bootTime(course)
+	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
+	batches := func(count, size int) int { return (count + size - 1) / size }
+	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)
+	cycle := boot + assumedDrain
+
+	var total, extra time.Duration
+	for _, phase := range course.Selected() {
+		for _, step := range phase.Steps {
+			switch {
+			case step.Action == phases.WriteKeys:
+				total += assumedUpdate
+			case step.Action == phases.ReplaceMasters:
+				total += times(masters, max(cycle, pace.MasterInterval))
+			case step.Action == phases.TerminateMasters:
+				total += times(masters-1, pace.MasterInterval) + boot
+			case !rollsNodes(course, step) || nodes == 0:
+			case step.Action == phases.TerminateNodes:
+				total += times(batches(nodes, max(1, unavailable))-1, pace.NodeInterval) + boot
+			default:
+				byBudget := boot + times(batches(nodes-1, max(1, surge+unavailable)), cycle) // the canary, then the rest
+				byInterval := times(nodes-1, pace.NodeInterval) + cycle
+				took := max(byBudget, byInterval)
+				total, extra = total+took, extra+times(min(surge, nodes), took)
+			}
+		}
+	}
+	return report.Estimate{
+		Seconds:            int(total.Seconds()),
+		ExtraInstanceHours: math.Round(extra.Hours()*10) / 10,
+		Basis:              fmt.Sprintf("with a --boot-time of %s, %s to drain and %s to update", text.Span(boot), text.Span(assumedDrain), text.Span(assumedUpdate)),
+	}
+}
+
+// Seen is how long a run has seen things take. Zero means that it has not seen one.
+type Seen struct{ Update, Master time.Duration }
+
+// Promotion is how long that phase will take, by the run's own roll of the masters if it has made one.
+func Promotion(course *intent.Course, roster roll.Roster, seen Seen) time.Duration {
+	masters, _ := count(roster)
+	if seen.Master == 0 {
+		return assumedUpdate + time.Duration(masters)*max(bootTime(course)+assumedDrain, course.Pace().MasterInterval)
+	}
+	return seen.Update + time.Duration(masters)*seen.Master
+}
