@@ -1,0 +1,12 @@
+package credential
+
+// kinds lists every kind of credential. To add one, write its file and add its line.
+var kinds = []kind{
+	clusterCAKind,
+	serviceAccountKind,
+	aggregatorCAKind,
+	etcdCAKind,
+	staticTokensKind,
+	encryptionKeyKind,
+	leafCertsKind,
+}
