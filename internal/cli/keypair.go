@@ -60,16 +60,20 @@ func readKeypair(certificateFile, keyFile string) (pki.Key, error) {
 // largestPEMFile is room for a long chain with its text.
 const largestPEMFile = 256 << 10
 
-// readPEMFile asks for no size, because the file may be a pipe.
 func readPEMFile(path string) ([]byte, error) {
+	return readBounded(path, largestPEMFile, "a certificate or a key")
+}
+
+// readBounded asks for no size, because the file may be a pipe.
+func readBounded(path string, largest int, what string) ([]byte, error) {
 	file, err := os.Open(expandHome(path))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, largestPEMFile+1))
-	if len(data) > largestPEMFile {
-		return nil, fmt.Errorf("%s is larger than %d KiB, too large for a certificate or a key", file.Name(), largestPEMFile>>10)
+	data, err := io.ReadAll(io.LimitReader(file, int64(largest)+1))
+	if len(data) > largest {
+		return nil, fmt.Errorf("%s is larger than %d KiB, too large for %s", file.Name(), largest>>10, what)
 	}
 	return data, err
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-const credential = "s3cr3tT0ken"
+const leakedCredential = "s3cr3tT0ken"
 
 // watchful collects a program's output, and calls found once that holds the text.
 type watchful struct {
@@ -50,8 +50,8 @@ func checkDiscreet(t *testing.T, output string, wants ...string) {
 			t.Errorf("no %q in:\n%s", want, output)
 		}
 	}
-	asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(credential)), "[]")
-	for _, form := range []string{credential[:7], asNumbers, base64.StdEncoding.EncodeToString([]byte(credential))[:8]} {
+	asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(leakedCredential)), "[]")
+	for _, form := range []string{leakedCredential[:7], asNumbers, base64.StdEncoding.EncodeToString([]byte(leakedCredential))[:8]} {
 		if strings.Contains(output, form) {
 			t.Errorf("the credential is in:\n%s", output)
 		}
@@ -100,8 +100,8 @@ users:
 			t.Parallel()
 			for _, line := range []string{"consumers secret/db", "controller --metrics-address 0 --health-address 0", "sync --from secret/db --dir DIR/files"} {
 				dir := t.TempDir()
-				fill := strings.NewReplacer("HOST", server.Listener.Addr().String(), "SECRET", credential, "DIR", dir,
-					"BASE64", base64.StdEncoding.EncodeToString([]byte(credential))).Replace
+				fill := strings.NewReplacer("HOST", server.Listener.Addr().String(), "SECRET", leakedCredential, "DIR", dir,
+					"BASE64", base64.StdEncoding.EncodeToString([]byte(leakedCredential))).Replace
 				path := filepath.Join(dir, "config")
 				if err := os.WriteFile(path, []byte(fill(strings.Replace(sound, test.old, test.new, 1))), 0o600); err != nil {
 					t.Fatal(err)
@@ -117,18 +117,18 @@ users:
 }
 
 func TestNoMistakeQuotesACredential(t *testing.T) {
-	pasted := "users:\n- name: u\n  user: {token: " + credential + "}\n"
+	pasted := "users:\n- name: u\n  user: {token: " + leakedCredential + "}\n"
 	for _, test := range []struct {
 		want      string
 		env, args []string
 	}{
 		{"not the name of its file", []string{"KUBECONFIG=" + pasted}, []string{"consumers", "secret/db"}},
 		{"not the name of its file", nil, []string{"consumers", "secret/db", "--kubeconfig", pasted}},
-		{"not the name of its file", nil, []string{"consumers", "secret/db", "--kubeconfig", strings.Repeat(credential+"/", 40)}},
+		{"not the name of its file", nil, []string{"consumers", "secret/db", "--kubeconfig", strings.Repeat(leakedCredential+"/", 40)}},
 		{"already given", nil, []string{"status", "--kubeconfig", pasted, "--kubeconfig", pasted + "#"}},
-		{"already given", nil, []string{"consumers", "secret/db", "--token", credential, "--token", credential + "2"}},
-		{"did you mean --token", nil, []string{"consumers", "secret/db", "-token=" + credential}},
-		{"the proxy-url is not", nil, []string{"consumers", "secret/db", "--server", "https://127.0.0.1:1", "--proxy-url", "a:" + credential + "@127.0.0.1:1"}},
+		{"already given", nil, []string{"consumers", "secret/db", "--token", leakedCredential, "--token", leakedCredential + "2"}},
+		{"did you mean --token", nil, []string{"consumers", "secret/db", "-token=" + leakedCredential}},
+		{"the proxy-url is not", nil, []string{"consumers", "secret/db", "--server", "https://127.0.0.1:1", "--proxy-url", "a:" + leakedCredential + "@127.0.0.1:1"}},
 	} {
 		checkDiscreet(t, outputUntil(t, test.want, test.env, test.args...), test.want)
 	}

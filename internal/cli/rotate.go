@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/credential"
 	"rotator/internal/rotation"
 	"rotator/pkg/phases"
 )
@@ -44,14 +45,19 @@ and verify.`,
 		flags.Var(word(&options.ID, "name"), "id", "a name for this rotation: the same one resumes or does nothing, a new one starts the next")
 		choiceFlag(command, &options.Strategy, "strategy", "", "strategy", []phases.Strategy{phases.Graceful, phases.Emergency},
 			"graceful or emergency (default: as begun, or graceful)")
-		flags.Var(names(&options.Only), "only", "rotate just these credentials, as 'rotator inspect' names them")
+		flags.Var(names(&options.Only), "only", "rotate just these credentials, as 'rotator inspect' names them; 'all' is every one that needs no file")
+		flags.Var(names(&options.Also), "also", "rotate these besides the usual ones; 'all' is every credential that needs no file")
 		flags.Var(names(&options.Except), "except", "rotate all credentials but these")
 		flags.Var(keypairs(&options.OwnKeys), "keypair", "use your own CA for a keyset, from two PEM files; may be repeated")
+		for _, file := range credential.Files() {
+			flags.Var(supplied(&options.Files, file), file.Flag, file.Usage)
+		}
 		flags.Var(parsed(&options.NodeRolls, "2|3", parseNodeRolls), "node-rolls", "how often each node is replaced; 3 is kOps' own order (default 2)")
 		flags.BoolVar(&options.Escalate, "escalate", false, "turn an unfinished rotation into an emergency of all credentials, with fresh keys; an emergency starts over")
 	})
-	completeWith(command, "only", usualCredentials())
-	completeWith(command, "except", usualCredentials())
+	completeWith(command, "only", credential.Names())
+	completeWith(command, "also", credential.Names())
+	completeWith(command, "except", credential.Names())
 	beforeVerify := slices.DeleteFunc(phases.Graceful.Names(), func(name phases.Name) bool { return name == phases.Verify })
 	f.attach(command, slices.Concat(beforeVerify, phases.Emergency.Names()))
 	return command
@@ -79,12 +85,4 @@ safe to stop and to run again.`,
 	})
 	f.attach(command, phases.Graceful.Names())
 	return command
-}
-
-// usualCredentials is for completion, which must not wait for a cluster.
-func usualCredentials() []string {
-	return phases.Cluster{HasTokens: true, HasEncryptionKey: true, Keysets: []string{
-		phases.KubernetesCA, phases.ServiceAccount, phases.AggregatorCA, "etcd-clients-ca", "etcd-clients-ca-cilium",
-		"etcd-manager-ca-main", "etcd-manager-ca-events", "etcd-peers-ca-main", "etcd-peers-ca-events",
-	}}.Credentials()
 }

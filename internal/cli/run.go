@@ -9,6 +9,7 @@ import (
 
 	"rotator/internal/cli/exitcode"
 	"rotator/internal/fault"
+	"rotator/internal/intent"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/text"
@@ -90,7 +91,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		return err
 	}
 	f.options.Who, f.options.Version, f.options.ExitCode = who(), version(), exitcode.Of
-	f.target.WaitTimeout = cmp.Or(f.options.WaitTimeout, rotation.DefaultWaitTimeout)
+	f.target.WaitTimeout = cmp.Or(f.options.WaitTimeout, intent.DefaultWaitTimeout)
 	ctx, stop := outliveTerminal(command.Context())
 	defer stop()
 	if f.timeout > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"rotator/internal/connect"
 	"rotator/internal/fault"
+	"rotator/internal/hook"
 	"rotator/internal/progress"
 	"rotator/internal/rotation"
 )
@@ -25,7 +26,7 @@ func logOf(work func(session)) string {
 
 func TestTheHookHearsOfEverySecret(t *testing.T) {
 	t.Chdir(t.TempDir())
-	event := rotation.Event{Kind: rotation.TokensReissued, RotationID: "x; exit 9", Phase: "reissue"}
+	event := rotation.Event{Kind: hook.TokensReissued, RotationID: "x; exit 9", Phase: "reissue"}
 	for i := range 5000 {
 		event.TokenSecrets = append(event.TokenSecrets, fmt.Sprintf("a-long-namespace/a-long-name-of-a-token-secret-%d", i))
 	}
@@ -52,7 +53,7 @@ func TestAFailedHookIsShownWithoutItsKeys(t *testing.T) {
 	}
 	t.Setenv("SECRETS", private+"token="+token)
 	log := logOf(func(s session) {
-		err = s.hookWith(`echo "$SECRETS"; printf '\033[31mdenied' >&2; exit 7`)(t.Context(), rotation.Event{Kind: rotation.PhaseFinished, Phase: "stage"})
+		err = s.hookWith(`echo "$SECRETS"; printf '\033[31mdenied' >&2; exit 7`)(t.Context(), rotation.Event{Kind: hook.PhaseFinished, Phase: "stage"})
 	})
 	if fault.KindOf(err) != fault.Failed || !strings.Contains(err.Error(), "phase-finished: exit status 7") {
 		t.Errorf("the error is %v", err)

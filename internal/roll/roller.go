@@ -19,7 +19,6 @@ import (
 // What a roll's caller needs of the scheduler's vocabulary.
 type (
 	Roster  = schedule.Roster
-	Fleet   = Roster
 	Group   = schedule.Group
 	Machine = schedule.Machine
 	Pace    = schedule.Pace

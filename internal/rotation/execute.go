@@ -1,33 +1,40 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"rotator/internal/check"
+	"rotator/internal/checkpoint"
 	"rotator/internal/fault"
+	"rotator/internal/finding"
+	"rotator/internal/intent"
+	"rotator/internal/journal"
+	"rotator/internal/kube"
 	"rotator/internal/report"
-	"rotator/internal/store"
+	"rotator/internal/step"
 	"rotator/internal/words"
-	"rotator/pkg/phases"
 )
 
 const (
 	// statusLimit bounds the reads for the closing report.
 	statusLimit = 10 * time.Second
+	// releaseLimit is for letting go after Ctrl-C, which is promised to take under 2 s.
+	releaseLimit = 1500 * time.Millisecond
 )
 
-// Execute runs the selected phases of Plan under the lease.
+// Execute runs the selected phases of the plan under the lease.
 func (r *Run) Execute(ctx context.Context) (report.Status, error) {
-	r.holdTimeoutIfUnsafe()
-	err := r.execute(ctx)
+	r.tools.HoldTimeoutIfUnsafe()
+	r, err := r.execute(ctx)
 	if ctx.Err() != nil && err != nil {
 		err = context.Cause(ctx)
 	}
-	neverBegan := r.journal == nil && (r.stored.state == nil || r.kind == starting || r.kind == turning)
-	if neverBegan {
+	leased, stored := r.journal.Leased(), r.journal.Stored()
+	if neverBegan := !leased && (stored.State == nil || r.Kind == intent.Starting || r.Kind == intent.Turning); neverBegan {
 		return report.Status{}, err
 	}
 	limit := statusLimit
@@ -36,8 +43,8 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
-	status := r.status(ctx, r.journal == nil && r.stored.leaseHeld())
-	if reason := r.unsafeStretch(); err != nil && r.journal != nil && reason != "" {
+	status := r.status(ctx, !leased && stored.LeaseHeld())
+	if reason := r.tools.UnsafeStretch(); err != nil && leased && reason != "" {
 		r.edges.Progress.Warn("this is no place to stay: " + reason)
 	}
 	if err != nil && len(status.Detached) > 0 {
@@ -46,44 +53,83 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 	return status, err
 }
 
-func (r *Run) execute(ctx context.Context) error {
+// execute returns the run that acted, which is another after a take-over.
+func (r *Run) execute(ctx context.Context) (*Run, error) {
 	if proceed, err := r.admit(ctx); !proceed {
-		return err
+		return r, err
 	}
-	if err := r.retry(ctx, r.tryConditionalWrites); err != nil {
-		return err
+	if err := step.Retry(ctx, r.edges.Progress, r.tryConditions); err != nil {
+		return r, err
 	}
-	if r.stored.leaseHeld() && r.options.TakeOver {
-		if err := r.takeOver(ctx); err != nil {
-			return err
+	if !r.journal.Stored().LeaseHeld() || !r.TakeOver {
+		if err := r.journal.AwaitLease(ctx, r.edges.Progress.Waiting); err != nil {
+			return r, err
 		}
-		// The other run went on until now, so all that was read is outdated.
-		again, err := Prepare(ctx, r.edges, r.options)
-		if err != nil {
-			return err
-		}
-		*r = *again
-		if proceed, err := r.admit(ctx); !proceed {
-			return err
-		}
-	} else if err := r.awaitLease(ctx); err != nil {
-		return err
+		return r, r.underLease(ctx)
 	}
-	if err := r.keepHistory(ctx); err != nil {
-		return err
+	if err := r.journal.TakeOver(ctx, r.Who, r.edges.Progress.Waiting); err != nil {
+		return r, err
 	}
+	// The other run went on until now, so all that was read is outdated.
+	again, err := Prepare(ctx, r.unfenced, r.Options)
+	if err != nil {
+		return r, err
+	}
+	if proceed, err := again.admit(ctx); !proceed {
+		return again, err
+	}
+	return again, again.underLease(ctx)
+}
 
-	r.state.SpecHash = r.edges.Cluster.SpecHash
-	r.state.Audit.Runs = append(r.state.Audit.Runs, report.Run{
-		Who: r.options.Who, Version: r.options.Version, StartedAt: time.Now().UTC(), Overrides: r.options.Overrides.Flags(),
+// admit runs preflight, and reports whether there is anything to go on with.
+func (r *Run) admit(ctx context.Context) (bool, error) {
+	if r.Refusal != nil {
+		return false, r.Refusal
+	}
+	if state := r.State(); r.Kind == intent.Idle {
+		owesHook := r.tools.Hook.Listens() && state.UnannouncedPhase != "" && (r.ID == "" || r.ID == state.ID)
+		if !owesHook {
+			r.edges.Progress.Info("there is nothing to do: that is done already")
+		}
+		return owesHook, nil
+	}
+	r.edges.Progress.Waiting("the preflight checks")
+	findings, roster := r.preflight.Check(ctx)
+	findings = check.Placed(r.Course, append(findings, r.preflight.Glimpse(ctx, roster)...))
+	r.edges.Progress.Waiting("")
+	if err := cmp.Or(context.Cause(ctx), finding.Refusal(r.Verb(), findings)); err != nil {
+		return false, err
+	}
+	finding.Warn(r.edges.Progress, findings)
+	for _, note := range r.Notes {
+		r.edges.Progress.Info(note)
+	}
+	r.machinesAtStart = roster
+	r.showPhases()
+	return true, nil
+}
+
+func (r *Run) tryConditions(ctx context.Context) error {
+	err := r.journal.TryConditions(ctx)
+	return cmp.Or(finding.Refusal(r.Verb(), check.UnconditionalStore(err)), err)
+}
+
+func (r *Run) underLease(ctx context.Context) error {
+	if r.Kind == intent.Starting {
+		if err := r.journal.KeepHistory(ctx); err != nil {
+			return err
+		}
+	}
+	r.journal.Edit(func(state *checkpoint.State) {
+		state.SpecHash = r.edges.Cluster.SpecHash
+		state.BeginRun(checkpoint.Run{Who: r.Who, Version: r.Version, StartedAt: time.Now().UTC(), Overrides: r.Overrides.Flags()})
 	})
-	held, stopRenewing, err := r.acquire(ctx)
+	held, stopRenewing, err := r.journal.Acquire(ctx, r.Who)
 	if err != nil {
 		return err
 	}
-	r.edges = fence(r.journal.check).around(r.edges)
-	r.driftHeld = r.kind != starting
-	err = r.runPhases(held)
+	r.tools.DriftHeld = r.Kind != intent.Starting
+	err = r.walk(held)
 	if err != nil && held.Err() != nil {
 		err = context.Cause(held) // a lost lease, rather than the call that it cut short
 	}
@@ -92,66 +138,9 @@ func (r *Run) execute(ctx context.Context) error {
 	return err
 }
 
-// admit runs preflight, and reports whether there is anything to go on with.
-func (r *Run) admit(ctx context.Context) (bool, error) {
-	if r.refusal != nil {
-		return false, r.refusal
-	}
-	owesHook := r.edges.Hook != nil && r.state.UnannouncedPhase != "" && (r.options.ID == "" || r.options.ID == r.state.ID)
-	if r.kind == idle {
-		if !owesHook {
-			r.edges.Progress.Info("there is nothing to do: that is done already")
-		}
-		return owesHook, nil
-	}
-	r.edges.Progress.Waiting("the preflight checks")
-	findings, fleet := r.preflight(ctx)
-	findings = r.placed(append(findings, r.lookAhead(ctx, fleet)...))
-	r.edges.Progress.Waiting("")
-	if err := context.Cause(ctx); err != nil {
-		return false, err
-	}
-	if err := refusal(r.verb(), findings); err != nil {
-		return false, err
-	}
-	r.warn(findings)
-	for _, note := range r.notes {
-		r.edges.Progress.Info(note)
-	}
-	r.fleetAtStart = fleet
-	r.showPhases()
-	return true, nil
-}
-
-func (r *Run) verb() string {
-	if r.state.Rollback != nil {
-		return "roll back"
-	}
-	return "rotate"
-}
-
-// showPhases tells the reporter what is done, and how long the rest should take.
-func (r *Run) showPhases() {
-	done := slices.IndexFunc(r.Plan, func(phase phases.Phase) bool { return !r.state.done(phase.Name) })
-	names := words.Map(r.Plan, func(phase phases.Phase) string { return string(phase.Name) })
-	r.edges.Progress.Begin(names, done, time.Duration(r.estimate(r.fleetAtStart).Seconds)*time.Second)
-}
-
-// keepHistory saves the previous rotation's audit record before its checkpoint is replaced.
-func (r *Run) keepHistory(ctx context.Context) error {
-	if r.kind != starting || r.stored.state == nil {
-		return nil
-	}
-	url := r.edges.Cluster.URL("backups/rotator/history", r.stored.state.ID+".json")
-	if _, err := store.Write(ctx, r.edges.Store, url, r.stored.Data, store.Absent); !errors.Is(err, store.ErrConflict) {
-		return err
-	}
-	return nil
-}
-
 // release lets go of what the run holds, quickly if it was told to stop.
 func (r *Run) release(ctx context.Context, outcome error) {
-	limit := renewEvery
+	limit := journal.RenewEvery
 	if ctx.Err() != nil {
 		limit = releaseLimit
 	}
@@ -160,28 +149,25 @@ func (r *Run) release(ctx context.Context, outcome error) {
 	brief, cancelBrief := context.WithTimeout(ctx, limit/2)
 	defer cancelBrief()
 	r.leaveDrift(brief, outcome)
-	if r.journal.check() != nil {
+	if r.journal.Check() != nil {
 		return
 	}
-	err := r.journal.save(ctx, func(state *checkpoint) {
-		run := &state.Audit.Runs[len(state.Audit.Runs)-1]
-		run.EndedAt, run.ExitCode, state.Lease = time.Now().UTC(), r.options.ExitCode(outcome), nil
-	})
-	if err != nil {
-		r.edges.Progress.Warn(fmt.Sprintf("the lease was not released, and runs out in %v: %v", leaseLife, err))
+	if err := r.journal.Save(ctx, func(state *checkpoint.State) { state.EndRun(time.Now(), r.ExitCode(outcome)) }); err != nil {
+		r.edges.Progress.Warn(fmt.Sprintf("the lease was not released, and runs out in %v: %v", journal.LeaseLife, err))
 	}
 }
 
 // leaveDrift lets Karpenter replace drifted nodes again, unless their replacements might be unable to join.
 func (r *Run) leaveDrift(ctx context.Context, outcome error) {
 	note := ""
-	awaitsTerraform := fault.KindOf(outcome) == fault.Paused && terraformed(r.fleetAtStart) && r.edges.Apply == nil
-	if r.driftHeld && (awaitsTerraform || r.unsafeStretch() == nodesCannotJoin) {
+	awaitsTerraform := fault.KindOf(outcome) == fault.Paused && check.Terraformed(r.machinesAtStart.Groups) && r.edges.Apply == nil
+	if r.tools.DriftHeld && (awaitsTerraform || r.tools.UnsafeStretch() == intent.NodesCannotJoin) {
 		note = "Karpenter's drift stays held until a later run has replaced the masters"
-	} else if err := r.releaseDrift(ctx); err != nil {
+	} else if err := step.ReleaseDrift(ctx, r.tools); err != nil {
 		note = fmt.Sprintf("Karpenter's drift may stay held until the next run: %v", err)
 	}
-	if note != "" && (usesKarpenter(r.fleetAtStart) || slices.ContainsFunc(r.edges.Kube.Nodes(), hasNodePool)) {
+	hasNodePool := func(node kube.Node) bool { return node.NodePool != "" }
+	if note != "" && (step.UsesKarpenter(r.machinesAtStart) || slices.ContainsFunc(r.edges.Kube.Nodes(), hasNodePool)) {
 		r.edges.Progress.Warn(note)
 	}
 }

@@ -8,10 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"rotator/internal/check"
+	"rotator/internal/checkpoint"
 	"rotator/internal/fault"
 	"rotator/internal/harm"
 	"rotator/internal/kube"
 	"rotator/internal/report"
+	"rotator/internal/step"
+	"rotator/internal/trust"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
@@ -32,15 +36,16 @@ func FindHolders(ctx context.Context, edges Edges, credential string) (*Holders,
 	if err != nil {
 		return nil, err
 	}
-	name, err := words.Choose("credential", credential, r.shape.Credentials())
+	name, err := words.Choose("credential", credential, r.credentials.Available())
 	if err != nil {
 		return nil, err
 	}
-	if err := r.sync(ctx); err != nil {
+	if err := r.tools.API.Sync(ctx); err != nil {
 		return nil, err
 	}
-	r.state = narrowedTo(name, r.state)
-	if err := r.readSecrets(ctx); err != nil {
+	r.journal.Propose(narrowedTo(name, r.State()))
+	r.tools.Kube = edges.Kube // restarting pods needs no lease
+	if err := r.credentials.Reread(ctx); err != nil {
 		return nil, err
 	}
 	h := &Holders{run: r, evictable: map[int]kube.Pod{}}
@@ -58,16 +63,16 @@ func (h *Holders) PlanRestart() (planned int) {
 	return len(h.evictable)
 }
 
-// Restart needs no record of its own: a new pod is younger than the rotation's marks, and so is current.
+// Restart needs no record of its own: a new pod is younger than the rotation's milestones, and so is current.
 func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
 	r := h.run
-	if r.stored.leaseHeld() {
-		return fault.Locked.Errorf("a rotation is running, and restarts these pods itself: %s", r.stored.state.Lease.Holder).
+	if stored := r.journal.Stored(); stored.LeaseHeld() {
+		return fault.Locked.Errorf("a rotation is running, and restarts these pods itself: %s", stored.State.Lease.Holder).
 			WithHint("follow it with `rotator status`")
 	}
-	r.options.WaitTimeout = timeout
-	r.baseline.record.Store(&harm.Record{}) // what broke since the rotation began is not this command's doing
-	err := r.restart(ctx, slices.Collect(maps.Values(h.evictable)))
+	r.WaitTimeout = timeout
+	r.tools.Health.Use(&harm.Record{}) // what broke since the rotation began is not this command's doing
+	err := step.Restart(ctx, r.tools, slices.Collect(maps.Values(h.evictable)))
 	if stop, decided := errors.AsType[*fault.Error](err); decided && strings.Contains(stop.Hint, harm.Override) {
 		stop.Hint = "mend that, then run the same command again" // this command has no override
 	}
@@ -80,7 +85,7 @@ func (h *Holders) Restart(ctx context.Context, timeout time.Duration) error {
 
 func (h *Holders) noteOutcomes() {
 	running := map[string]bool{}
-	for _, pod := range h.run.running() {
+	for _, pod := range h.run.tools.API.Running() {
 		running[pod.UID] = true
 	}
 	for i, pod := range h.evictable {
@@ -93,22 +98,22 @@ func (h *Holders) noteOutcomes() {
 }
 
 // narrowedTo returns a state in which only this credential's staleness counts. The latest may be nil.
-func narrowedTo(name string, latest *checkpoint) *checkpoint {
-	if latest == nil || !latest.rotates(name) {
-		return &checkpoint{Credentials: []string{name}}
+func narrowedTo(name string, latest *checkpoint.State) *checkpoint.State {
+	if latest == nil || !latest.Rotates(name) {
+		return &checkpoint.State{Credentials: []string{name}}
 	}
 	narrowed := *latest
 	narrowed.Credentials, narrowed.Keys = []string{name}, nil
 	if phases.IsKeyset(name) {
-		narrowed.Keys = map[string]keyChange{name: latest.Keys[name]}
+		narrowed.Keys = map[string]checkpoint.KeyChange{name: latest.Keys[name]}
 	}
 	return &narrowed
 }
 
 func (h *Holders) addMachines(ctx context.Context) error {
-	fleet, err := h.run.survey(ctx, h.run.state.Trust)
-	for _, machine := range fleet.Machines {
-		if !machine.Alive() || !h.run.reaches(machine.Role) {
+	roster, err := h.run.tools.Survey.All(ctx, h.run.State().Trust)
+	for _, machine := range roster.Machines {
+		if !machine.Alive() || !h.run.Reaches(machine.Role) {
 			continue
 		}
 		consumer := report.Consumer{
@@ -123,16 +128,16 @@ func (h *Holders) addMachines(ctx context.Context) error {
 }
 
 func (h *Holders) addPods(ctx context.Context, name string) error {
-	tokenSecrets, err := h.run.tokenSecretRefs(ctx)
-	for _, pod := range h.run.running() {
-		via, mark := h.run.state.podHolding(name, usesOf(pod, tokenSecrets))
+	tokenSecrets, err := h.run.tools.API.TokenSecretRefs(ctx)
+	for _, pod := range h.run.tools.API.Running() {
+		via, milestone := trust.PodHolding(h.run.State(), h.run.ReachOf(name), trust.UsesOf(pod, tokenSecrets))
 		if via == "" {
 			continue
 		}
-		consumer := report.Consumer{Kind: "pod", Name: pod.String(), Group: podSubject(pod, "").Group, Uses: []report.Use{{Via: via}}, State: report.Current}
+		consumer := report.Consumer{Kind: "pod", Name: pod.String(), Group: check.PodSubject(pod, "").Group, Uses: []report.Use{{Via: via}}, State: report.Current}
 		// Before the mark there is nothing newer that a restart would get.
-		if mark != nil && notAfter(pod.ScheduledAt, mark) {
-			consumer.State, consumer.Detail = report.Stale, unmanaged(pod)
+		if milestone != nil && trust.NotAfter(pod.ScheduledAt, milestone) {
+			consumer.State, consumer.Detail = report.Stale, check.Unmanaged(pod)
 			if consumer.Detail == "" {
 				h.evictable[len(h.Consumers)] = pod
 			} else {
@@ -142,21 +147,4 @@ func (h *Holders) addPods(ctx context.Context, name string) error {
 		h.Consumers = append(h.Consumers, consumer)
 	}
 	return err
-}
-
-// podHolding says how a pod holds the credential, or "", and the mark after which it gets the new one.
-func (c *checkpoint) podHolding(name string, uses podUses) (via string, mark *time.Time) {
-	switch {
-	case name == phases.KubernetesCA && uses.rootCA:
-		return "ca.crt", c.Marks.RootCA
-	case name != phases.ServiceAccount:
-		return "", nil
-	case uses.token:
-		return "projected token", c.Marks.Tokens
-	case uses.tokenSecret && c.Strategy == phases.Emergency:
-		return "token Secret", c.Marks.Tokens
-	case uses.tokenSecret:
-		return "token Secret", nil // a graceful rotation restarts it along with its Secret, before the mark
-	}
-	return "", nil
 }

@@ -2,30 +2,33 @@ package rotation
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
+	"slices"
 	"time"
 
+	"rotator/internal/check"
+	"rotator/internal/checkpoint"
 	"rotator/internal/fault"
-	"rotator/internal/wait"
+	"rotator/internal/intent"
+	"rotator/internal/preview"
+	"rotator/internal/step"
+	"rotator/internal/text"
+	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
 
-const stepAttempts = 5
-
-func (r *Run) runPhases(ctx context.Context) error {
-	r.useIdentity()
-	if r.kind != idle {
+// walk runs the selected phases, in order.
+func (r *Run) walk(ctx context.Context) error {
+	r.credentials.UseIdentity()
+	if r.Kind != intent.Idle {
 		// Whatever an earlier run left half written comes first: masters may be unable to boot.
-		if err := r.retry(ctx, r.converge); err != nil {
+		if err := step.Retry(ctx, r.edges.Progress, r.tools.Converge.Keep); err != nil {
 			return err
 		}
 	}
-	if err := r.announce(ctx); err != nil {
+	if err := r.tools.Hook.Phase(ctx); err != nil {
 		return err
 	}
-	for i, phase := range r.selected() {
+	for i, phase := range r.Selected() {
 		if err := r.runPhase(ctx, phase, i == 0); err != nil {
 			return err
 		}
@@ -36,121 +39,92 @@ func (r *Run) runPhases(ctx context.Context) error {
 func (r *Run) runPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
 	r.showPhases()
 	r.edges.Progress.Phase(string(phase.Name))
-	if !r.state.started(phase.Name) {
+	if !r.State().Phases.Started(phase.Name) {
 		if err := r.startPhase(ctx, phase, isRunsFirst); err != nil {
 			return err
 		}
 	}
-	for _, step := range phase.Steps {
-		if step.Action == phases.Gate {
-			continue
-		}
-		if err := r.runStep(ctx, phase, step); err != nil {
-			return err
-		}
+	if err := step.RunAfterGate(ctx, r.tools, phase); err != nil {
+		return err
 	}
 	if err := r.endWell(ctx, phase); err != nil {
 		return err
 	}
-	err := r.record(ctx, func(state *checkpoint) {
-		state.phase(phase.Name).FinishedAt = time.Now().UTC()
-		if r.edges.Hook != nil {
+	err := r.record(ctx, func(state *checkpoint.State) {
+		state.FinishPhase(phase.Name, time.Now())
+		if r.tools.Hook.Listens() {
 			state.UnannouncedPhase = phase.Name
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if err := r.announce(ctx); err != nil {
+	if err := r.tools.Hook.Phase(ctx); err != nil {
 		return err
 	}
-	r.holdTimeoutIfUnsafe()
+	r.tools.HoldTimeoutIfUnsafe()
 	return nil
 }
 
 // startPhase passes a phase's gate, and records that it has begun.
 func (r *Run) startPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
-	justRecorded := r.kind == starting && isRunsFirst
+	justRecorded := r.Kind == intent.Starting && isRunsFirst
 	if len(phase.Steps) > 0 && !justRecorded && phase.Name != phases.Verify {
-		if err := r.awaitWell(ctx, string(phase.Name), betweenPhases); err != nil {
+		if err := step.AwaitWell(ctx, r.tools, string(phase.Name), check.BetweenPhases); err != nil {
 			return err
 		}
 	}
 	if len(phase.Steps) > 0 && phase.Steps[0].Action == phases.Gate {
-		if err := r.runStep(ctx, phase, phase.Steps[0]); err != nil {
+		if err := step.Run(ctx, r.tools, phase, phase.Steps[0]); err != nil {
 			return err
 		}
 	}
-	if err := r.enterPhase(phase.Name, isRunsFirst); err != nil {
+	if err := r.enterStretch(phase.Name, isRunsFirst); err != nil {
 		return err
 	}
-	if err := r.record(ctx, func(state *checkpoint) { state.phase(phase.Name).StartedAt = time.Now().UTC() }); err != nil {
+	if err := r.record(ctx, func(state *checkpoint.State) { state.StartPhase(phase.Name, time.Now()) }); err != nil {
 		return err
 	}
-	r.useIdentity()
+	r.credentials.UseIdentity()
+	return nil
+}
+
+// enterStretch pauses before a promotion that would not end in time. A run that has done no phase
+// yet goes ahead and outlasts its timeout, or one that is too short would never get past it.
+func (r *Run) enterStretch(phase phases.Name, isRunsFirst bool) error {
+	reason := r.OpensStretch(phase)
+	if reason == "" {
+		return nil
+	}
+	needed := preview.Promotion(r.Course, r.machinesAtStart, r.tools.Seen)
+	if reason == intent.NodesCannotJoin && !isRunsFirst && r.Timeout.Left() < needed {
+		return fault.Paused.Errorf("paused before %s, which would take about %s and so outlast --timeout", phase, text.Span(needed.Round(time.Second))).
+			WithHint("run the same command again to go on")
+	}
+	r.Timeout.Hold(reason)
 	return nil
 }
 
 // endWell keeps a run from ending with 0 on a cluster that is worse than before. After an earlier phase the next gate does that.
 func (r *Run) endWell(ctx context.Context, phase phases.Phase) error {
-	if phase.Name != r.last {
+	if phase.Name != r.Last {
 		return nil
 	}
-	r.holdTimeoutIfUnsafe()
+	r.tools.HoldTimeoutIfUnsafe()
 	if phase.Name == phases.Verify {
-		return r.awaitWell(ctx, "finish", atTheEnd)
+		return step.AwaitWell(ctx, r.tools, "finish", check.AtTheEnd)
 	}
-	return r.awaitWell(ctx, "finish "+string(phase.Name), betweenPhases)
-}
-
-func (r *Run) runStep(ctx context.Context, phase phases.Phase, step phases.Step) error {
-	r.edges.Progress.Step(r.describeStep(step))
-	return r.retry(ctx, func(ctx context.Context) error { return r.perform(ctx, phase, step) })
+	return step.AwaitWell(ctx, r.tools, "finish "+string(phase.Name), check.BetweenPhases)
 }
 
 // record saves a change that is safe to repeat.
-func (r *Run) record(ctx context.Context, change func(*checkpoint)) error {
-	return r.retry(ctx, func(ctx context.Context) error { return r.journal.save(ctx, change) })
+func (r *Run) record(ctx context.Context, change func(*checkpoint.State)) error {
+	return step.Retry(ctx, r.edges.Progress, func(ctx context.Context) error { return r.journal.Save(ctx, change) })
 }
 
-// retry rides out a passing failure, such as an API server that was just replaced.
-func (r *Run) retry(ctx context.Context, do func(context.Context) error) error {
-	for attempt := 1; ; attempt++ {
-		err := do(ctx)
-		if _, decided := errors.AsType[*fault.Error](err); err == nil || decided || ctx.Err() != nil {
-			return err
-		}
-		if attempt == stepAttempts {
-			hint := "mend that"
-			if strings.Contains(err.Error(), "webhook") {
-				hint = "mend that admission webhook, or set its failurePolicy to Ignore for now"
-			}
-			return fault.Failed.Errorf("%w", err).WithHint("%s, then run the same command again to resume", hint)
-		}
-		r.edges.Progress.Warn(fmt.Sprintf("trying again: %v", err))
-		if err := wait.Sleep(ctx, time.Second<<attempt); err != nil {
-			return err
-		}
-	}
-}
-
-// announce tells the hook what it has yet to hear of.
-func (r *Run) announce(ctx context.Context) error {
-	event := Event{Kind: PhaseFinished, RotationID: r.state.ID, Phase: r.state.UnannouncedPhase, Rollback: r.state.Rollback != nil}
-	if event.Phase == "" {
-		return nil
-	}
-	return r.callHook(ctx, event, func(state *checkpoint) { state.UnannouncedPhase = "" })
-}
-
-func (r *Run) callHook(ctx context.Context, event Event, heard func(*checkpoint)) error {
-	if r.edges.Hook == nil {
-		return nil
-	}
-	r.edges.Progress.Waiting("the hook")
-	defer r.edges.Progress.Waiting("")
-	if err := r.edges.Hook(ctx, event); err != nil {
-		return fault.Failed.Errorf("after %s: %w", event.Phase, err).WithHint("mend the hook, then run the same command again, which calls it again")
-	}
-	return r.record(ctx, heard)
+// showPhases tells the reporter what is done, and how long the rest should take.
+func (r *Run) showPhases() {
+	done := slices.IndexFunc(r.Plan, func(phase phases.Phase) bool { return !r.State().Phases.Done(phase.Name) })
+	names := words.Map(r.Plan, func(phase phases.Phase) string { return string(phase.Name) })
+	r.edges.Progress.Begin(names, done, time.Duration(preview.Estimate(r.Course, r.machinesAtStart).Seconds)*time.Second)
 }

@@ -1,0 +1,30 @@
+package step
+
+import (
+	"context"
+
+	"rotator/internal/check"
+	"rotator/internal/finding"
+	"rotator/internal/roll"
+	"rotator/pkg/phases"
+)
+
+// replaceNodes replaces the stale ones within the budget, drained: first those of groups, then Karpenter's.
+func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
+	roster, err := t.Survey.All(ctx, at)
+	if err != nil {
+		return err
+	}
+	due := where(roster.Machines, func(machine roll.Machine) bool { return !isMaster(machine) && machine.Stale != "" })
+	if err := finding.Refusal("replace nodes", check.BarePodsOn(t.Course, t.API, due)); err != nil {
+		return err
+	}
+	if err := t.roller(at).Nodes(ctx, roster); err != nil {
+		return err
+	}
+	// Even a NodePool with no node must be right for its next.
+	if err := awaitNodePools(ctx, t, at); err != nil || !UsesKarpenter(roster) {
+		return err
+	}
+	return t.roller(at).NodeClaims(ctx)
+}

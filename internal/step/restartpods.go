@@ -1,0 +1,114 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"rotator/internal/check"
+	"rotator/internal/checkpoint"
+	"rotator/internal/evict"
+	"rotator/internal/kube"
+	"rotator/internal/restart"
+	"rotator/internal/wait"
+	"rotator/internal/words"
+	"rotator/pkg/phases"
+)
+
+// restartPods evicts the stale ones. It leaves unmanaged pods for the next gate to name.
+func restartPods(ctx context.Context, t *Tools, at phases.Trust) error {
+	stale, err := stalePods(ctx, t, at)
+	if err != nil {
+		return err
+	}
+	return Restart(ctx, t, stale)
+}
+
+func stalePods(ctx context.Context, t *Tools, at phases.Trust) (pods []kube.Pod, _ error) {
+	stale, err := t.Credentials.StalePods(ctx, at)
+	for _, pod := range stale {
+		pods = append(pods, pod.Pod)
+	}
+	return pods, err
+}
+
+// Restart evicts these pods, but for those that are spared, and waits for their replacements.
+func Restart(ctx context.Context, t *Tools, pods []kube.Pod) error {
+	var reachable, stranded []kube.Pod
+	for _, pod := range pods {
+		switch node, exists := t.API.Node(pod.Node); {
+		case check.Spared(t.Course, pod):
+		case exists && !node.Ready:
+			stranded = append(stranded, pod)
+		default:
+			reachable = append(reachable, pod)
+		}
+	}
+	if len(reachable)+len(stranded) == 0 {
+		return nil
+	}
+	cluster, restarted := hidingPods{t.judged(evict.Ordinary), t.API.Ghosts()}, 0
+	defer func() { countPods(t, restarted) }()
+	err := restart.Pods(ctx, cluster, reachable, restart.Options{
+		Patience: t.patienceWithPods(),
+		Waiting:  t.Progress.Waiting,
+		Count: func(done, total int) {
+			restarted = done
+			t.Progress.Count("pods", done, total)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return evictStranded(ctx, t, cluster, stranded)
+}
+
+// evictStranded waits only until the evictions are accepted: a kubelet that is away will not confirm them.
+func evictStranded(ctx context.Context, t *Tools, cluster restart.Evictor, pods []kube.Pod) error {
+	return t.until(ctx, func(ctx context.Context) (state wait.State, _ error) {
+		before := len(pods)
+		pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool {
+			if pod.Terminating {
+				return true
+			}
+			err := cluster.Evict(ctx, pod)
+			if err != nil {
+				state.For, state.Hint = fmt.Sprintf("the eviction of %s from a node that is not ready (%v)", pod, err), kube.HintFor(err)
+			}
+			return err == nil
+		})
+		state.Advanced = len(pods) < before
+		return state, nil
+	})
+}
+
+// hidingPods is a cluster without some of its pods.
+type hidingPods struct {
+	restart.Cluster
+	hidden map[string]bool // by UID
+}
+
+func (c hidingPods) PodsOf(workload kube.Workload) []kube.Pod {
+	return slices.DeleteFunc(c.Cluster.PodsOf(workload), func(pod kube.Pod) bool { return c.hidden[pod.UID] })
+}
+
+func countPods(t *Tools, count int) {
+	t.Journal.Edit(func(state *checkpoint.State) { state.Audit.Pods += count })
+}
+
+// awaitJobs gives running Jobs among these pods the time that --wait-for-jobs names. What follows refuses for those that are left.
+func awaitJobs(ctx context.Context, t *Tools, list func(context.Context) ([]kube.Pod, error)) error {
+	if t.Course.WaitForJobs == nil || t.Course.Overrides.ForcePods {
+		return nil
+	}
+	deadline := time.Now().Add(*t.Course.WaitForJobs)
+	return t.until(ctx, func(ctx context.Context) (wait.State, error) {
+		pods, err := list(ctx)
+		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.HasWorkToLose() })
+		if err != nil || len(jobs) == 0 || !time.Now().Before(deadline) {
+			return wait.State{}, err
+		}
+		return wait.State{For: "the running Jobs " + words.Some(words.Map(jobs, kube.Pod.String)) + " to end", Advanced: true}, nil
+	})
+}

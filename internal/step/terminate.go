@@ -1,0 +1,34 @@
+package step
+
+import (
+	"context"
+	"errors"
+
+	"rotator/internal/fault"
+	"rotator/pkg/phases"
+)
+
+// terminateMasters is an emergency's: all go, undrained, and the API is down until new ones have booted.
+func terminateMasters(ctx context.Context, t *Tools, at phases.Trust) (err error) {
+	defer func() {
+		if failed, decided := errors.AsType[*fault.Error](err); decided && failed.Kind == fault.Failed {
+			err = fault.Failed.Errorf("%w", err).WithHint("%s; if the new keys are the cause, `%s` starts over with fresh ones", failed.Hint, t.Course.StartOverCommand())
+		}
+	}()
+	if err := t.roller(at).TerminateMasters(ctx); err != nil {
+		return err
+	}
+	t.API.Synced = false
+	if err := awaitAPI(ctx, t); err != nil {
+		return err
+	}
+	return t.roller(at).DeleteDeadNodes(ctx)
+}
+
+// terminateNodes is an emergency's: they go in batches, undrained.
+func terminateNodes(ctx context.Context, t *Tools, at phases.Trust) error {
+	if err := awaitNodePools(ctx, t, at); err != nil {
+		return err
+	}
+	return t.roller(at).TerminateNodes(ctx)
+}
