@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rotator/internal/cli/config"
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/fault"
 	"rotator/internal/words"
 	"rotator/pkg/phases"
@@ -27,7 +27,7 @@ func isDrastic(flag *pflag.Flag, s config.Setting) bool {
 // checkConfig tries every setting on every command that it is for. So a mistake
 // shows on the day that it is made, and not on the night that its cluster is due.
 func checkConfig(file config.File) error {
-	c := configCheck{commands: clusterCommands(), tried: map[string]bool{}}
+	c := configCheck{commands: clusterCommands()}
 	for _, s := range file.Defaults {
 		if err := c.check(s, false); err != nil {
 			return err
@@ -48,10 +48,7 @@ func clusterCommands() []*cobra.Command {
 	return slices.DeleteFunc(NewRoot().Commands(), func(command *cobra.Command) bool { return command.Flags().Lookup(configFlag) == nil })
 }
 
-type configCheck struct {
-	commands []*cobra.Command
-	tried    map[string]bool
-}
+type configCheck struct{ commands []*cobra.Command }
 
 func (c configCheck) check(s config.Setting, ofCluster bool) error {
 	takers, err := c.takersOf(s)
@@ -65,12 +62,10 @@ func (c configCheck) check(s config.Setting, ofCluster bool) error {
 	case s.Flag == config.NameFlag && (ofCluster || s.Command != ""):
 		return s.Errorf("it can stand only directly under defaults").WithHint("an entry's key is its cluster's name")
 	}
-	attempt := fmt.Sprintf("%s %s %t %t %q", s.Command, s.Flag, s.IsList, s.Quoted, s.Values)
-	if c.tried[attempt] {
+	if tryValues(takers, s) == nil {
 		return nil
 	}
-	c.tried[attempt] = true
-	return tryValues(s)
+	return tryValues(clusterCommands(), s) // in case only the values of other entries were in its way
 }
 
 // takes reports whether a setting is for this command.
@@ -107,14 +102,15 @@ func (c configCheck) takersOf(s config.Setting) ([]*cobra.Command, error) {
 }
 
 // tryValues opens no file that a setting names, since another cluster's need not be on this machine.
-func tryValues(s config.Setting) error {
+func tryValues(commands []*cobra.Command, s config.Setting) error {
 	var accepts string
 	var refusal error
-	for _, command := range clusterCommands() {
+	for _, command := range commands {
 		if !takes(command, s) {
 			continue
 		}
 		flag := command.Flags().Lookup(s.Flag)
+		flagcheck.Forget(flag)
 		_, err := typedFor(flag, s)
 		if !namesFiles(flag) {
 			err = applySetting(command.Flags(), s)

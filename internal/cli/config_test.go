@@ -131,6 +131,19 @@ func TestAMistakeAnywhereInTheFileIsRefused(t *testing.T) {
 	}
 }
 
+// Making the commands anew for each setting took seconds, and shows in the allocations.
+func TestALargeFleetIsCheckedOnOneSetOfCommands(t *testing.T) {
+	content := []byte("clusters:\n")
+	for i := range 500 {
+		content = fmt.Appendf(content, "  c%d.io: {state: s3://b%[1]d, max-surge: %[1]d, only: [a%[1]d], strict: %t}\n", i, i%2 == 0)
+	}
+	file, err := config.Parse("f", content)
+	forOneSet := testing.AllocsPerRun(1, func() { clusterCommands() })
+	if all := testing.AllocsPerRun(1, func() { err = errors.Join(err, checkConfig(file)) }); err != nil || all > 100*forOneSet {
+		t.Errorf("it took %.0f times the allocations of one set: %v", all/forOneSet, err)
+	}
+}
+
 func TestTheManualsFilesAreValid(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/config.md")
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1)

@@ -29,6 +29,7 @@ type value struct {
 
 func (v *value) Repeats()       {} // Set decides
 func (v *value) Once() bool     { return !v.repeats }
+func (v *value) Forget()        { v.given = false }
 func (v *value) String() string { return v.typed }
 func (v *value) Type() string   { return v.kind }
 

@@ -88,7 +88,7 @@ func onlyDocument(path string, data []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil:
 			return nil, fault.Usage.Errorf("%s is not valid YAML: %s", path, strings.TrimPrefix(err.Error(), "yaml: ")).
-				WithHint("save it as UTF-8, indent with spaces, and quote a value that holds a colon or begins with a sign")
+				WithHint("look for a tab, a no-break space or a ``` line that was pasted in; quote a value that holds a colon or begins with a sign; save it as UTF-8")
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, Place{File: path, Line: document.Line}.Errorf("a second document begins here").WithHint("put all clusters under one clusters key")

@@ -59,6 +59,16 @@ func AddsUp(flag *pflag.Flag) bool {
 	return value.repeats() && (!decides || !single.Once())
 }
 
+// Forget lets a flag that takes one value take another, for trying many.
+func Forget(flag *pflag.Flag) {
+	if value, isGuarded := flag.Value.(*guarded); isGuarded {
+		value.given = false
+		if own, remembers := value.Value.(interface{ Forget() }); remembers {
+			own.Forget()
+		}
+	}
+}
+
 // Guard applies the rules to all of a command's flags, so that none can be defined without them.
 func Guard(command *cobra.Command) {
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
