@@ -20,8 +20,8 @@ func under(t *testing.T, l *labtest.Lab, policies ...string) meddling {
 	})
 }
 
-func TestTheFleetNeedsNoKeys(t *testing.T) {
-	l := labtest.Start(t, labtest.Options{NoWorkloads: true})
+// expectAFleetWithoutKeys is for a cluster that was never rotated.
+func expectAFleetWithoutKeys(t *testing.T, l *labtest.Lab) {
 	reader := under(t, l, "fleet.json")
 	expectThrough(t, l, reader, exitFailed, "inspect", "AccessDenied")
 	if err := state.Open(l.AWS.S3, lab.StateStore+"/no-cluster").Write(t.Context(), "notes", nil); err != nil {
@@ -36,7 +36,7 @@ func TestTheFleetNeedsNoKeys(t *testing.T) {
 		t.Error(err)
 	}
 
-	t.Log(expectThrough(t, l, reader, exitDone, "fleet --fail-within 90d --max-age 30d", "Fleet of 1 cluster", "s old none"))
+	expectThrough(t, l, reader, exitDone, "fleet --fail-within 90d --max-age 30d", "Fleet of 1 cluster", "s old none")
 	expectThrough(t, l, reader, exitRefused, "fleet --fail-within 500d -o markdown", "leaf-certs expires on")
 	expectThrough(t, l, reader, exitFailed, "fleet -o prometheus --state s3://not-ours --state "+lab.StateStore,
 		`rotator_store_readable{store="s3://not-ours"} 0`, `rotator_credential_expiry_timestamp_seconds{cluster="`+lab.ClusterName+`",credential="kubernetes-ca"`)

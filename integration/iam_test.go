@@ -20,6 +20,7 @@ var iamActions = map[string]string{
 	"s3:ListObjectsV2":              "s3:ListBucket",
 	"s3:HeadBucket":                 "s3:ListBucket",
 	"s3:GetBucketEncryption":        "s3:GetEncryptionConfiguration",
+	"sts:GetCallerIdentity":         "",
 	"sts:AssumeRoleWithWebIdentity": "", // unsigned: the role's trust policy decides
 }
 

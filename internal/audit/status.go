@@ -2,31 +2,40 @@
 package audit
 
 import (
+	"rotator/internal/checkpoint"
 	"rotator/internal/intent"
 	"rotator/internal/preview"
 	"rotator/internal/report"
+	"rotator/internal/trust"
 	"rotator/pkg/phases"
 )
 
-// Status is all that the checkpoint alone can tell. running means that the lease is held.
+// Status is Record, with the steps of each phase.
 func Status(course *intent.Course, running bool) report.Status {
-	state := course.State()
-	status := report.Status{
-		State: report.Stopped, RotationID: state.ID, PlanID: state.PlanID,
-		Strategy: string(state.Strategy), Rollback: course.Direction().Back, Escalated: state.Escalated,
-		NextPhase: string(state.Phases.Next()), Phases: preview.Phases(course),
-		Pods: state.Audit.Pods, Tokens: state.Audit.Tokens, Proof: reported(state.Audit.Proof),
-	}
+	status := Record(course.State(), running)
+	status.Phases = preview.Phases(course)
 	for i := range status.Phases {
 		status.Phases[i].Selected = false
 	}
+	return status
+}
+
+// Record is all that the checkpoint alone can tell. The state is nil if there is none, and running means that its lease is held.
+func Record(state *checkpoint.State, running bool) report.Status {
+	if state == nil {
+		return report.Status{State: report.NeverRotated, Condition: report.IsAbsent}
+	}
+	status := report.Status{
+		State: report.Stopped, RotationID: state.ID, PlanID: state.PlanID,
+		Strategy: string(state.Strategy), Rollback: trust.DirectionOf(state).Back, Escalated: state.Escalated,
+		NextPhase: string(state.Phases.Next()), Runs: reportedRuns(state.Audit.Runs),
+		Pods: state.Audit.Pods, Tokens: state.Audit.Tokens, Proof: reported(state.Audit.Proof),
+	}
+	for _, phase := range state.Phases {
+		status.Phases = append(status.Phases, preview.Progress(phase))
+	}
 	for _, phase := range state.Audit.Earlier {
 		status.Earlier = append(status.Earlier, preview.Progress(phase))
-	}
-	for _, run := range state.Audit.Runs {
-		status.Runs = append(status.Runs, report.Run{
-			Who: run.Who, Version: run.Version, StartedAt: run.StartedAt, EndedAt: run.EndedAt, ExitCode: run.ExitCode, Overrides: run.Overrides,
-		})
 	}
 	for _, replaced := range state.Audit.Replaced {
 		status.Replaced = append(status.Replaced, report.Replacement(replaced))
@@ -48,6 +57,7 @@ func Status(course *intent.Course, running bool) report.Status {
 	case running && state.Lease != nil:
 		status.State, status.LeaseHolder = report.Running, state.Lease.Holder
 	}
+	explain(&status)
 	if state.Emergency() {
 		status.Exposed = []string{
 			"Secrets in earlier etcd backups, which are in the state store: change their values",

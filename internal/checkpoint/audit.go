@@ -16,16 +16,6 @@ type Audit struct {
 	Plans    []EarlierPlan `json:"earlierPlans,omitempty"`
 }
 
-// Run is one execution of a command that took the lease.
-type Run struct {
-	Who       string    `json:"who"`
-	Version   string    `json:"rotatorVersion"`
-	StartedAt time.Time `json:"startedAt"`
-	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
-	ExitCode  int       `json:"exitCode"`
-	Overrides []string  `json:"overrides,omitempty"`
-}
-
 // Replacement is a machine that rotator ended.
 type Replacement struct {
 	Instance string    `json:"instance"`

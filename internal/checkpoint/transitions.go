@@ -65,8 +65,8 @@ func (s *State) EditRun(edit func(*Run)) {
 }
 
 // EndRun records how the latest run ended, and gives up its lease.
-func (s *State) EndRun(now time.Time, exitCode int) {
-	s.EditRun(func(run *Run) { run.EndedAt, run.ExitCode = now.UTC(), exitCode })
+func (s *State) EndRun(now time.Time, exitCode int, cause error) {
+	s.EditRun(func(run *Run) { run.End(now, exitCode, cause) })
 	s.Lease = nil
 }
 

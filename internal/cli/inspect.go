@@ -48,7 +48,7 @@ down, and without --publish it changes nothing.`,
 }
 
 func (s session) inspect(ctx context.Context, limits inspect.Limits) (report.Inspection, error) {
-	status, err := readStatus(ctx, s)
+	status, err := s.records().Latest(ctx)
 	if err != nil {
 		return report.Inspection{}, err
 	}

@@ -21,6 +21,7 @@ import (
 type runFlags struct {
 	*clusterFlags
 	options      rotation.Options
+	notices      notifyFlags
 	yes, dryRun  bool
 	timeout      time.Duration
 	applyCommand string
@@ -64,6 +65,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.BoolVar(&overrides.KeepPublishedKeys, "keep-published-keys", false, "finish although kOps' discovery service still publishes the old service-account key")
 		flags.BoolVar(&overrides.AllowUnprovenServers, "allow-unproven-servers", false, "go on although an API server could not be probed")
 	})
+	f.notices.attach(command)
 	f.clusterFlags = addClusterFlags(command)
 	f.addOutputFlag(command)
 	inSection(command, "Cluster", func() {
@@ -92,8 +94,13 @@ func (f *runFlags) run(command *cobra.Command) error {
 	}
 	f.options.Who, f.options.Version, f.options.ExitCode = who(), version(), exitcode.Of
 	f.target.WaitTimeout = cmp.Or(f.options.WaitTimeout, intent.DefaultWaitTimeout)
-	ctx, stop := outliveTerminal(command.Context())
+	witness, err := f.witness(command)
+	if err != nil {
+		return err
+	}
+	signalled, stop := outliveTerminal(command.Context())
 	defer stop()
+	ctx := signalled
 	if f.timeout > 0 {
 		var cancel func()
 		ctx, f.options.Timeout, cancel = wait.WithTimeout(ctx, f.timeout,
@@ -101,10 +108,18 @@ func (f *runFlags) run(command *cobra.Command) error {
 		defer cancel()
 	}
 
-	err := f.printResult(ctx, command, func(s session) (report.Document, error) { return f.previewOrExecute(ctx, s) })
+	var result report.Document
+	err = f.printResult(ctx, command, func(s session) (_ report.Document, err error) {
+		result, err = f.previewOrExecute(ctx, witness.follow(ctx, s))
+		if status, isStatus := result.(report.Status); isStatus && f.output == report.Table {
+			return status.Brief(), err
+		}
+		return result, err
+	})
 	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
 	}
+	witness.end(signalled, command, result, err)
 	return err
 }
 
@@ -128,9 +143,5 @@ func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Docu
 	})
 	defer stopWatching()
 	f.options.Timeout.OnOverrun(func(reason string) { s.display.Warn("going on past --timeout to a safe point, because " + reason) })
-	status, err := withOutcomes(run.Execute(ctx))
-	if f.output == report.Table {
-		return status.Brief(), err
-	}
-	return status, err
+	return run.Execute(ctx)
 }

@@ -61,11 +61,17 @@ type session struct {
 	display  *progress.Display
 }
 
+// named is the target, with what the environment names in place of flags.
+func (f *clusterFlags) named() connect.Target {
+	target := f.target
+	target.Name = cmp.Or(target.Name, strings.TrimSpace(os.Getenv("KOPS_CLUSTER_NAME")))
+	target.StateStore = cmp.Or(target.StateStore, strings.TrimSpace(os.Getenv("KOPS_STATE_STORE")))
+	return target
+}
+
 // open connects to the cluster. The caller closes the session's display.
 func (f *clusterFlags) open(ctx context.Context, command *cobra.Command) (session, error) {
-	s := session{target: f.target}
-	s.target.Name = cmp.Or(s.target.Name, strings.TrimSpace(os.Getenv("KOPS_CLUSTER_NAME")))
-	s.target.StateStore = cmp.Or(s.target.StateStore, strings.TrimSpace(os.Getenv("KOPS_STATE_STORE")))
+	s := session{target: f.named()}
 	switch {
 	case s.target.Name == "" && s.target.StateStore == "":
 		return s, fault.Usage.Errorf("no cluster and no state store were named").

@@ -87,7 +87,7 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 		Cluster: cluster, Store: objects, Cloud: awscloud.New(cloudConfig, cluster.Name), Kube: client, NewKey: pki.NewKey,
 		Kops:  kops.Binary{Path: cmp.Or(target.KopsPath, "kops"), Cluster: cluster.Name, StateStore: target.StateStore, Timeout: target.WaitTimeout},
 		Probe: probe.HTTPS{Endpoint: endpoint, InternalName: internalName(cluster), Forward: client.Forward},
-		STS:   webIdentity{sts.NewFromConfig(awsConfig)},
+		STS:   webIdentity{sts.NewFromConfig(awsConfig)}, Caller: callerOf(sts.NewFromConfig(awsConfig)),
 	}, endpoint, nil
 }
 

@@ -77,7 +77,7 @@ func (j *Journal) Acquire(ctx context.Context, who string) (held context.Context
 	l := &lease{store: j.store, url: j.url(), id: rand.Text(), version: j.read.Version}
 	l.renewedAt.Store(new(time.Now()))
 	held, l.lose = context.WithCancelCause(ctx)
-	leased := j.State().With(func(state *checkpoint.State) { state.Lease = &checkpoint.Lease{Holder: who, ID: l.id} })
+	leased := j.stamped(j.State()).With(func(state *checkpoint.State) { state.Lease = &checkpoint.Lease{Holder: who, ID: l.id} })
 	if err := l.put(ctx, leased); err != nil {
 		l.lose(err)
 		if errors.Is(err, store.ErrConflict) {

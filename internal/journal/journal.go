@@ -19,6 +19,7 @@ type Journal struct {
 	read    Stored
 	state   atomic.Pointer[checkpoint.State]
 	held    atomic.Pointer[lease]
+	stamp   func(*checkpoint.Run)
 
 	// turn is a lock on changes. It is held across a write, and a
 	// goroutine that waited for a sync.Mutex would stop testing/synctest's clock.
@@ -40,6 +41,13 @@ func Open(ctx context.Context, objects store.Store, cluster *kops.Cluster) (*Jou
 	}
 	j.state.Store(j.read.State)
 	return j, nil
+}
+
+// Of holds the checkpoint of an earlier rotation, which can only be looked at.
+func Of(earlier *checkpoint.State) *Journal {
+	j := &Journal{turn: make(chan struct{}, 1)}
+	j.state.Store(earlier)
+	return j
 }
 
 // Folder is below a cluster's configBase, where an unknown file does not make `kops delete cluster` refuse.
@@ -92,12 +100,23 @@ func (j *Journal) Save(ctx context.Context, change func(*checkpoint.State)) erro
 	}
 	next := j.State().With(change)
 	if held := j.held.Load(); held != nil {
+		next = j.stamped(next)
 		if err := held.write(ctx, next); err != nil {
 			return err
 		}
 	}
 	j.state.Store(next)
 	return nil
+}
+
+// StampWith lets each write, a renewal too, bring the latest run's record up to date. It comes before Acquire.
+func (j *Journal) StampWith(stamp func(*checkpoint.Run)) { j.stamp = stamp }
+
+func (j *Journal) stamped(state *checkpoint.State) *checkpoint.State {
+	if j.stamp == nil {
+		return state
+	}
+	return state.With(func(state *checkpoint.State) { state.EditRun(j.stamp) })
 }
 
 // TryConditions comes before a run's first write. It may return store.ErrUnconditional.

@@ -65,6 +65,19 @@ type Status struct {
 	NotRotated  []Subject     `json:"notRotated"`
 	Exposed     []string      `json:"stillExposed"` // after an emergency
 	Plans       []EarlierPlan `json:"earlierPlans"`
+
+	Condition  Condition `json:"condition,omitempty"`
+	Superseded bool      `json:"superseded,omitzero"` // a later rotation has begun
+	Reason     string    `json:"reason,omitempty"`    // the first that a run gave
+	// Activity is what its run is doing, or was doing when it stopped.
+	Activity   Activity  `json:"activity,omitzero"`
+	AdvancedAt time.Time `json:"advancedAt,omitzero"`
+	Stop       *Stop     `json:"stop,omitempty"`
+	// Refusals are the runs that preflight turned away. They never took the lease.
+	Refusals  []Run      `json:"refusals"`
+	Evicted   int        `json:"podsEvicted"`        // by drains and restarts alike
+	Evictions []Eviction `json:"evictions,omitzero"` // only when asked for
+	Gaps      []string   `json:"gaps,omitempty"`     // what the record lacks
 }
 
 // EarlierPlan is a plan of the same rotation that a rollback or an escalation replaced.
@@ -183,6 +196,13 @@ type Run struct {
 	Overrides []string  `json:"overrides,omitempty"`
 	// Outcome is ExitCode in a word. A run that has not ended has none.
 	Outcome fault.Kind `json:"outcome,omitempty"`
+
+	Reason   string   `json:"reason,omitempty"`
+	Caller   string   `json:"awsCaller,omitempty"`
+	Cause    string   `json:"cause,omitempty"` // of its stop
+	Hint     string   `json:"hint,omitempty"`
+	Evicted  int      `json:"podsEvicted,omitzero"`
+	Activity Activity `json:"activity,omitzero"` // its last
 }
 
 // Replacement is a machine that rotator ended.

@@ -37,7 +37,28 @@ func samples(nodes int, name func(string) string) map[string]Document {
 	findings := []Finding{{"bare-pods", "stage", true, name("pods have no controller"), pods, name("restart them or pass --force-pods")}}
 	lifetime := Lifetime{Credential: name("leaf-certs"), Name: name("leaf-certs"), CreatedAt: noon.AddDate(-1, 0, 0), ExpiresAt: noon.AddDate(0, 3, 0), Estimated: true}
 	standing := Standing{Condition: IsFailed, RotationID: name("spring"), Rollback: true, Phase: name("promote"), StartedAt: noon, AdvancedAt: noon, FinishedAt: noon}
+	activity := Activity{
+		Phase: name("promote"), Step: name("replace nodes"), Of: name("nodes"), Done: 1, Total: 2,
+		WaitingFor: name("the window"), WaitingSince: noon, OnPurpose: true, Until: noon, AdvancedAt: noon,
+	}
+	cause, caller := name("cannot promote")+"\n  "+name("payments/ledger-0"), name("arn:aws:sts::123456789012:assumed-role/ops/ci")
+	run := Run{
+		Who: name("ops@host"), StartedAt: noon, EndedAt: noon, ExitCode: 3, Outcome: "refused",
+		Reason: name("again"), Caller: caller, Cause: cause, Hint: name("restart it"), Evicted: 1, Activity: activity,
+	}
 	return map[string]Document{
+		"stopped status": Status{
+			Header: header("status"), State: Stopped, Condition: IsRefused, Superseded: true, Reason: name("CHG-1"), Activity: activity, AdvancedAt: noon,
+			Stop: &Stop{At: noon.Add(time.Hour), Cause: cause, Hint: name("restart it")}, Phases: phases, Runs: []Run{run}, Refusals: []Run{run}, Gaps: []string{name("some evictions")},
+			Evicted: 1, Evictions: []Eviction{{Pod: name("shop/api-1"), Workload: name("Deployment shop/api"), Node: name("i-1"), Phase: name("stage"), At: noon, Deleted: true}},
+		},
+		"history": History{Header: header("history"), Rotations: []Rotation{
+			{
+				ID: name("2027-spring"), Condition: IsRolledBack, Strategy: "emergency", Credentials: []string{name("tokens")}, Reason: name("CHG-1"), Who: name("ops@host"), Caller: caller,
+				StartedAt: noon, FinishedAt: noon, Runs: 2, Replaced: nodes, Evicted: nodes,
+			},
+			{ID: name("2026"), Error: name("it is damaged")},
+		}},
 		"plan": Plan{
 			header("plan"), name("0123456789ab"), name("spring"), "graceful", true, true, 2, name("close access to the state store"),
 			credentials, phases, machines, pods, notRotated, []string{name("the only master is replaced")}, []string{name("a note")},

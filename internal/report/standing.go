@@ -64,19 +64,9 @@ type Standing struct {
 // Standing sums a status up.
 func (d Status) Standing() Standing {
 	return Standing{
-		Condition: d.condition(), RotationID: d.RotationID, Rollback: d.Rollback, Phase: d.NextPhase,
-		StartedAt: d.StartedAt, AdvancedAt: d.lastSign(), FinishedAt: d.FinishedAt,
+		Condition: d.Condition, RotationID: d.RotationID, Rollback: d.Rollback, Phase: d.NextPhase,
+		StartedAt: d.StartedAt, AdvancedAt: d.AdvancedAt, FinishedAt: d.FinishedAt,
 	}
-}
-
-func (d Status) condition() Condition {
-	switch {
-	case d.State != Stopped:
-		return Condition(d.State)
-	case len(d.Runs) == 0:
-		return IsKilled
-	}
-	return StoppedBy(d.Runs[len(d.Runs)-1].Outcome)
 }
 
 // String words a standing, as in "paused at promote".

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"rotator/internal/fault"
 	"rotator/internal/text"
 	"rotator/internal/words"
 )
@@ -20,13 +19,16 @@ func (d Status) layOut(p page) {
 		return
 	}
 	d.summarize(p)
+	d.present(p)
 	credentialSection(p, d.Credentials)
 	if spans := d.spans(); len(spans) > 0 {
 		p.heading("Timeline")
 		p.timeline(spans)
 	}
-	tableSection(p, "Runs", d.runTable())
+	d.runSections(p)
 	replacedSection(p, d.Replaced)
+	evictionSection(p, d.Evictions)
+	listSection(p, "This record lacks", d.Gaps)
 	if len(d.Tokens) > words.ShownInAList {
 		p.appendix("Every token Secret", table{columns: []string{"token Secrets"}, rows: [][]string{{strings.Join(d.Tokens, " ")}}})
 	}
@@ -82,9 +84,10 @@ func (d briefStatus) layOut(p page) {
 }
 
 func (d Status) summarize(p page) {
-	p.title(fmt.Sprintf("Rotation of %s: %s", d.Cluster, d.State))
+	p.title(fmt.Sprintf("Rotation of %s: %s", d.Cluster, cmp.Or(d.Condition, Condition(d.State))))
 	p.facts([]fact{
 		{"Rotation", d.RotationID},
+		{"Reason", d.Reason},
 		{"Plan ID", d.PlanID},
 		{"Strategy", joined(", ", d.Strategy, when(d.Escalated, "escalated from graceful"), when(d.Rollback, "in reverse (a rollback)"))},
 		{"Started", moment(d.StartedAt)},
@@ -95,6 +98,7 @@ func (d Status) summarize(p page) {
 		{"To come", d.phasesThatAre(PhasePending)},
 		{"Replaced", when(len(d.Replaced) > 0, words.Count(len(d.Replaced), "machine"))},
 		{"Restarted", when(d.Pods > 0, words.Count(d.Pods, "pod"))},
+		{"Evicted in all", when(d.Evicted > 0, words.Count(d.Evicted, "pod")+when(d.Evictions == nil, ", which `rotator status"+when(d.Superseded, " --id "+d.RotationID)+" --evictions` lists"))},
 		{"Reissued", when(len(d.Tokens) > 0, words.Count(len(d.Tokens), "token Secret")+": "+words.Some(d.Tokens))},
 	})
 }
@@ -108,6 +112,8 @@ func (d Status) over() bool { return d.State == Finished || d.State == RolledBac
 func (d Status) conclusion() string {
 	command := either(d.Rollback, "rollback", "rotate")
 	switch {
+	case d.Superseded:
+		return "A later rotation has followed this one. The keys are shown in the state that they are in today."
 	case d.State == Running:
 		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
 	case !d.over():
@@ -141,7 +147,7 @@ func (d Status) spans() []span {
 }
 
 func (d Status) lastSign() time.Time {
-	signs := []time.Time{d.StartedAt}
+	signs := []time.Time{d.StartedAt, d.AdvancedAt}
 	for _, run := range d.Runs {
 		signs = append(signs, run.StartedAt, run.EndedAt)
 	}
@@ -149,24 +155,6 @@ func (d Status) lastSign() time.Time {
 		signs = append(signs, replacement.At)
 	}
 	return slices.MaxFunc(signs, time.Time.Compare)
-}
-
-var endings = map[fault.Kind]string{
-	fault.None: "done", fault.Failed: "failed", fault.Usage: "wrong usage", fault.Refused: "refused", fault.Locked: "lost the lease",
-	fault.Paused: "paused", fault.Interrupted: "interrupted", fault.Terminated: "terminated",
-}
-
-func (d Status) runTable() table {
-	t := table{columns: []string{"began (UTC)", "outcome", "who"}, whole: true}
-	for i, run := range d.Runs {
-		outcome := cmp.Or(endings[run.Outcome], "exit "+strconv.Itoa(run.ExitCode))
-		if run.EndedAt.IsZero() {
-			outcome = either(d.State == Running && i == len(d.Runs)-1, "running", "killed")
-		}
-		t.add(formatted(run.StartedAt, time.DateTime), outcome,
-			joined(", ", run.Who, when(run.Version != "", "rotator "+run.Version), when(len(run.Overrides) > 0, "with "+strings.Join(run.Overrides, " "))))
-	}
-	return t
 }
 
 // replacedSection gives a row to each phase and group. If that leaves a machine unnamed, an appendix names all.

@@ -4,6 +4,7 @@ package rotation
 import (
 	"context"
 
+	"rotator/internal/checkpoint"
 	"rotator/internal/fence"
 	"rotator/internal/hook"
 	"rotator/internal/intent"
@@ -34,6 +35,20 @@ type Edges struct {
 	Apply func(ctx context.Context) error
 	// Hook, if set, hears of each event at least once.
 	Hook func(ctx context.Context, event Event) error
+	// Caller names the AWS identity that makes the changes.
+	Caller func(ctx context.Context) (arn string, _ error)
+	// Witness, if set, follows the run.
+	Witness Witness
+}
+
+// Witness follows a run, and has no say in it.
+type Witness interface {
+	// TurnedAway says that preflight has refused to go on with a rotation that had begun.
+	TurnedAway(rotation *checkpoint.State)
+	// Stamp adds to the run's record, before each write of the checkpoint.
+	Stamp(run *checkpoint.Run)
+	// Began says that the run has the lease. state gives the checkpoint as it stands, at any time.
+	Began(state func() *checkpoint.State)
 }
 
 // What a caller needs of the other packages' vocabulary.

@@ -98,6 +98,9 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 	findings = check.Placed(r.Course, append(findings, r.preflight.Glimpse(ctx, roster)...))
 	r.edges.Progress.Waiting("")
 	if err := cmp.Or(context.Cause(ctx), finding.Refusal(r.Verb(), findings)); err != nil {
+		if begun := r.journal.Stored().State; r.edges.Witness != nil && ctx.Err() == nil && begun != nil && !begun.Finished() {
+			r.edges.Witness.TurnedAway(begun)
+		}
 		return false, err
 	}
 	finding.Warn(r.edges.Progress, findings)
@@ -124,9 +127,16 @@ func (r *Run) underLease(ctx context.Context) error {
 		state.SpecHash = r.edges.Cluster.SpecHash
 		state.BeginRun(checkpoint.Run{Who: r.Who, Version: r.Version, StartedAt: time.Now().UTC(), Overrides: r.Overrides.Flags()})
 	})
+	witness := r.edges.Witness
+	if witness != nil {
+		r.journal.StampWith(witness.Stamp)
+	}
 	held, stopRenewing, err := r.journal.Acquire(ctx, r.Who)
 	if err != nil {
 		return err
+	}
+	if witness != nil {
+		witness.Began(r.journal.State)
 	}
 	r.tools.DriftHeld = r.Kind != intent.Starting
 	err = r.walk(held)
@@ -152,7 +162,7 @@ func (r *Run) release(ctx context.Context, outcome error) {
 	if r.journal.Check() != nil {
 		return
 	}
-	if err := r.journal.Save(ctx, func(state *checkpoint.State) { state.EndRun(time.Now(), r.ExitCode(outcome)) }); err != nil {
+	if err := r.journal.Save(ctx, func(state *checkpoint.State) { state.EndRun(time.Now(), r.ExitCode(outcome), outcome) }); err != nil {
 		r.edges.Progress.Warn(fmt.Sprintf("the lease was not released, and runs out in %v: %v", journal.LeaseLife, err))
 	}
 }

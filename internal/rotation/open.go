@@ -3,6 +3,7 @@ package rotation
 import (
 	"context"
 
+	"rotator/internal/checkpoint"
 	"rotator/internal/converge"
 	"rotator/internal/credential"
 	"rotator/internal/fault"
@@ -26,12 +27,18 @@ type opened struct {
 	credentials *credential.Set
 }
 
-func open(ctx context.Context, edges Edges) (*opened, error) {
+func open(ctx context.Context, edges Edges) (*opened, error) { return openAt(ctx, edges, nil) }
+
+// openAt takes an earlier rotation, if one is given, in place of the latest.
+func openAt(ctx context.Context, edges Edges, earlier *checkpoint.State) (*opened, error) {
 	if provider := edges.Cluster.Spec.CloudProvider; provider != "aws" {
 		return nil, fault.Refused.Errorf("%s runs on %q, and rotator works only on AWS", edges.Cluster.Name, provider).
 			WithHint("follow kOps' own procedure for rotating secrets")
 	}
 	record, err := journal.Open(ctx, edges.Store, edges.Cluster)
+	if earlier != nil {
+		record, err = journal.Of(earlier), nil
+	}
 	if err != nil {
 		return nil, err
 	}

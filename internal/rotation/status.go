@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"rotator/internal/audit"
+	"rotator/internal/checkpoint"
+	"rotator/internal/intent"
 	"rotator/internal/report"
 )
 
@@ -15,9 +17,20 @@ func Status(ctx context.Context, edges Edges) (report.Status, error) {
 		return report.Status{}, err
 	}
 	if r.State() == nil {
-		return report.Status{Header: r.header("status"), State: report.NeverRotated}, nil
+		return report.Status{Header: r.header("status"), State: report.NeverRotated, Condition: report.IsAbsent}, nil
 	}
 	return r.status(ctx, r.journal.Stored().LeaseHeld()), nil
+}
+
+// EarlierStatus is the audit record of an earlier rotation, with the state that its keys are in today.
+func EarlierStatus(ctx context.Context, edges Edges, earlier *checkpoint.State) (report.Status, error) {
+	o, err := openAt(ctx, edges, earlier)
+	if err != nil {
+		return report.Status{}, err
+	}
+	status := o.follow(intent.Look(o.credentials.Offers, earlier)).status(ctx, false)
+	status.Superseded = true
+	return status, nil
 }
 
 func (r *Run) status(ctx context.Context, running bool) report.Status {
