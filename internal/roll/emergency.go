@@ -24,6 +24,11 @@ func (r *Roller) TerminateMasters(ctx context.Context) error {
 			if err != nil || !scheduler.Begun() && r.withdrawn(permitted) {
 				return lookAgain, err
 			}
+			if !scheduler.Begun() && len(next) > 0 {
+				if err := r.leaving(ctx, p.DueMasters()); err != nil {
+					return lookAgain, err
+				}
+			}
 			return r.terminateBatch(ctx, &scheduler, next, outcome)
 		}
 		// Their Nodes are not waited for: a network plugin may need its token reissued first.

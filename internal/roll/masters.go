@@ -66,6 +66,9 @@ func (m masterRoll) retire(ctx context.Context, d *schedule.Drain) (wait.State, 
 	if joinedMeanwhile := d.AwaitsCordon(m.picture()); joinedMeanwhile {
 		return lookAgain, nil
 	}
+	if err := m.leaving(ctx, []Machine{d.Machine}); err != nil {
+		return wait.State{}, err
+	}
 	if err := m.refreshMasters(ctx); err != nil {
 		return wait.State{}, err
 	}
@@ -79,6 +82,13 @@ func (m masterRoll) retire(ctx context.Context, d *schedule.Drain) (wait.State, 
 	}
 	m.scheduler.Terminated(time.Now())
 	return lookAgain, nil
+}
+
+func (r *Roller) leaving(ctx context.Context, masters []Machine) error {
+	if r.Leaving == nil || len(masters) == 0 {
+		return nil
+	}
+	return r.Leaving(ctx, masters, time.Duration(len(masters)-1)*r.Pace.MasterInterval)
 }
 
 // masterProblems asks the cache, then the balancers, then the API servers, and stops once the answer is no.

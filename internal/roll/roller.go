@@ -43,6 +43,8 @@ type Roller struct {
 	Rest wait.Rest
 	// Timings, which a Permit needs, says how long that will take. The roll adds the boots and drains that it sees.
 	Timings *Timings
+	// Leaving, if set, hears of masters that will all be terminated within this time, while the API still serves.
+	Leaving func(ctx context.Context, masters []Machine, within time.Duration) error
 	// Evicted, if set, hears of each eviction, never from two goroutines at once.
 	Evicted func(pod kube.Pod, at time.Time)
 
