@@ -90,6 +90,7 @@ func TestKubernetesEdgeOnUnusualObjects(t *testing.T) {
 
 	holdAndReleaseDrift(t, l, client)
 	readUnusualObjects(t, client)
+	findEveryObjectOnAShelf(t, l, client)
 	if count := must(client.Rewrite(ctx, []string{"*.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"}))(t); count != 3 {
 		t.Errorf("rewrote %d objects, want 3", count)
 	}

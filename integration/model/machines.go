@@ -61,6 +61,7 @@ type machine struct {
 	staticTokens  []string
 	connected     bool // its kubelet reaches an API server
 
+	etcdKeysGoneUntil  time.Time
 	retiredAt          time.Time // when its drain began
 	exclusionChangedAt time.Time // when its Node last entered or left Services' load balancers
 

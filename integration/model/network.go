@@ -27,6 +27,10 @@ func (n network) Do(ctx context.Context, request probe.Request) (response probe.
 		if err != nil {
 			return err
 		}
+		if request.Target == probe.Etcd {
+			response, err = w.shakeHands(m, request)
+			return err
+		}
 		var client credentials
 		client[kubernetesCA].trusts = rootsOf(request.Roots)
 		signer := m.credentials[kubernetesCA].signs
@@ -34,7 +38,8 @@ func (n network) Do(ctx context.Context, request probe.Request) (response probe.
 			return errUnknownCA
 		}
 		response = w.serve(m, request)
-		response.Certificate = keyOf(kubernetesCA, signer).leaf(m.id)
+		leaf := *keyOf(kubernetesCA, signer).leaf(m.id)
+		leaf.NotBefore, response.Certificate = m.bootedAt.Add(w.shape.awsClock).AddDate(0, 0, -2), &leaf
 		return nil
 	})
 	return unless(err, response)

@@ -69,6 +69,7 @@ func newScenario(seed uint64) scenario {
 	if s.plot == resumeEmergency {
 		s.options.Strategy = phases.Emergency
 	}
+	s.shape.etcdMembers = seed%etcdOneIn == 0
 	if d.oneIn(2) {
 		s.disturbances = 1 + d.IntN(6)
 	}
@@ -150,3 +151,6 @@ func randomOptions(d dice, s *shape) rotation.Options {
 }
 
 const stsRole = "arn:aws:iam::123456789012:role/model"
+
+// etcdOneIn keeps the scenarios with etcd's ports rare, since they are slow.
+const etcdOneIn = 13

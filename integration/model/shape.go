@@ -35,6 +35,7 @@ type shape struct {
 	cilium, eventsEtcd, tokenFile, encryption, discovery bool
 	bastion, terraform, compressUserData                 bool
 	balancerOnly                                         bool // no instance's address can be reached
+	etcdMembers                                          bool // the spec names them, and so they are probed
 	expiringCA                                           bool // kubernetes-ca ends at shortLivedUntil
 	kopsVersion                                          string
 
@@ -159,6 +160,9 @@ func (w *world) writeSpecs() {
 	}
 	if s.discovery {
 		spec += fmt.Sprintf(", serviceAccountIssuerDiscovery: {discoveryStore: %q}", strings.TrimSuffix(jwksURL, "/openid/v1/jwks"))
+	}
+	if s.etcdMembers {
+		spec += ", " + s.etcdClusters()
 	}
 	w.put(configBase+"/config", document("Cluster", clusterName, spec))
 	w.put(configBase+"/kops-version.txt", []byte(s.kopsVersion))

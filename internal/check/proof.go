@@ -15,6 +15,9 @@ import (
 // APIServer starts the name of a verifier that must not stay unproven.
 const APIServer = "API server "
 
+// Objects starts the name of a verifier that is the content of an etcd cluster.
+const Objects = "objects in etcd "
+
 // These verifiers are no machines, so no roll mends them.
 const (
 	StateStore       = "state store"
@@ -31,7 +34,7 @@ const (
 
 // Proof sorts the checks that did not pass by what would mend them.
 func Proof(course *intent.Course, checks []report.Check) []finding.Finding {
-	var alive, published, registered, lockedOut, servers, untried, others []report.Subject
+	var alive, published, registered, lockedOut, servers, untried, encrypted, others []report.Subject
 	underWay := !course.State().Finished() && !course.State().Phases.Started(phases.Verify)
 	for _, row := range checks {
 		subject := report.Subject{Name: row.Verifier, Reason: strings.TrimSuffix(row.Credential+": "+row.Detail, ": ")}
@@ -42,6 +45,8 @@ func Proof(course *intent.Course, checks []report.Check) []finding.Finding {
 			published = append(published, report.Subject{Name: row.Credential, Reason: "key " + row.OldKey})
 		case row.Verifier == Archive && course.Reach().Any(phases.InTokenFile):
 			untried = append(untried, subject)
+		case strings.HasPrefix(row.Verifier, Objects) && !underWay && row.Old == report.Accepted:
+			encrypted = append(encrypted, subject)
 		case row.Old == report.Accepted:
 			alive = append(alive, subject)
 		case row.New == report.Refused:
@@ -67,6 +72,8 @@ func Proof(course *intent.Course, checks []report.Check) []finding.Finding {
 		finding.Blocker("discovery-service-keeps-keys", course.OrPass(DiscoveryServiceHint, "--keep-published-keys"),
 			"kOps' discovery service publishes other keys than the cluster trusts, and STS goes by those").
 			Unless(course.Overrides.KeepPublishedKeys).Transient().About(registered),
+		finding.Blocker("old-key-encrypts", "put that key back from the archive, as after restoring an etcd backup (see docs/troubleshooting.md)",
+			"etcd holds objects that only the outgoing encryption key can read").About(encrypted),
 		finding.Blocker("archive-lost", RestoreArchive, "the outgoing static tokens cannot be tried").About(untried),
 		UnprovenServers(course, servers),
 	)

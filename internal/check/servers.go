@@ -26,3 +26,8 @@ func UnprovenServers(course *intent.Course, unanswered []report.Subject) []findi
 	return finding.Blocker("server-unproven", hint, "%s could not be probed", words.Count(len(subjects), "API server")).
 		Unless(course.Overrides.AllowUnprovenServers).Transient().About(subjects)
 }
+
+// UnprovenMembers closes no gate: what the masters booted with stands for them.
+func UnprovenMembers(unanswered []report.Subject) []finding.Finding {
+	return finding.Warning("etcd-unproven", "", "unproven: which CAs etcd takes on %s", words.Count(len(unanswered), "port")).About(unanswered)
+}

@@ -51,6 +51,8 @@ type State struct {
 	Milestones Milestones         `json:"marks"`
 	// Moments are when a credential did something that it cannot read back, under names of its own. A rollback keeps them.
 	Moments map[string]time.Time `json:"moments,omitempty"`
+	// EtcdKeys has the SHA-256 of the first public key that each member of etcd was seen with, by group/cluster/port. A rollback keeps them.
+	EtcdKeys map[string]string `json:"etcdKeys,omitempty"`
 	// Launches is what each instance group would boot, keys apart, as the last run accepted it.
 	Launches map[string]LaunchDigest `json:"launches,omitempty"`
 	// Updating means that an update of node groups may have died halfway, in parts that no template shows.

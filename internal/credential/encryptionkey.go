@@ -10,7 +10,6 @@ import (
 
 	"rotator/internal/check"
 	"rotator/internal/fault"
-	"rotator/internal/finding"
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/internal/trust"
@@ -159,14 +158,6 @@ func (e *encryptionKey) cutoff(role kops.Role) Cutoff {
 	return Cutoff{}
 }
 
-// evidence closes the last gate if a master that wrote with the outgoing key went after the rewrite.
-func (e *encryptionKey) evidence(_ context.Context, _ *Witness, at phases.Trust) ([]finding.Finding, error) {
-	if at != phases.NodesNarrowed || !e.owesRewrite() {
-		return nil, nil
-	}
-	return finding.Blocker("rewrite-owed", "find what replaces masters", "objects may still be stored under the outgoing encryption key").In(phases.Distrust).Mendable().Alone(), nil
-}
-
 func (e *encryptionKey) prove(ctx context.Context, w *Witness) ([]report.Check, error) {
 	live, err := e.cluster().Secret(ctx, kops.EncryptionSecret)
 	if err != nil {
@@ -182,8 +173,17 @@ func (e *encryptionKey) prove(ctx context.Context, w *Witness) ([]report.Check, 
 	}
 	e.noteWrite(&e.written, live)
 	booted, err := w.fromBoot(ctx, e)
-	if lost && booted.Old == report.Unproven {
+	var checks []report.Check
+	switch {
+	case err != nil:
+		return nil, err
+	case final != nil && bytes.Equal(live.Data, final):
+		checks = e.stored(ctx, w, phases.Final)
+	case booted.Old == report.Accepted:
+	case lost:
 		booted.Detail = e.archiveGone().Error()
+	case final != nil:
+		booted.Detail = "the kOps secret " + kops.EncryptionSecret + " has changed since the rotation"
 	}
-	return []report.Check{booted}, err
+	return withBoot(checks, booted), nil
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"rotator/internal/finding"
-	"rotator/internal/report"
 	"rotator/pkg/phases"
 )
 
@@ -27,11 +26,6 @@ var usualEtcdCAs = []string{
 }
 
 func isEtcdCA(name string) bool { return strings.HasPrefix(name, "etcd-") && phases.IsKeyset(name) }
-
-func (e etcdCA) prove(ctx context.Context, w *Witness) ([]report.Check, error) {
-	booted, err := w.fromBoot(ctx, e)
-	return []report.Check{booted}, err
-}
 
 // CheckMasterRoll says what cannot be seen between two masters, whichever credentials they are replaced for.
 func (s *Scope) CheckMasterRoll() []finding.Finding {

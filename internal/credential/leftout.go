@@ -24,7 +24,7 @@ func (s *Set) NotChosen() (subjects []report.Subject) {
 		}
 		subjects = append(subjects, report.Subject{Name: offer.Name, Reason: reason})
 	}
-	return subjects
+	return append(subjects, s.etcdKeysLeft()...)
 }
 
 // NeverRotated lists what no rotation replaces in this cluster.
@@ -47,6 +47,5 @@ func (s *Set) NeverRotated() (subjects []report.Subject) {
 	}
 	add("the SSH key", "you supplied it; replace it with `kops create sshpublickey`")
 	add("add-on CAs", "the Secrets kube-system/<addon>-ca are not in kOps' keystore")
-	add("etcd's leaf keys", "they stay on etcd's volumes; their certificates are reissued at each start")
 	return subjects
 }

@@ -3,17 +3,16 @@ package credential
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"rotator/internal/check"
-	"rotator/internal/kops"
 	"rotator/internal/probe"
 	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/trust"
 	"rotator/internal/words"
-	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
 )
@@ -32,7 +31,7 @@ func (s *Set) Prove(ctx context.Context, machines []roll.Machine) ([]report.Chec
 		}
 		checks = append(checks, more...)
 	}
-	return append(checks, s.proveAggregation(ctx)...), context.Cause(ctx)
+	return slices.Concat(checks, w.proveEtcdKeys(ctx), s.proveAggregation(ctx)), context.Cause(ctx)
 }
 
 // proveKeys tries each outgoing key of a keyset on the API servers, and on the others that verify it.
@@ -51,11 +50,15 @@ func (w *Witness) proveKeys(ctx context.Context, c credential, k keyset, request
 		}
 		checks = append(checks, others(row, outgoing)...)
 	}
-	// A kubelet that is out of reach is still known by what it booted with.
-	if booted.Old == report.Accepted {
-		checks = append(checks, booted)
+	return withBoot(checks, booted), nil
+}
+
+// withBoot adds what the machines booted with where that convicts, as it may one that is out of reach, or where nothing was tried.
+func withBoot(checks []report.Check, booted report.Check) []report.Check {
+	if booted.Old == report.Accepted || len(checks) == 0 {
+		return append(checks, booted)
 	}
-	return checks, nil
+	return checks
 }
 
 // fromBoot judges the machines by one credential alone, and asks none of them. It can convict but not acquit.
@@ -86,18 +89,12 @@ func (w *Witness) fromBoot(ctx context.Context, c credential) (report.Check, err
 }
 
 func (w *Witness) proveKubelets(ctx context.Context, row report.Check, outgoing, incoming pki.Key) []report.Check {
-	var instances []cloud.Instance
-	for _, machine := range w.machines {
-		if machine.State == cloud.Running && machine.Role != kops.Bastion {
-			instances = append(instances, machine.Instance)
-		}
-	}
 	try := func(key pki.Key) []probe.Server {
 		request, err := probe.AsAdmin(key)
 		if err != nil {
 			return probe.NoneAsked(err)
 		}
-		return w.set.Prober.TryKubelets(ctx, instances, request)
+		return w.set.Prober.TryKubelets(ctx, w.kubelets(), request)
 	}
 	return foldKubelets(compare(row, "kubelet ", try(outgoing), try(incoming)))
 }
@@ -124,17 +121,21 @@ func foldKubelets(checks []report.Check) []report.Check {
 func compare(row report.Check, kind string, outgoing, incoming []probe.Server) []report.Check {
 	var checks []report.Check
 	for _, server := range outgoing {
-		check := row
-		check.Verifier, check.New = kind+server.Name, report.Unproven
-		check.Old, check.Detail = outcome(server)
+		control := probe.Server{Err: errors.New("it did not answer the control")}
 		if i := slices.IndexFunc(incoming, func(other probe.Server) bool { return other.Name == server.Name }); i >= 0 {
-			var detail string
-			check.New, detail = outcome(incoming[i])
-			check.Detail = cmp.Or(check.Detail, detail)
+			control = incoming[i]
 		}
-		checks = append(checks, check)
+		checks = append(checks, paired(row, kind+server.Name, server, control))
 	}
 	return checks
+}
+
+func paired(row report.Check, verifier string, outgoing, incoming probe.Server) report.Check {
+	var ofOutgoing, ofIncoming string
+	row.Old, ofOutgoing = outcome(outgoing)
+	row.New, ofIncoming = outcome(incoming)
+	row.Verifier, row.Detail = verifier, cmp.Or(ofOutgoing, ofIncoming)
+	return row
 }
 
 func outcome(server probe.Server) (report.Outcome, string) {

@@ -28,6 +28,9 @@ type Kubernetes interface {
 	STSAudience(ctx context.Context, account kube.Ref) (string, error)
 	TryRewrite(ctx context.Context, resources []string, limit time.Duration) (kube.RewriteTrial, error)
 	Rewrite(ctx context.Context, resources []string) (int, error)
+	Shelves(ctx context.Context, patterns []string) ([]kube.Shelf, error)
+	CanTakeEtcdKeys(ctx context.Context, instanceID string) error
+	TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error
 	Values(ctx context.Context, visit func(kube.Value)) error
 }
 
@@ -51,6 +54,8 @@ type Scope struct {
 	Course *intent.Course
 
 	kept *archive // nil until it has been read
+	// keepsEtcdKeys has the masters off which this run could not take them.
+	keepsEtcdKeys map[string]bool
 }
 
 func (s *Scope) state() *checkpoint.State   { return s.Journal.State() }

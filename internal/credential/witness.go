@@ -7,6 +7,7 @@ import (
 
 	"rotator/internal/check"
 	"rotator/internal/finding"
+	"rotator/internal/kops"
 	"rotator/internal/probe"
 	"rotator/internal/report"
 	"rotator/internal/roll"
@@ -22,7 +23,9 @@ type Witness struct {
 	machines []roll.Machine
 	masters  []cloud.Instance
 
-	contradicting, unanswered []report.Subject
+	etcd etcdAnswers // nil until its members have been asked
+
+	contradicting, unanswered, silentMembers []report.Subject
 }
 
 func (s *Set) witness(machines []roll.Machine) *Witness {
@@ -33,6 +36,15 @@ func (s *Set) witness(machines []roll.Machine) *Witness {
 		}
 	}
 	return w
+}
+
+func (w *Witness) kubelets() (instances []cloud.Instance) {
+	for _, machine := range w.machines {
+		if machine.State == cloud.Running && machine.Role != kops.Bastion {
+			instances = append(instances, machine.Instance)
+		}
+	}
+	return instances
 }
 
 // Evidence asks each credential's verifiers what they accept, present and sign with.
@@ -46,7 +58,7 @@ func (s *Set) Evidence(ctx context.Context, machines []roll.Machine, at phases.T
 		}
 		findings = append(findings, found...)
 	}
-	return slices.Concat(check.ContradictingServers(w.contradicting), check.UnprovenServers(s.Course, w.unanswered), findings), context.Cause(ctx)
+	return slices.Concat(check.ContradictingServers(w.contradicting), check.UnprovenServers(s.Course, w.unanswered), check.UnprovenMembers(w.silentMembers), findings), context.Cause(ctx)
 }
 
 // requestMaker makes a fresh credential with a key, which only distrust of that key can fail.

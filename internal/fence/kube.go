@@ -2,6 +2,7 @@ package fence
 
 import (
 	"context"
+	"time"
 
 	"rotator/internal/kube"
 )
@@ -60,6 +61,14 @@ func (k fencedKube) SetAggregation(ctx context.Context, aggregation kube.Aggrega
 
 func (k fencedKube) Rewrite(ctx context.Context, resources []string) (int, error) {
 	return Get(k.fence, func() (int, error) { return k.writer.Rewrite(ctx, resources) })
+}
+
+func (k fencedKube) TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error {
+	return k.fence.Do(func() error { return k.writer.TakeEtcdKeys(ctx, instanceID, hold) })
+}
+
+func (k fencedKube) Relay(ctx context.Context, instanceID, address string, ports []int) (func(), error) {
+	return Get(k.fence, func() (func(), error) { return k.writer.Relay(ctx, instanceID, address, ports) })
 }
 
 func (k fencedKube) HoldDrift(ctx context.Context, hold bool) error {

@@ -94,7 +94,7 @@ func (r *resolver) chooseKeys() error {
 	state.Version, state.Keys, state.Files = state.LowestVersion(), keys, files
 	state.PlanID = state.DigestOfIntent()
 	state.Archive = fmt.Sprintf("rotator-archive-%s-%s", r.cluster.Now.UTC().Format("20060102"), strings.ToLower(rand.Text()[:8]))
-	state.Archived, state.Moments = nil, nil
+	state.Archived, state.Moments, state.EtcdKeys = nil, nil, nil
 	state.Restart(r.cluster.Now)
 	return nil
 }

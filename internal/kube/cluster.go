@@ -75,6 +75,10 @@ type Reader interface {
 	Aggregation(ctx context.Context) (Aggregation, error)
 	// TryRewrite is Rewrite as a dry run on the server, of as many objects as the limit allows.
 	TryRewrite(ctx context.Context, resources []string, limit time.Duration) (RewriteTrial, error)
+	// Shelves says where in etcd the served resources are that these patterns of an EncryptionConfiguration name.
+	Shelves(ctx context.Context, patterns []string) ([]Shelf, error)
+	// CanTakeEtcdKeys makes the pod of TakeEtcdKeys as a dry run.
+	CanTakeEtcdKeys(ctx context.Context, instanceID string) error
 	// STSAudience is the audience that a service account asks for in its tokens for STS, or "".
 	STSAudience(ctx context.Context, account Ref) (string, error)
 	// Values visits the fields of Secrets and ConfigMaps, containers' commands and variables, and every CA bundle,
@@ -109,6 +113,12 @@ type Writer interface {
 	// Rewrite stores again every object of these resources, named as in an
 	// EncryptionConfiguration, and returns their number. It fails unless each is shown to be stored again or gone.
 	Rewrite(ctx context.Context, resources []string) (int, error)
+	// TakeEtcdKeys deletes etcd's leaf keys from the volumes of a master that is about to be terminated, so that the next
+	// makes new ones. Without them its members take no new connection, so the master itself puts them back if it outlives hold.
+	TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error
+	// Relay starts a pod that makes ports which listen on a master's address alone, as etcd-manager's do,
+	// answer on its loopback too, which is all that port-forward reaches.
+	Relay(ctx context.Context, instanceID, address string, ports []int) (stop func(), err error)
 	// HoldDrift stops or resumes Karpenter's replacing of drifted nodes. Without Karpenter it does nothing.
 	HoldDrift(ctx context.Context, hold bool) error
 	// DriftNodeClaim makes Karpenter launch a replacement for a Node, and then drain and end it.

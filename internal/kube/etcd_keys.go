@@ -17,8 +17,7 @@ const keysErrand = "rotator-etcd-keys"
 //go:embed etcd_keys.sh
 var takeKeysScript string
 
-// TakeEtcdKeys deletes etcd's leaf keys from the volumes of a master that is about to be terminated, so that the next
-// makes new ones. Without them its members take no new connection, so the master itself puts them back if it outlives hold.
+// TakeEtcdKeys implements Writer.
 func (c *Client) TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error {
 	node, manager, err := c.etcdManagerOn(ctx, instanceID)
 	if err != nil {
@@ -41,7 +40,7 @@ func (c *Client) TakeEtcdKeys(ctx context.Context, instanceID string, hold time.
 	return err
 }
 
-// CanTakeEtcdKeys makes the pod of TakeEtcdKeys as a dry run.
+// CanTakeEtcdKeys implements Reader.
 func (c *Client) CanTakeEtcdKeys(ctx context.Context, instanceID string) error {
 	node, manager, err := c.etcdManagerOn(ctx, instanceID)
 	if err == nil {

@@ -18,8 +18,7 @@ const (
 	nobody     = 65534
 )
 
-// Relay makes ports that listen on a master's address alone, as etcd-manager's do, answer on its loopback too,
-// which is all that port-forward reaches.
+// Relay implements Writer.
 func (c *Client) Relay(ctx context.Context, instanceID, address string, ports []int) (stop func(), err error) {
 	node, manager, err := c.etcdManagerOn(ctx, instanceID)
 	if err != nil {

@@ -15,7 +15,7 @@ type Shelf struct {
 	Prefix   string
 }
 
-// Shelves lists the served resources that these patterns of an EncryptionConfiguration name.
+// Shelves implements Reader.
 func (c *Client) Shelves(ctx context.Context, patterns []string) ([]Shelf, error) {
 	resources, _, err := c.covered(ctx, patterns)
 	var shelves []Shelf

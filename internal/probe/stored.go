@@ -95,6 +95,8 @@ func readRange(ctx context.Context, transport http.RoundTripper, server string, 
 	switch body, err = io.ReadAll(io.LimitReader(reply.Body, largestPage)); {
 	case err != nil:
 		return page, err
+	case reply.StatusCode == http.StatusNotFound:
+		return page, errors.New("its JSON API is switched off (--enable-grpc-gateway)")
 	case reply.StatusCode != http.StatusOK:
 		return page, fmt.Errorf("it answered %d", reply.StatusCode)
 	case json.Unmarshal(body, &page) != nil || page.Header == nil:

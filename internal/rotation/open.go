@@ -50,7 +50,7 @@ func openAt(ctx context.Context, edges Edges, earlier *checkpoint.State) (*opene
 	}
 	credentials, err := credential.Find(ctx, &credential.Scope{
 		Picture: observe.Picture{Store: stored, Machines: machines, API: observe.NewAPI(edges.Kube, machines)},
-		Journal: record, Kube: edges.Kube, Prober: &probe.Prober{Transport: edges.Probe}, STS: edges.STS, NewKey: edges.NewKey, Progress: edges.Progress,
+		Journal: record, Kube: edges.Kube, Prober: &probe.Prober{Transport: edges.Probe, Relay: edges.Kube.Relay}, STS: edges.STS, NewKey: edges.NewKey, Progress: edges.Progress,
 	})
 	return &opened{edges, record, credentials}, err
 }

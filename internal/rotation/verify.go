@@ -25,17 +25,20 @@ func Verify(ctx context.Context, edges Edges) (report.Proof, error) {
 	if err := r.tools.Store.RequireKeysets(r.State().Keysets()...); err != nil {
 		return report.Proof{}, err
 	}
+	// A relay takes nothing away and ends by itself, so it needs no lease.
+	r.credentials.Prober.Relay = edges.Kube.Relay
+	unsynced := r.tools.API.Sync(ctx) // port-forward goes by the pods
 	checks, err := step.Proof(ctx, r.tools)
 	if err != nil {
 		return report.Proof{}, err
 	}
-	findings := append(check.Proof(r.Course, checks), verifyHealth(ctx, r.tools.Health)...)
+	findings := append(check.Proof(r.Course, checks), verifyHealth(ctx, r.tools.Health, unsynced)...)
 	return report.Proof{Header: r.header("proof"), RotationID: r.State().ID, Checks: checks}, finding.Refusal("verify", findings)
 }
 
-func verifyHealth(ctx context.Context, monitor *health.Monitor) []finding.Finding {
-	if err := monitor.API.Sync(ctx); err != nil {
-		return finding.Blocker("api-unreachable", "check the kubeconfig's address", "cannot tell whether the nodes and workloads are well: %v", err).Alone()
+func verifyHealth(ctx context.Context, monitor *health.Monitor, unsynced error) []finding.Finding {
+	if unsynced != nil {
+		return finding.Blocker("api-unreachable", "check the kubeconfig's address", "cannot tell whether the nodes and workloads are well: %v", unsynced).Alone()
 	}
 	findings, err := monitor.Settled(ctx, check.Afterwards, step.GatePatience, nil)
 	if err != nil {

@@ -19,8 +19,12 @@ func (t *Tools) roller(at phases.Trust) *roll.Roller {
 	pace.Patience = t.patienceWithPods()
 	return &roll.Roller{
 		Cloud: t.Cloud, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
-		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back,
+		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.retireEtcdKeys,
 	}
+}
+
+func (t *Tools) retireEtcdKeys(ctx context.Context, masters []roll.Machine, within time.Duration) error {
+	return t.Credentials.RetireEtcdKeys(ctx, roll.Instances(masters), within)
 }
 
 // MasterProblems says what is wrong with the masters, by instance or group.

@@ -3,8 +3,10 @@ package step
 import (
 	"context"
 	"errors"
+	"time"
 
 	"rotator/internal/fault"
+	"rotator/internal/roll"
 	"rotator/pkg/phases"
 )
 
@@ -15,7 +17,11 @@ func terminateMasters(ctx context.Context, t *Tools, at phases.Trust) (err error
 			err = fault.Failed.Errorf("%w", err).WithHint("%s; if the new keys are the cause, `%s` starts over with fresh ones", failed.Hint, t.Course.StartOverCommand())
 		}
 	}()
-	if err := t.roller(at).TerminateMasters(ctx); err != nil {
+	roller := t.roller(at)
+	roller.Leaving = func(ctx context.Context, masters []roll.Machine, within time.Duration) error {
+		return t.Credentials.WithOutgoingMasters(func() error { return t.retireEtcdKeys(ctx, masters, within) })
+	}
+	if err := roller.TerminateMasters(ctx); err != nil {
 		return err
 	}
 	t.API.Synced = false
