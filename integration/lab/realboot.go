@@ -45,6 +45,12 @@ func (l *lab) bootReal(ctx context.Context, m *machine) error {
 			return err
 		}
 	}
+	if m.role == report.Node && !m.replacement {
+		// nodeup doubles its wait for kops-controller with each try, which could double the time that the lab takes to start.
+		if err := l.insist(ctx, m, func() error { return network.Dialer(l.real.controllers.Dial).Check(ctx) }); err != nil {
+			return err
+		}
+	}
 	if l.EtcdManager == "" {
 		// The real one keeps its peers' names in /etc/hosts.
 		for _, volume := range spec.Volumes {

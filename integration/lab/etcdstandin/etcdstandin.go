@@ -69,7 +69,9 @@ func (m manager) run() error {
 		members = append(members, m.name(member)+"="+m.url(m.peerURL, member))
 	}
 	etcd := exec.Command(m.etcd,
-		"--name="+name, "--data-dir="+filepath.Join(m.volume, "data", token), "--logger=zap",
+		"--name="+name, "--data-dir="+filepath.Join(m.volume, "data", token), "--logger=zap", "--log-level=error",
+		// A member must not lose an election to a busy host.
+		"--heartbeat-interval=250", "--election-timeout=2500", "--pre-vote",
 		"--initial-cluster="+strings.Join(members, ","), "--initial-cluster-token="+token,
 		"--listen-client-urls="+anyAddress(m.clientURL), "--advertise-client-urls="+m.url(m.clientURL, m.member),
 		"--listen-peer-urls="+anyAddress(m.peerURL), "--initial-advertise-peer-urls="+m.url(m.peerURL, m.member),
