@@ -44,7 +44,7 @@ func releaseArchive(t *testing.T) string {
 		t.Fatalf("checksums.txt does not match %s", name)
 	}
 	// tar fails if one of these is missing.
-	runTool(t, work, nil, "tar", "-xzf", archive, "rotator", "LICENSE", "docs/commands.md", "deploy/iam/rotate.json", "deploy/github/rotate.yml")
+	runTool(t, work, nil, "tar", "-xzf", archive, "rotator", "LICENSE", "docs/commands.md", "deploy/iam/rotate.json", "deploy/github/rotate.yml", "deploy/github/rotator/run.sh")
 	binary := must(elf.Open(filepath.Join(work, "rotator")))(t)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {

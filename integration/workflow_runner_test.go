@@ -1,16 +1,21 @@
 package integration
 
 import (
+	"cmp"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
 	"rotator/integration/lab/labtest"
+	"rotator/internal/words"
 )
 
 // workflow is as much of a GitHub Actions workflow as the shipped ones use.
@@ -20,11 +25,13 @@ type workflow struct {
 		Needs       string
 		Environment string
 		Env         map[string]string
-		Steps       []struct {
-			Name, Run string
-			Env       map[string]string
-		}
+		Steps       []workflowStep
 	}
+}
+
+type workflowStep struct {
+	Uses, Run, If string
+	Env           map[string]string
 }
 
 func readWorkflow(t *testing.T, name string) workflow {
@@ -49,34 +56,51 @@ func (w workflow) order() []string {
 	return order[1:]
 }
 
-var expression = regexp.MustCompile(`\$\{\{ (\S+) \}\}`)
+var expression = regexp.MustCompile(`\$\{\{ (.+?) \}\}`)
 
-// expand gives each `${{ }}` its value. As on GitHub, one that has none is empty.
+// expand gives each `${{ a || b }}` its value. As on GitHub, one that has none is empty.
 func expand(text string, context map[string]string) string {
 	return expression.ReplaceAllStringFunc(text, func(match string) string {
-		return context[expression.FindStringSubmatch(match)[1]]
+		names := strings.Split(expression.FindStringSubmatch(match)[1], " || ")
+		return cmp.Or(words.Map(names, func(name string) string { return context[name] })...)
 	})
 }
 
-// jobResult is a job's log, its summary, and the exit code of its last step.
+// jobResult is a job's log, its summary, and the exit code of the step that failed.
 type jobResult struct {
 	log, summary string
 	exitCode     int
 }
 
-// runJob simulates a fresh runner: it runs the job's scripts, with context giving each
-// `${{ }}` its value. The lab's AWS variables stand in for the action that signs in.
+// runner simulates a fresh one of GitHub's. The lab's AWS variables stand in for the action that signs in.
+type runner struct {
+	t          *testing.T
+	lab        *labtest.Lab
+	context    map[string]string // the value of each `${{ }}`
+	repository map[string]string // files that the user has added to .github/rotator, or changed
+	cancelWhen func() bool       // nil for never
+}
+
 func (w workflow) runJob(t *testing.T, l *labtest.Lab, name string, context map[string]string) jobResult {
 	t.Helper()
-	temp := t.TempDir()
+	return runner{t: t, lab: l, context: context}.run(w, name)
+}
+
+func (r runner) run(w workflow, name string) (result jobResult) {
+	t := r.t
+	t.Helper()
+	temp, workspace := t.TempDir(), t.TempDir()
 	files := map[string]string{}
 	for _, variable := range []string{"GITHUB_PATH", "GITHUB_ENV", "GITHUB_STEP_SUMMARY"} {
 		files[variable] = filepath.Join(temp, variable)
 		putFile(t, files[variable], "")
 	}
-	var result jobResult
+	cancelled := false
 	for _, step := range w.Jobs[name].Steps {
-		if step.Run == "" || result.exitCode != 0 {
+		if strings.HasPrefix(step.Uses, "actions/checkout@") {
+			r.checkOut(filepath.Join(workspace, ".github/rotator"))
+		}
+		if step.Run == "" || !map[string]bool{"": result.exitCode == 0 && !cancelled, "cancelled()": cancelled}[step.If] {
 			continue
 		}
 		env := map[string]string{
@@ -85,20 +109,67 @@ func (w workflow) runJob(t *testing.T, l *labtest.Lab, name string, context map[
 			"KOPS_CLUSTER_NAME": "", "KOPS_STATE_STORE": "", "KUBECONFIG": "",
 			"PATH": strings.ReplaceAll(fileContent(t, files["GITHUB_PATH"]), "\n", ":") + os.Getenv("PATH"),
 		}
+		for line := range strings.Lines(fileContent(t, files["GITHUB_ENV"])) {
+			if variable, value, _ := strings.Cut(strings.TrimSpace(line), "="); !strings.HasPrefix(variable, "AWS_") {
+				env[variable] = value
+			}
+		}
 		for _, more := range []map[string]string{files, w.Env, w.Jobs[name].Env, step.Env} {
 			maps.Copy(env, more)
 		}
-		command := l.Command("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step.Run)
+		command := r.lab.Command("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step.Run)
 		for variable, value := range env {
-			command.Env = append(command.Env, variable+"="+expand(value, context))
+			command.Env = append(command.Env, variable+"="+expand(value, r.context))
 		}
-		command.Env = append(command.Env, strings.Fields(fileContent(t, files["GITHUB_ENV"]))...)
-		output, err := command.CombinedOutput()
-		if command.ProcessState == nil {
-			t.Fatal(err)
-		}
-		result.log, result.exitCode = result.log+string(output), command.ProcessState.ExitCode()
+		var output strings.Builder
+		command.Dir, command.Stdout, command.Stderr, command.WaitDelay = workspace, &output, &output, 5*time.Second
+		cancelled = r.await(command, !cancelled && r.cancelWhen != nil) || cancelled
+		result.log, result.exitCode = result.log+output.String(), cmp.Or(result.exitCode, command.ProcessState.ExitCode())
 	}
 	result.summary = fileContent(t, files["GITHUB_STEP_SUMMARY"])
 	return result
+}
+
+func (r runner) checkOut(folder string) {
+	if err := os.CopyFS(folder, os.DirFS("../deploy/github/rotator")); err != nil {
+		r.t.Fatal(err)
+	}
+	for name, content := range r.repository {
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700); err != nil {
+			r.t.Fatal(err)
+		}
+		putFile(r.t, filepath.Join(folder, name), content)
+	}
+}
+
+// await runs a step. As GitHub's runner does, it cancels one by signals to its first process alone.
+func (r runner) await(step *exec.Cmd, mayCancel bool) (cancelled bool) {
+	if err := step.Start(); err != nil {
+		r.t.Fatal(err)
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- step.Wait() }()
+	endsWithin := func(limit time.Duration) bool {
+		select {
+		case <-ended:
+			return true
+		case <-time.After(limit):
+			return false
+		}
+	}
+	for !mayCancel || !r.cancelWhen() {
+		if endsWithin(100 * time.Millisecond) {
+			return false
+		}
+	}
+	for _, next := range []struct {
+		signal   syscall.Signal
+		patience time.Duration
+	}{{syscall.SIGINT, 7500 * time.Millisecond}, {syscall.SIGTERM, 2500 * time.Millisecond}, {syscall.SIGKILL, time.Minute}} {
+		_ = step.Process.Signal(next.signal) // it may have ended by now
+		if endsWithin(next.patience) {
+			break
+		}
+	}
+	return true
 }

@@ -39,7 +39,7 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 	l := labtest.Start(t, labtest.Options{Masters: 1, Nodes: 1})
 	events := tempFile(t, "")
 	context := map[string]string{
-		"inputs.id": "spring", "vars.KOPS_CLUSTER_NAME": lab.ClusterName, "vars.KOPS_STATE_STORE": lab.StateStore + "/",
+		"inputs.id": "spring", "matrix.cluster": lab.ClusterName, "vars.KOPS_CLUSTER_NAME": lab.ClusterName, "vars.KOPS_STATE_STORE": lab.StateStore + "/",
 		"vars.KOPS_URL": "file://" + kops, "vars.KOPS_SHA256": fileSHA256(t, kops),
 		"vars.ROTATOR_KUBECONFIG": fileContent(t, l.Dir.Kubeconfig()),
 		"vars.ROTATOR_HOOK":       `echo $ROTATOR_EVENT $ROTATOR_PHASE $ROTATOR_TOKEN_SECRETS >> ` + events,

@@ -1,5 +1,4 @@
-# Rotates a kOps cluster's credentials, one job for each phase. Copy it to
-# .github/workflows/; docs/ci.md lists the variables and environments it needs.
+# Rotates a kOps cluster's credentials, one job for each phase. docs/ci.md says what it needs.
 #
 # Run it with no plan ID to get the plan, then again with that plan's ID.
 # Any job may be run again: it resumes, or has nothing to do.
@@ -8,6 +7,9 @@ name: Rotate credentials
 on:
   workflow_dispatch:
     inputs:
+      cluster:
+        description: The cluster; leave it empty for that of KOPS_CLUSTER_NAME
+        type: string
       id:
         description: A name for this rotation, such as 2027-spring
         type: string
@@ -18,12 +20,19 @@ on:
       only:
         description: Credentials to rotate, with commas; leave it empty for all
         type: string
-
-permissions:
-  id-token: write
+      pace:
+        description: Flags of pace, such as max-surge=30% node-interval=2m
+        type: string
+      overrides:
+        description: Overrides that the plan asks for, such as revoke-external-tokens
+        type: string
 
 concurrency:
-  group: rotate-${{ vars.KOPS_CLUSTER_NAME }}
+  group: rotate-${{ inputs.cluster || vars.KOPS_CLUSTER_NAME }}
+
+permissions:
+  contents: read
+  id-token: write
 
 defaults:
   run:
@@ -31,19 +40,24 @@ defaults:
 
 # Inputs reach the scripts as variables, never as script text.
 env:
-  KOPS_CLUSTER_NAME: ${{ vars.KOPS_CLUSTER_NAME }}
-  KOPS_STATE_STORE: ${{ vars.KOPS_STATE_STORE }}
+  KOPS_CLUSTER_NAME: ${{ inputs.cluster || vars.KOPS_CLUSTER_NAME }}
   ID: ${{ inputs.id }}
   PLAN_ID: ${{ inputs.plan-id }}
   ONLY: ${{ inputs.only }}
+  PACE: ${{ inputs.pace }}
+  OVERRIDES: ${{ inputs.overrides }}
   HOOK: ${{ vars.ROTATOR_HOOK }}
 
 jobs:
   plan:
-    runs-on: &runner ${{ vars.ROTATOR_RUNNER || 'ubuntu-latest' }}
+    runs-on: &runner ${{ format(vars.ROTATOR_RUNNER || 'ubuntu-latest', inputs.cluster || vars.KOPS_CLUSTER_NAME) }}
     environment: rotation
     timeout-minutes: 20
     steps:
+      - &checkout
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
       - &install
         name: Install rotator and kops
         env:
@@ -51,29 +65,20 @@ jobs:
           ROTATOR_SHA256: ${{ vars.ROTATOR_SHA256 }}
           KOPS_URL: ${{ vars.KOPS_URL }}
           KOPS_SHA256: ${{ vars.KOPS_SHA256 }}
-          API_KUBECONFIG: ${{ vars.ROTATOR_KUBECONFIG }}
-        run: |
-          mkdir -p "$RUNNER_TEMP/bin" && cd "$RUNNER_TEMP/bin"
-          curl --fail --silent --show-error --location --retry 3 --output rotator.tar.gz "$ROTATOR_URL"
-          curl --fail --silent --show-error --location --retry 3 --output kops "$KOPS_URL"
-          printf '%s  %s\n' "$ROTATOR_SHA256" rotator.tar.gz "$KOPS_SHA256" kops | sha256sum --check --strict
-          tar -xzf rotator.tar.gz rotator
-          chmod +x kops
-          pwd >> "$GITHUB_PATH"
-          if [ -n "$API_KUBECONFIG" ]; then
-            echo "$API_KUBECONFIG" > "$RUNNER_TEMP/kubeconfig"
-            echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
-          fi
+          KOPS_STATE_STORE: ${{ vars.KOPS_STATE_STORE }}
+          ROTATOR_KUBECONFIG: ${{ vars.ROTATOR_KUBECONFIG }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          ROTATOR_ROLE_ARN: ${{ vars.ROTATOR_ROLE_ARN }}
+        run: bash .github/rotator/install.sh
       - &sign-in
-        uses: aws-actions/configure-aws-credentials@v4
+        uses: aws-actions/configure-aws-credentials@v6
         with:
-          aws-region: ${{ vars.AWS_REGION }}
-          role-to-assume: ${{ vars.ROTATOR_ROLE_ARN }}
+          aws-region: ${{ env.AWS_REGION }}
+          role-to-assume: ${{ env.ROTATOR_ROLE_ARN }}
           role-duration-seconds: 21600
       - name: Plan
         run: |
-          rotator rotate --id "$ID" ${ONLY:+--only "$ONLY"} ${PLAN_ID:+--plan-id "$PLAN_ID"} \
-            --output markdown >> "$GITHUB_STEP_SUMMARY"
+          exec bash .github/rotator/run.sh rotate --dry-run --id "$ID" ${ONLY:+--only "$ONLY"} ${PLAN_ID:+--plan-id "$PLAN_ID"}
 
   stage:
     needs: plan
@@ -84,15 +89,20 @@ jobs:
     env:
       PHASE: stage
     steps: &phase
+      - *checkout
       - *install
       - *sign-in
       - name: Run the phase
+        env:
+          GH_TOKEN: ${{ secrets.ROTATOR_HOOK_TOKEN }}
         # The timeout comes before the job's limit and the end of the AWS session.
-        # With exec, a cancelled job's signal reaches rotator.
+        # With exec, a cancelled job's signal reaches the script.
         run: |
-          exec rotator rotate --id "$ID" ${ONLY:+--only "$ONLY"} --plan-id "$PLAN_ID" \
-            --phase "$PHASE" --timeout 330m ${HOOK:+--hook "$HOOK"} --yes \
-            --output markdown >> "$GITHUB_STEP_SUMMARY"
+          exec bash .github/rotator/run.sh rotate --id "$ID" ${ONLY:+--only "$ONLY"} --plan-id "$PLAN_ID" \
+            --phase "$PHASE" --timeout 330m ${HOOK:+--hook "$HOOK"} --yes
+      - name: Release the lease
+        if: cancelled()
+        run: bash .github/rotator/stop.sh
 
   promote:
     needs: stage
