@@ -4,13 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"rotator/internal/report"
-	"rotator/internal/store"
+	"rotator/internal/store/storetest"
 )
 
 var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -59,31 +58,8 @@ func TestWhatIsNoSummary(t *testing.T) {
 	}
 }
 
-// objects is a store that counts the writes of each object.
-type objects struct {
-	store.Store
-	byURL  map[string]store.Object
-	writes int
-}
-
-func (o *objects) Get(_ context.Context, url string) (store.Object, error) {
-	if object, found := o.byURL[url]; found {
-		return object, nil
-	}
-	return store.Object{}, store.ErrNotFound
-}
-
-func (o *objects) Put(_ context.Context, url string, data []byte, version string) (string, error) {
-	if o.byURL[url].Version != version {
-		return "", store.ErrConflict
-	}
-	o.writes++
-	o.byURL[url] = store.Object{Data: data, Version: strconv.Itoa(o.writes)}
-	return o.byURL[url].Version, nil
-}
-
 func TestAnOlderPictureNeverReplacesANewerOne(t *testing.T) {
-	bucket, urls := &objects{byURL: map[string]store.Object{}}, URLs("s3://state/prod", "s3://other/prod")
+	bucket, urls := &storetest.Memory{}, URLs("s3://state/prod", "s3://other/prod")
 	condition := report.IsRunning
 	look := func(context.Context) (Summary, error) { return Summary{Rotation: Rotation{Condition: condition}}, nil }
 	err := Publish(t.Context(), bucket, urls, func(ctx context.Context) (Summary, error) {
@@ -95,8 +71,8 @@ func TestAnOlderPictureNeverReplacesANewerOne(t *testing.T) {
 		return seen, Publish(ctx, bucket, urls, look)
 	})
 	for _, url := range []string{"s3://state/prod/" + File, "s3://other/prod/" + File} {
-		if stored := string(bucket.byURL[url].Data); err != nil || !strings.Contains(stored, `"finished"`) {
-			t.Errorf("%s holds %s: %v", url, stored, err)
+		if stored, _ := bucket.Get(t.Context(), url); err != nil || !strings.Contains(string(stored.Data), `"finished"`) {
+			t.Errorf("%s holds %s: %v", url, stored.Data, err)
 		}
 	}
 }
