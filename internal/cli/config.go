@@ -22,9 +22,6 @@ import (
 
 const configFlag = "config"
 
-// rivals are flags that contradict each other. One on the command line displaces the other in the file.
-var rivals = [][2]string{{"phase", "until"}, {"yes", "dry-run"}}
-
 // addConfigFlag lets a file give a cluster command its flags, whichever it has.
 func addConfigFlag(command *cobra.Command) {
 	state := command.Flags().Lookup(config.StateFlag)
@@ -69,21 +66,14 @@ func applyConfig(command *cobra.Command, path string) ([]config.Setting, error) 
 		}
 		settings = file.For(command.Name(), cluster)
 	}
-	settings = slices.DeleteFunc(settings, func(s config.Setting) bool {
-		return !takes(command, s) || flags.Changed(s.Flag) || hasRival(flags, s.Flag)
-	})
+	settings = slices.DeleteFunc(settings, func(s config.Setting) bool { return !takes(command, s) || isDisplaced(flags, s) })
+	settings = slices.DeleteFunc(slices.Clone(settings), func(s config.Setting) bool { return isIdle(flags, s, settings) })
 	for _, s := range settings {
 		if err := applySetting(flags, s); err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(settings, func(s config.Setting) bool { return !flags.Changed(s.Flag) }), nil
-}
-
-func hasRival(flags *pflag.FlagSet, name string) bool {
-	return slices.ContainsFunc(rivals, func(pair [2]string) bool {
-		return pair[0] == name && flags.Changed(pair[1]) || pair[1] == name && flags.Changed(pair[0])
-	})
 }
 
 // applySetting does what typing the flag would.
@@ -175,7 +165,7 @@ func warnOfDrastic(command *cobra.Command, applied []config.Setting) {
 	display := progress.New(command.ErrOrStderr(), logFormatOf(command), "")
 	defer display.Close()
 	for _, s := range applied {
-		if isDrastic(command.Flags().Lookup(s.Flag), s) {
+		if isDrastic(command.Flags().Lookup(s.Flag)) {
 			display.Warn(fmt.Sprintf("%s gives every run --%s", s.Position(), s.Flag))
 		}
 	}

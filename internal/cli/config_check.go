@@ -11,17 +11,15 @@ import (
 	"rotator/internal/cli/flagcheck"
 	"rotator/internal/fault"
 	"rotator/internal/words"
-	"rotator/pkg/phases"
 )
 
 // forOneCommand are the flags that a file must give to a command by name. A yes that was meant for
 // rotate would otherwise turn a look at a rollback into a real one.
 var forOneCommand = []string{"yes", "take-over", "escalate"}
 
-// isDrastic is true of a setting that makes changes, or accepts a loss or an outage.
-func isDrastic(flag *pflag.Flag, s config.Setting) bool {
-	return slices.Contains(forOneCommand, s.Flag) || strings.HasPrefix(strings.Join(flag.Annotations[sectionKey], ""), "Overrides") ||
-		s.Flag == "strategy" && strings.EqualFold(flag.Value.String(), string(phases.Emergency))
+// isDrastic is true of a flag that makes changes, or accepts a loss or an outage.
+func isDrastic(flag *pflag.Flag) bool {
+	return slices.Contains(forOneCommand, flag.Name) || strings.HasPrefix(strings.Join(flag.Annotations[sectionKey], ""), "Overrides") || isEmergency(flag)
 }
 
 // checkConfig tries every setting on every command that it is for. So a mistake
