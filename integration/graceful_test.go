@@ -65,9 +65,9 @@ func rotateEverything(t *testing.T, l *labtest.Lab) {
 	status := statusOf(t, l)
 	proven := slices.DeleteFunc(slices.Clone(status.Proof), func(check report.Check) bool { return check.Old != report.Refused || check.New != report.Accepted })
 	const servers, keysets, tokens, kubelets, bundles, jwks = 3, 3, 9, 6, 2, 1
-	const etcdPorts, encrypted, leaves = servers * 4, 0, servers + kubelets
+	const etcdPorts, encrypted, leaves = servers * 4, 1, servers + kubelets
 	const checks = servers*(keysets+tokens) + kubelets + bundles + jwks + 2*etcdPorts + encrypted + leaves // a port shows its CA and its own key
-	expectProven(t, "the proof", status.Proof, "etcd-manager-ca", "encryption-key")                                          // the simulated lab has no etcd-manager
+	expectProven(t, "the proof", status.Proof, "etcd-manager-ca")                                          // the simulated lab has no etcd-manager
 	if status.State != report.Finished || len(status.Replaced) != replaced.Masters+replaced.Nodes || len(proven) != checks {
 		t.Errorf("the status is %s, with %d machines and %d proven checks", status.State, len(status.Replaced), len(proven))
 	}

@@ -82,7 +82,6 @@ func (m *Master) etcdArgs(index int, cluster string) []string {
 		"--heartbeat-interval=" + heartbeat,
 		"--election-timeout=" + election,
 		"--pre-vote",
-		"--enable-grpc-gateway=false",
 		"--unsafe-no-fsync",
 		"--logger=zap",
 		"--log-level=warn",
