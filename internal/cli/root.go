@@ -61,7 +61,7 @@ func NewRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newInspect(), newRotate(), newStatus(), newHistory(), newVerify(), newRollback(), newFleet(), newKubeconfig(), newCABundle())
+	root.AddCommand(newInspect(), newRotate(), newStatus(), newHistory(), newVerify(), newRollback(), newPause(), newResume(), newFleet(), newKubeconfig(), newCABundle())
 	root.AddCommand(workloads.NewConsumers(&holders{}), flagcheck.LetLaterOverride(workloads.NewController()), workloads.NewSync(), workloads.NewMigrate(), newVersion())
 	return withHelpAndHints(root)
 }

@@ -58,6 +58,7 @@ and verify.`,
 	completeWith(command, "only", credential.Names())
 	completeWith(command, "also", credential.Names())
 	completeWith(command, "except", credential.Names())
+	f.addWhenFlags(command)
 	beforeVerify := slices.DeleteFunc(phases.Graceful.Names(), func(name phases.Name) bool { return name == phases.Verify })
 	f.attach(command, slices.Concat(beforeVerify, phases.Emergency.Names()))
 	return command

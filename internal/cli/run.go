@@ -26,6 +26,7 @@ type runFlags struct {
 	timeout      time.Duration
 	applyCommand string
 	hook         string
+	due          dueFlags
 }
 
 func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
@@ -44,6 +45,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(parsed(&options.STSRole, "arn", parseRole), "sts-role", "an IAM role with which to prove that STS accepts the new service-account key")
 		flags.Var(parsed(&options.STSServiceAccount, "ns/name", parseServiceAccount), "sts-service-account", "a service account that this role trusts (default default/default)")
 	})
+	f.addGroupFlags(command)
 	inSection(command, "Pace", func() {
 		flags.Var(optional(&options.MasterInterval, "duration", parseDuration), "master-interval", "the least time between two masters (default 0; emergency 10s)")
 		flags.Var(optional(&options.NodeInterval, "duration", parseDuration), "node-interval", "the least time between two nodes or batches (default 0; emergency 2m)")
@@ -52,7 +54,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(parsed(&options.WaitTimeout, "duration", parseLimit), "wait-timeout", "stop when nothing has advanced for this long (default 15m)")
 		flags.Var(optional(&options.WaitForJobs, "duration", parseDuration), "wait-for-jobs", "stop when running Jobs have kept a drain or a gate waiting this long (default: --wait-timeout for a drain, 0 for a gate)")
 		flags.Var(optional(&options.BalancerDelay, "duration", parseDuration), "balancer-delay", "how long a Service's load balancer takes to let go of a node, or to use a new one (default 30s)")
-		flags.Var(parsed(&options.BootTime, "duration", parseLimit), "boot-time", "how long a machine takes to join, for the estimate alone (default 3m)")
+		flags.Var(parsed(&options.BootTime, "duration", parseLimit), "boot-time", "how long a machine takes to join, for the estimate and for what fits a --window (default 3m)")
 	})
 	inSection(command, "Overrides, each for one run", func() {
 		overrides := &options.Overrides
@@ -85,7 +87,7 @@ func (f *runFlags) contradiction() error {
 	case f.options.STSRole == "" && f.options.STSServiceAccount.Name != "":
 		return fault.Usage.Errorf("--sts-service-account does nothing without --sts-role").WithHint("name the role that trusts it")
 	}
-	return nil
+	return f.due.contradiction(f.options)
 }
 
 func (f *runFlags) run(command *cobra.Command) error {
@@ -130,6 +132,7 @@ func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Docu
 	if f.hook != "" {
 		s.edges.Hook = s.hookWith(f.hook)
 	}
+	f.due.apply(&s.edges, &f.options)
 	run, err := rotation.Prepare(ctx, s.edges, f.options)
 	if err != nil {
 		return nil, err

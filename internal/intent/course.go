@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"rotator/internal/checkpoint"
+	"rotator/internal/due"
 	"rotator/internal/kops"
+	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/trust"
 	"rotator/pkg/phases"
@@ -46,6 +48,9 @@ type Cluster struct {
 	Keysets  map[string]pki.Keyset
 	Now      time.Time // by the state store's clock
 	HasHook  bool
+	Groups   []string // kOps' instance groups
+	// Lifetimes are for Options.WhenDue. They were read after the checkpoint.
+	Lifetimes []report.Lifetime
 }
 
 // Course is what one command is to do, and how.
@@ -57,6 +62,8 @@ type Course struct {
 	// Refusal keeps the run from executing, but not from being previewed.
 	Refusal error
 	Notes   []string
+	// NotDue is set where Options.WhenDue is why the course is idle.
+	NotDue *due.Verdict
 	// Looks is a command that does not rotate, and so has no overrides.
 	Looks bool
 	// State is the checkpoint as it stands now. It is nil where a command looks at a cluster that was never rotated.

@@ -8,9 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"rotator/internal/due"
 	"rotator/internal/kube"
 	"rotator/internal/roll"
 	"rotator/internal/wait"
+	"rotator/internal/window"
 	"rotator/pkg/phases"
 	"rotator/pkg/pki"
 )
@@ -46,11 +48,18 @@ type Options struct {
 	WaitTimeout    time.Duration  // how long nothing may advance
 	WaitForJobs    *time.Duration // by default WaitTimeout for a drain, and nothing for a gate
 	BalancerDelay  *time.Duration
-	BootTime       time.Duration // for the estimate alone
+	BootTime       time.Duration // for the estimate, and for what fits a window
 	// Timeout ends the run's context. The run holds it off where a pause would be unsafe.
 	Timeout *wait.Timeout
 	// Strict lets every finding refuse the run, unless an override accepts it.
 	Strict bool
+
+	Windows    window.Set
+	Soak       time.Duration // the least time between reissue and distrust
+	HoldGroups []string      // as typed, until the course is resolved
+	OnlyGroups []string
+	// WhenDue, if set, starts a rotation only when one of its limits is exceeded.
+	WhenDue due.Limits
 
 	STSRole           string
 	STSServiceAccount kube.Ref // one that the role trusts

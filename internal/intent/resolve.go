@@ -50,7 +50,10 @@ func Resolve(options Options, cluster Cluster, latest *checkpoint.State) (*Cours
 	}
 	r.state.NodeRolls = max(options.NodeRolls, r.state.NodeRolls)
 	r.Replan()
-	return r.Course, r.selectPhases()
+	if err := r.selectPhases(); err != nil {
+		return nil, err
+	}
+	return r.Course, r.settleWhenAndWhere()
 }
 
 func (r *resolver) chooseCourse() error {
@@ -63,6 +66,8 @@ func (r *resolver) chooseCourse() error {
 		return r.rollBack()
 	case r.Escalate:
 		return r.escalate()
+	case r.WhenDue != nil && (latest == nil || latest.Finished()):
+		return r.startIfDue()
 	case latest == nil:
 		return r.start()
 	case r.ID == latest.ID, meansLatest && (!latest.Finished() || r.owesLastAnnouncement()):

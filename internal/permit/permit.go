@@ -22,6 +22,7 @@ const (
 	ReplaceMaster    Kind = "replace a master"
 	ReplaceNode      Kind = "replace a node"
 	DrainNode        Kind = "drain a node" // whose replacement is there already
+	ReplaceBastion   Kind = "replace a bastion"
 	ReplaceNodeClaim Kind = "have Karpenter replace a node"
 	TerminateMasters Kind = "terminate the masters"
 	TerminateNodes   Kind = "terminate a batch of nodes"

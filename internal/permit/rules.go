@@ -35,9 +35,9 @@ func (r Rules) Answer(d Disruption, now time.Time) Answer {
 	if !open.From.After(now) {
 		return Answer{}
 	}
-	awaited := fmt.Sprintf("the window that opens on %s, to %s", moment(open.From), d.Kind)
+	awaited := fmt.Sprintf("the window that opens on %s, to %s", window.Moment(open.From), d.Kind)
 	if open.From.Equal(earliest) {
-		awaited = fmt.Sprintf("the end of the soak on %s, to %s", moment(earliest.UTC()), d.Kind)
+		awaited = fmt.Sprintf("the end of the soak on %s, to %s", window.Moment(earliest.UTC()), d.Kind)
 	} else if present, _ := r.Windows.Next(now, 0); present.From.Equal(now) && earliest.Equal(now) {
 		awaited += fmt.Sprintf(", since the present one closes too soon for the %s that this takes", text.Span(d.Takes))
 	}
@@ -45,11 +45,4 @@ func (r Rules) Answer(d Disruption, now time.Time) Answer {
 		return Answer{Stop: fault.Paused.Errorf("paused, because --timeout comes before %s", awaited).WithHint("run the same command again then")}
 	}
 	return Answer{NotNow: awaited, Until: open.From}
-}
-
-func moment(at time.Time) string {
-	if at.Second() != 0 {
-		return at.Format("Mon 2006-01-02 15:04:05 MST")
-	}
-	return at.Format("Mon 2006-01-02 15:04 MST")
 }

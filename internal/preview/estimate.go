@@ -21,7 +21,11 @@ const (
 	assumedUpdate = 30 * time.Second
 )
 
-func bootTime(course *intent.Course) time.Duration { return cmp.Or(course.BootTime, assumedBoot) }
+// Update is how long an update of the cluster should take.
+func Update(seen Seen) time.Duration { return cmp.Or(seen.Update, assumedUpdate) }
+
+// BootTime is how long a machine is assumed to take to join.
+func BootTime(course *intent.Course) time.Duration { return cmp.Or(course.BootTime, assumedBoot) }
 
 // rolls counts how often the selected phases replace each master and each node.
 func rolls(course *intent.Course) (masters, nodes int) {
@@ -63,7 +67,7 @@ func count(roster roll.Roster) (masters, nodes int) {
 // Estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
 func Estimate(course *intent.Course, roster roll.Roster) report.Estimate {
 	masters, nodes := count(roster)
-	pace, boot := course.Pace(), bootTime(course)
+	pace, boot := course.Pace(), BootTime(course)
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
 	batches := func(count, size int) int { return (count + size - 1) / size }
 	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)
@@ -104,7 +108,7 @@ type Seen struct{ Update, Master time.Duration }
 func Promotion(course *intent.Course, roster roll.Roster, seen Seen) time.Duration {
 	masters, _ := count(roster)
 	if seen.Master == 0 {
-		return assumedUpdate + time.Duration(masters)*max(bootTime(course)+assumedDrain, course.Pace().MasterInterval)
+		return assumedUpdate + time.Duration(masters)*max(BootTime(course)+assumedDrain, course.Pace().MasterInterval)
 	}
 	return seen.Update + time.Duration(masters)*seen.Master
 }

@@ -13,6 +13,7 @@ import (
 	"rotator/internal/preflight"
 	"rotator/internal/probe"
 	"rotator/internal/progress"
+	"rotator/internal/report"
 	"rotator/internal/store"
 	"rotator/pkg/cloud"
 	"rotator/pkg/pki"
@@ -29,6 +30,8 @@ type Edges struct {
 	STS      probe.STS
 	NewKey   func(keyset, id string) (pki.Key, error)
 	Progress progress.Reporter
+	// Lifetimes is needed for Options.WhenDue.
+	Lifetimes func(ctx context.Context) ([]report.Lifetime, error)
 	// Access, if set, lets preflight foresee denials.
 	Access Access
 	// Apply, if set, updates the cluster in place of `kops update cluster --yes`.

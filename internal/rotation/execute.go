@@ -34,6 +34,9 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 		err = context.Cause(ctx)
 	}
 	leased, stored := r.journal.Leased(), r.journal.Stored()
+	if r.NotDue != nil && stored.State == nil {
+		return report.Status{Header: r.header("status"), State: report.NeverRotated}, err
+	}
 	if neverBegan := !leased && (stored.State == nil || r.Kind == intent.Starting || r.Kind == intent.Turning); neverBegan {
 		return report.Status{}, err
 	}
@@ -55,8 +58,20 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 
 // execute returns the run that acted, which is another after a take-over.
 func (r *Run) execute(ctx context.Context) (*Run, error) {
+	if err := r.readPause(ctx); err != nil {
+		return r, err
+	}
+	defer r.tools.When.Pause.Watch(ctx)()
 	if proceed, err := r.admit(ctx); !proceed {
 		return r, err
+	}
+	if waited, err := r.awaitFirstWindow(ctx); err != nil {
+		return r, err
+	} else if waited {
+		var proceed bool
+		if r, proceed, err = r.admitAgain(ctx); !proceed {
+			return r, err
+		}
 	}
 	if err := step.Retry(ctx, r.edges.Progress, r.tryConditions); err != nil {
 		return r, err
@@ -70,15 +85,22 @@ func (r *Run) execute(ctx context.Context) (*Run, error) {
 	if err := r.journal.TakeOver(ctx, r.Who, r.edges.Progress.Waiting); err != nil {
 		return r, err
 	}
-	// The other run went on until now, so all that was read is outdated.
-	again, err := Prepare(ctx, r.unfenced, r.Options)
-	if err != nil {
+	r, proceed, err := r.admitAgain(ctx) // the other run went on until now
+	if !proceed {
 		return r, err
 	}
-	if proceed, err := again.admit(ctx); !proceed {
-		return again, err
+	return r, r.underLease(ctx)
+}
+
+// admitAgain begins anew after a wait that has outdated all that was read.
+func (r *Run) admitAgain(ctx context.Context) (_ *Run, proceed bool, _ error) {
+	again, err := Prepare(ctx, r.unfenced, r.asked)
+	if err != nil {
+		return r, false, err
 	}
-	return again, again.underLease(ctx)
+	again.tools.When.Pause = r.tools.When.Pause
+	proceed, err = again.admit(ctx)
+	return again, proceed, err
 }
 
 // admit runs preflight, and reports whether there is anything to go on with.
@@ -89,13 +111,16 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 	if state := r.State(); r.Kind == intent.Idle {
 		owesHook := r.tools.Hook.Listens() && state.UnannouncedPhase != "" && (r.ID == "" || r.ID == state.ID)
 		if !owesHook {
-			r.edges.Progress.Info("there is nothing to do: that is done already")
+			r.sayWhyIdle()
 		}
 		return owesHook, nil
 	}
+	if err := r.tools.When.Stop(); err != nil {
+		return false, err
+	}
 	r.edges.Progress.Waiting("the preflight checks")
 	findings, roster := r.preflight.Check(ctx)
-	findings = check.Placed(r.Course, append(findings, r.preflight.Glimpse(ctx, roster)...))
+	findings = check.Placed(r.Course, slices.Concat(findings, r.preflight.Glimpse(ctx, roster), r.tooShortWindows(roster)))
 	r.edges.Progress.Waiting("")
 	if err := cmp.Or(context.Cause(ctx), finding.Refusal(r.Verb(), findings)); err != nil {
 		if begun := r.journal.Stored().State; r.edges.Witness != nil && ctx.Err() == nil && begun != nil && !begun.Finished() {

@@ -11,13 +11,18 @@ import (
 	"rotator/internal/hook"
 	"rotator/internal/intent"
 	"rotator/internal/journal"
+	"rotator/internal/kops"
 	"rotator/internal/observe"
+	"rotator/internal/pause"
 	"rotator/internal/preflight"
+	"rotator/internal/preview"
 	"rotator/internal/probe"
 	"rotator/internal/report"
 	"rotator/internal/roll"
 	"rotator/internal/step"
 	"rotator/internal/survey"
+	"rotator/internal/timetable"
+	"rotator/internal/words"
 )
 
 // opened is a cluster as the store describes it, before any course is chosen.
@@ -62,8 +67,9 @@ type Run struct {
 	tools     *step.Tools
 	preflight *preflight.Preflight
 
-	// unfenced is for opening the cluster again.
+	// unfenced and asked are for opening the cluster again.
 	unfenced Edges
+	asked    Options
 	// machinesAtStart is for the estimate.
 	machinesAtStart roll.Roster
 }
@@ -78,15 +84,22 @@ func Prepare(ctx context.Context, edges Edges, options Options) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	var lifetimes []report.Lifetime
+	if latest := o.journal.State(); options.WhenDue != nil && (latest == nil || latest.Finished()) {
+		if lifetimes, err = edges.Lifetimes(ctx); err != nil {
+			return nil, err
+		}
+	}
 	course, err := intent.Resolve(options, intent.Cluster{
 		Name: edges.Cluster.Name, SpecHash: edges.Cluster.SpecHash, Offers: o.credentials.Offers, Keysets: o.credentials.Store.Keysets,
-		Now: now, HasHook: edges.Hook != nil,
+		Now: now, HasHook: edges.Hook != nil, Lifetimes: lifetimes,
+		Groups: words.Map(edges.Cluster.Groups, func(group kops.InstanceGroup) string { return group.Name }),
 	}, o.journal.State())
 	if err != nil {
 		return nil, err
 	}
 	r := o.follow(course)
-	r.unfenced = edges
+	r.unfenced, r.asked = edges, options
 	return r, nil
 }
 
@@ -124,6 +137,10 @@ func (o *opened) follow(course *intent.Course) *Run {
 		},
 		Hook:  hook.Announcer{Hook: edges.Hook, State: o.journal.State, Record: r.record, Progress: edges.Progress},
 		Cloud: edges.Cloud, Kube: edges.Kube, Progress: edges.Progress,
+	}
+	r.tools.Timings.Boot = preview.BootTime(course)
+	r.tools.When = &timetable.Keeper{
+		Course: course, Pause: &pause.Watcher{Store: edges.Store, URL: edges.Cluster.URL(pause.File)}, Progress: edges.Progress, Unsafe: r.tools.UnsafeStretch,
 	}
 	r.preflight = &preflight.Preflight{
 		Picture: picture, Course: course, Credentials: credentials, Survey: surveyor, Health: monitor, Journal: o.journal,

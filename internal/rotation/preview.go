@@ -22,9 +22,14 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 	var roster roll.Roster
 	var ahead preflight.Outlook
 	if r.Kind == intent.Idle {
-		r.Note("That is done already: --yes would do nothing.")
+		r.noteWhyIdle()
 	} else {
+		if err := r.readPause(ctx); err != nil {
+			return report.Plan{}, err
+		}
+		r.noteWhen()
 		findings, roster = r.preflight.Check(ctx)
+		findings = append(findings, r.tooShortWindows(roster)...)
 		ahead = r.preflight.Ahead(ctx, roster)
 	}
 	if _, onlyForYes := errors.AsType[intent.NeedsIDError](r.Refusal); r.Refusal != nil && !onlyForYes {
@@ -43,7 +48,9 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 		Machines: preview.Machines(r.Course, ahead.Machines), Estimate: preview.Estimate(r.Course, roster), Notes: r.Notes,
 		Outages: slices.Concat(preview.Outages(r.Course, roster.Groups), r.credentials.Outages(), ahead.Outages),
 	}
-	if r.Kind != intent.Starting || r.ID != "" {
+	if r.NotDue != nil && r.journal.Stored().State == nil {
+		plan.Resumes = false
+	} else if r.Kind != intent.Starting || r.ID != "" {
 		plan.RotationID = state.ID
 	}
 	if state.Emergency() {

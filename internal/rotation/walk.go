@@ -68,6 +68,20 @@ func (r *Run) runPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool
 
 // startPhase passes a phase's gate, and records that it has begun.
 func (r *Run) startPhase(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
+	if err := r.inTurn(ctx, phase, func() error { return r.passChecks(ctx, phase, isRunsFirst) }); err != nil {
+		return err
+	}
+	if err := r.enterStretch(phase.Name, isRunsFirst); err != nil {
+		return err
+	}
+	if err := r.record(ctx, func(state *checkpoint.State) { state.StartPhase(phase.Name, time.Now()) }); err != nil {
+		return err
+	}
+	r.credentials.UseIdentity()
+	return nil
+}
+
+func (r *Run) passChecks(ctx context.Context, phase phases.Phase, isRunsFirst bool) error {
 	justRecorded := r.Kind == intent.Starting && isRunsFirst
 	if len(phase.Steps) > 0 && !justRecorded && phase.Name != phases.Verify {
 		if err := step.AwaitWell(ctx, r.tools, string(phase.Name), check.BetweenPhases); err != nil {
@@ -79,13 +93,6 @@ func (r *Run) startPhase(ctx context.Context, phase phases.Phase, isRunsFirst bo
 			return err
 		}
 	}
-	if err := r.enterStretch(phase.Name, isRunsFirst); err != nil {
-		return err
-	}
-	if err := r.record(ctx, func(state *checkpoint.State) { state.StartPhase(phase.Name, time.Now()) }); err != nil {
-		return err
-	}
-	r.credentials.UseIdentity()
 	return nil
 }
 

@@ -16,7 +16,11 @@ func AwaitWell(ctx context.Context, t *Tools, action string, when check.Occasion
 	if err := awaitAPI(ctx, t); err != nil {
 		return err
 	}
-	findings, err := t.Health.Settled(ctx, when, t.Course.Patience(), func(ctx context.Context) error { return t.roller(t.state().Trust).Reap(ctx) })
+	var findings []finding.Finding
+	err := t.When.Pausable(ctx, func(ctx context.Context) (err error) {
+		findings, err = t.Health.Settled(ctx, when, t.Course.Patience(), func(ctx context.Context) error { return t.roller(t.state().Trust).Reap(ctx) })
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -131,16 +131,3 @@ func repeatPhaseBefore(ctx context.Context, t *Tools, phase phases.Phase) error 
 	}
 	return nil
 }
-
-// RunAfterGate carries out all of a phase's steps but its gate.
-func RunAfterGate(ctx context.Context, t *Tools, phase phases.Phase) error {
-	for _, step := range phase.Steps {
-		if step.Action == phases.Gate {
-			continue
-		}
-		if err := Run(ctx, t, phase, step); err != nil {
-			return err
-		}
-	}
-	return nil
-}

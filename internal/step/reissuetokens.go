@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"rotator/internal/finding"
 	"rotator/internal/intent"
 	"rotator/internal/kube"
+	"rotator/internal/permit"
 	"rotator/internal/wait"
 	"rotator/internal/words"
 )
@@ -28,6 +30,10 @@ func reissueTokens(ctx context.Context, t *Tools) error {
 	if err != nil {
 		return err
 	}
+	stale, left, err := withoutHeldSecrets(ctx, t, stale)
+	if err != nil {
+		return err
+	}
 	if len(stale) > 0 {
 		if err := reissueAll(ctx, t, stale); err != nil {
 			return err
@@ -36,10 +42,13 @@ func reissueTokens(ctx context.Context, t *Tools) error {
 	if err := t.Hook.Tokens(ctx); err != nil {
 		return err
 	}
-	return reach(ctx, t, tokensMilestone)
+	return cmp.Or(reach(ctx, t, tokensMilestone), left.stop())
 }
 
 func reissueAll(ctx context.Context, t *Tools, stale []kube.TokenSecret) error {
+	if err := t.When.Await(ctx, t.reissuing(nil)); err != nil {
+		return err
+	}
 	err := awaitJobs(ctx, t, func(context.Context) (pods []kube.Pod, _ error) {
 		consumers := t.API.BySecret()
 		for _, secret := range stale {
@@ -78,6 +87,11 @@ func reissueAll(ctx context.Context, t *Tools, stale []kube.TokenSecret) error {
 			return err
 		}
 	}
+	if len(unused) > 0 {
+		if err := t.When.Await(ctx, t.reissuing(nil)); err != nil {
+			return err
+		}
+	}
 	if err := wait.Each(ctx, unused, func(secret kube.Ref) error { return reissue(ctx, t, secret) }); err != nil {
 		return err
 	}
@@ -111,7 +125,7 @@ func awaitLeader(ctx context.Context, t *Tools) error {
 // reissueInUse keeps the gap short: one Secret, then at once its consumers.
 func reissueInUse(ctx context.Context, t *Tools, secret kube.Ref) error {
 	if t.state().Reissuing != secret.String() {
-		if err := awaitEvictable(ctx, t, secret); err != nil {
+		if err := t.When.AwaitReady(ctx, t.reissuing(t.API.BySecret()[secret]), func() error { return awaitEvictable(ctx, t, secret) }); err != nil {
 			return err
 		}
 		t.Course.Timeout.Hold(intent.TokenIsRevoked)
@@ -132,6 +146,16 @@ func reissueInUse(ctx context.Context, t *Tools, secret kube.Ref) error {
 	return nil
 }
 
+// reissuing is the reissue of a token Secret with these consumers, which are restarted one at a time in each workload.
+func (t *Tools) reissuing(consumers []kube.Pod) permit.Disruption {
+	most, sizes := 1, map[kube.Workload]int{}
+	for _, pod := range consumers {
+		sizes[pod.Workload]++
+		most = max(most, sizes[pod.Workload])
+	}
+	return permit.Disruption{Kind: permit.ReissueToken, Takes: time.Duration(most) * t.restartTakes()}
+}
+
 // awaitEvictable keeps a token alive while a budget would keep its consumers from being restarted.
 func awaitEvictable(ctx context.Context, t *Tools, secret kube.Ref) error {
 	return t.until(ctx, func(ctx context.Context) (wait.State, error) {
@@ -146,7 +170,7 @@ func awaitEvictable(ctx context.Context, t *Tools, secret kube.Ref) error {
 				err = t.Kube.CanEvict(ctx, pod)
 			}
 			if errors.Is(err, kube.ErrBudget) {
-				return wait.State{For: fmt.Sprintf("%s, which uses the token Secret %s: %v", pod, secret, err), Hint: kube.HintFor(err)}, nil
+				return wait.State{For: fmt.Sprintf("%s, which uses the token Secret %s: %v", pod, secret, err), Hint: kube.HintFor(err)}, t.When.Stop()
 			} else if err != nil {
 				return wait.State{}, err
 			}

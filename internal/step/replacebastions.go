@@ -2,8 +2,10 @@ package step
 
 import (
 	"context"
+	"slices"
 
 	"rotator/internal/fault"
+	"rotator/internal/permit"
 	"rotator/internal/roll"
 	"rotator/internal/wait"
 	"rotator/pkg/cloud"
@@ -28,8 +30,12 @@ func replaceBastions(ctx context.Context, t *Tools, at phases.Trust) error {
 			}
 		}
 		stale := where(alive, func(machine roll.Machine) bool { return machine.Stale != "" })
-		if len(stale) == 0 {
-			return wait.State{}, nil
+		left := heldOf(where(stale, t.isHeld))
+		if stale = slices.DeleteFunc(stale, t.isHeld); len(stale) == 0 {
+			return wait.State{}, left.stop()
+		}
+		if answer := t.When.Permit(permit.Disruption{Kind: permit.ReplaceBastion, Takes: t.Timings.Boot}); !answer.Go() {
+			return answer.State()
 		}
 		if ended > 2*max(wanted, len(alive)) {
 			return wait.State{}, fault.Failed.Errorf("each new bastion is stale too: %s %s", stale[0].ID, stale[0].Stale).

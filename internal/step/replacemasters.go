@@ -1,11 +1,13 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"rotator/internal/evict"
 	"rotator/internal/kops"
+	"rotator/internal/permit"
 	"rotator/internal/trust"
 	"rotator/pkg/phases"
 )
@@ -23,6 +25,15 @@ func replaceMasters(ctx context.Context, t *Tools, at phases.Trust) error {
 	}
 	if replaced := len(t.state().Audit.Replaced) - before; replaced > 0 {
 		t.Seen.Master = time.Since(began) / time.Duration(replaced)
+		if t.When.HasRested() { // that may include the time between two windows
+			t.Seen.Master = max(t.Timings.Of(permit.ReplaceMaster).Takes, roller.Pace.MasterInterval)
+		}
+	}
+	if err := heldMachines(ctx, t, at, true); err != nil {
+		if trust.Promoting(at) {
+			return err
+		}
+		return cmp.Or(ReleaseDrift(ctx, t), err) // Karpenter's nodes may be next
 	}
 	t.mastersPromoted = trust.Promoting(at)
 	if err := ReleaseDrift(ctx, t); err != nil {

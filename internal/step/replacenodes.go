@@ -15,7 +15,9 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 	if err != nil {
 		return err
 	}
-	due := where(roster.Machines, func(machine roll.Machine) bool { return !isMaster(machine) && machine.Stale != "" })
+	due := where(roster.Machines, func(machine roll.Machine) bool {
+		return !isMaster(machine) && machine.Stale != "" && !t.isHeld(machine)
+	})
 	if err := finding.Refusal("replace nodes", check.BarePodsOn(t.Course, t.API, due)); err != nil {
 		return err
 	}
@@ -23,8 +25,13 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 		return err
 	}
 	// Even a NodePool with no node must be right for its next.
-	if err := awaitNodePools(ctx, t, at); err != nil || !UsesKarpenter(roster) {
+	if err := awaitNodePools(ctx, t, at); err != nil {
 		return err
 	}
-	return t.roller(at).NodeClaims(ctx)
+	if UsesKarpenter(roster) {
+		if err := t.roller(at).NodeClaims(ctx); err != nil {
+			return err
+		}
+	}
+	return heldMachines(ctx, t, at, false)
 }

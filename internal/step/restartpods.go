@@ -1,8 +1,8 @@
 package step
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -22,7 +22,12 @@ func restartPods(ctx context.Context, t *Tools, at phases.Trust) error {
 	if err != nil {
 		return err
 	}
-	return Restart(ctx, t, stale)
+	nodes, err := findHeldNodes(ctx, t)
+	if err != nil {
+		return err
+	}
+	free, left := nodes.split(stale)
+	return cmp.Or(Restart(ctx, t, free), left.stop())
 }
 
 func stalePods(ctx context.Context, t *Tools, at phases.Trust) (pods []kube.Pod, _ error) {
@@ -50,37 +55,20 @@ func Restart(ctx context.Context, t *Tools, pods []kube.Pod) error {
 	}
 	cluster, restarted := hidingPods{t.judged(evict.Ordinary), t.API.Ghosts()}, 0
 	defer func() { countPods(t, restarted) }()
-	err := restart.Pods(ctx, cluster, reachable, restart.Options{
+	options := restart.Options{
 		Patience: t.patienceWithPods(),
 		Waiting:  t.Progress.Waiting,
+		Permit:   t.When.Permit, Rest: t.When.Rest, Takes: t.restartTakes(),
 		Count: func(done, total int) {
 			restarted = done
 			t.Progress.Count("pods", done, total)
 		},
-	})
-	if err != nil {
+	}
+	if err := restart.Pods(ctx, cluster, reachable, options); err != nil {
 		return err
 	}
-	return evictStranded(ctx, t, cluster, stranded)
-}
-
-// evictStranded waits only until the evictions are accepted: a kubelet that is away will not confirm them.
-func evictStranded(ctx context.Context, t *Tools, cluster restart.Evictor, pods []kube.Pod) error {
-	return t.until(ctx, func(ctx context.Context) (state wait.State, _ error) {
-		before := len(pods)
-		pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-			if pod.Terminating {
-				return true
-			}
-			err := cluster.Evict(ctx, pod)
-			if err != nil {
-				state.For, state.Hint = fmt.Sprintf("the eviction of %s from a node that is not ready (%v)", pod, err), kube.HintFor(err)
-			}
-			return err == nil
-		})
-		state.Advanced = len(pods) < before
-		return state, nil
-	})
+	options.Patience = t.Course.Patience()
+	return restart.Stranded(ctx, cluster, stranded, options)
 }
 
 // hidingPods is a cluster without some of its pods.
@@ -109,6 +97,6 @@ func awaitJobs(ctx context.Context, t *Tools, list func(context.Context) ([]kube
 		if err != nil || len(jobs) == 0 || !time.Now().Before(deadline) {
 			return wait.State{}, err
 		}
-		return wait.State{For: "the running Jobs " + words.Some(words.Map(jobs, kube.Pod.String)) + " to end", Advanced: true}, nil
+		return wait.State{For: "the running Jobs " + words.Some(words.Map(jobs, kube.Pod.String)) + " to end", Advanced: true}, t.When.Stop()
 	})
 }

@@ -20,6 +20,7 @@ func (t *Tools) roller(at phases.Trust) *roll.Roller {
 	return &roll.Roller{
 		Cloud: t.Cloud, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
 		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.retireEtcdKeys,
+		Leave: t.Course.Leave(), Permit: t.When.Permit, Rest: t.When.Rest, Timings: &t.Timings,
 	}
 }
 

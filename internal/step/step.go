@@ -23,6 +23,7 @@ import (
 	"rotator/internal/progress"
 	"rotator/internal/roll"
 	"rotator/internal/survey"
+	"rotator/internal/timetable"
 	"rotator/internal/wait"
 	"rotator/pkg/phases"
 )
@@ -53,7 +54,10 @@ type Tools struct {
 	Cloud       roll.Cloud
 	Kube        kube.Cluster
 	Progress    progress.Reporter
+	When        *timetable.Keeper
 
+	// Timings is how long a machine takes to be replaced, for what fits a window.
+	Timings roll.Timings
 	// Seen is how long this run has seen things take.
 	Seen preview.Seen
 	// DriftHeld means that Karpenter's drift is or may be held, by this run or a killed one.
@@ -65,6 +69,9 @@ type Tools struct {
 // Run carries out one step of a phase.
 func Run(ctx context.Context, t *Tools, phase phases.Phase, step phases.Step) error {
 	t.Progress.Step(preview.StepText(t.Course, step))
+	if err := awaitTurn(ctx, t, phase, step); err != nil {
+		return err
+	}
 	return Retry(ctx, t.Progress, func(ctx context.Context) error {
 		if err := prepare(ctx, t, step); err != nil {
 			return err
@@ -152,7 +159,7 @@ func (t *Tools) HoldTimeoutIfUnsafe() { t.Course.Timeout.Hold(t.UnsafeStretch())
 func (t *Tools) state() *checkpoint.State { return t.Course.State() }
 
 func (t *Tools) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
-	return wait.Loop{Every: pollEvery, Patience: t.Course.Patience(), Report: t.Progress.Waiting}.Until(ctx, look)
+	return wait.Loop{Every: pollEvery, Patience: t.Course.Patience(), Report: t.Progress.Waiting, Rest: t.When.Rest}.Until(ctx, look)
 }
 
 // patienceWithPods allows for the time in which a Service's load balancer takes up a new target, and nothing else advances.

@@ -87,3 +87,11 @@ func (w Window) spans(within Span) (spans []Span) {
 	}
 	return spans
 }
+
+// Moment words a time at which something opens or closes, in its own zone.
+func Moment(at time.Time) string {
+	if at.Second() != 0 {
+		return at.Format("Mon 2006-01-02 15:04:05 MST")
+	}
+	return at.Format("Mon 2006-01-02 15:04 MST")
+}

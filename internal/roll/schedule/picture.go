@@ -12,6 +12,9 @@ import (
 // brokenAfter tells a dead node from one that flapped while the masters changed.
 const brokenAfter = 2 * time.Minute
 
+// longInterval is one that could be taken for a run that is stuck, and is therefore reported as a wait on purpose.
+const longInterval = 10 * time.Minute
+
 // Cluster is Kubernetes as it is held in memory. A kube.Index is one.
 type Cluster interface {
 	NodeOf(instanceID string) (kube.Node, bool)
@@ -98,5 +101,9 @@ func (p *Picture) interval(length time.Duration, began time.Time) (wait.State, b
 	if length == 0 || p.Now.Sub(began) >= length {
 		return wait.State{}, false
 	}
-	return wait.State{For: fmt.Sprintf("the interval of %v to pass", length), Until: began.Add(length), Advanced: true}, true
+	state := wait.State{For: fmt.Sprintf("the interval of %v to pass", length), Advanced: true}
+	if length >= longInterval {
+		state.Until = began.Add(length)
+	}
+	return state, true
 }
