@@ -65,6 +65,23 @@ func WhatGoes(course *intent.Course, pods observe.Cached, machines []roll.Machin
 	return going
 }
 
+// AddRestarts adds the pods that are stale for Secrets of their own, unless they go anyway.
+func (g *Going) AddRestarts(course *intent.Course, stale []StalePod) {
+	listed := map[string]bool{}
+	for _, pod := range g.Pods {
+		listed[pod.UID] = true
+	}
+	phase, stopsAt := phases.Reissue, phases.Distrust
+	if course.State().Emergency() {
+		phase, stopsAt = phases.Pods, phases.Pods
+	}
+	for _, pod := range stale {
+		if !listed[pod.UID] && slices.ContainsFunc(course.Selected(), func(selected phases.Phase) bool { return selected.Name == phase }) {
+			g.Pods = append(g.Pods, GoingPod{Pod: &pod.Pod, Reason: pod.Reason, Phase: phase, stopsAt: stopsAt})
+		}
+	}
+}
+
 // PodsAhead finds the pods that will stop the rotation, and those that it will hurt.
 func PodsAhead(course *intent.Course, cluster kube.Cache, judge harm.Judge, pods []GoingPod) []finding.Finding {
 	var bare, stuck Gathered

@@ -36,7 +36,7 @@ type archive struct {
 	Values map[string]pair `json:"values,omitempty"`
 }
 
-// pair is a value before and after the rotation. Old is nil if there was none.
+// pair is a value before and after the rotation.
 type pair struct {
 	Old []byte `json:"old"`
 	New []byte `json:"new"`
@@ -133,8 +133,8 @@ func (s *Set) requireArchive(ctx context.Context) error {
 	return nil
 }
 
-func (s *Set) checkArchive(ctx context.Context) []finding.Finding {
-	switch err := s.requireArchive(ctx); {
+func archiveFinding(err error) []finding.Finding {
+	switch {
 	case err == nil:
 		return nil
 	case fault.KindOf(err) == fault.Refused:
@@ -167,12 +167,16 @@ func (s *Set) createArchive(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.writeArchive(ctx, s.state().Archive, created); err != nil {
+		return err
+	}
+	return s.readArchive(ctx)
+}
+
+func (s *Scope) writeArchive(ctx context.Context, name string, created *archive) error {
 	data, err := json.Marshal(created)
 	if err != nil {
 		return fmt.Errorf("encoding the archive: %w", err)
 	}
-	if err := s.cluster().WriteSecret(ctx, s.state().Archive, data, store.Absent); err != nil {
-		return err
-	}
-	return s.readArchive(ctx)
+	return s.cluster().WriteSecret(ctx, name, data, store.Absent)
 }

@@ -31,6 +31,8 @@ type kind struct {
 	// find names those that the cluster has. What it cannot read it notes in the store's picture.
 	find func(context.Context, *Scope) []string
 	open func(s *Scope, name string) credential
+	// absent, if set, is what reports say where find names none.
+	absent func(*Scope) []report.Subject
 }
 
 // File is a flag that names the file with a credential's new value.

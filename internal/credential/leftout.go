@@ -2,7 +2,9 @@ package credential
 
 import (
 	"slices"
+	"strings"
 
+	"rotator/internal/intent"
 	"rotator/internal/kops"
 	"rotator/internal/report"
 	"rotator/pkg/phases"
@@ -17,14 +19,42 @@ func (s *Set) NotChosen() (subjects []report.Subject) {
 			continue
 		}
 		reason := "not chosen"
-		if offer.Flag != "" {
-			reason += "; --" + offer.Flag + " FILE replaces it"
-		} else if offer.OptIn {
-			reason += "; --also " + offer.Name + " adds it"
+		if offer.OptIn {
+			reason += "; " + wayToAsk(offer) + " adds it"
 		}
 		subjects = append(subjects, report.Subject{Name: offer.Name, Reason: reason})
 	}
 	return append(subjects, s.etcdKeysLeft()...)
+}
+
+func wayToAsk(offer intent.Offer) string {
+	if offer.Flag != "" {
+		return "--" + offer.Flag + " FILE"
+	}
+	return "--also " + offer.Name
+}
+
+// OnlyWhenAsked lists what the cluster has, and a rotation leaves out unless it is told otherwise.
+func (s *Set) OnlyWhenAsked() (subjects []report.Subject) {
+	for _, offer := range s.Offers {
+		if offer.OptIn && !offer.Gone {
+			subjects = append(subjects, report.Subject{Name: offer.Name, Reason: "only with " + wayToAsk(offer)})
+		}
+	}
+	return subjects
+}
+
+// recommend names those to an emergency that has yet to begin. It is no finding, for --strict would refuse earlier scripts.
+func (s *Set) recommend() {
+	var ways []string
+	for _, offer := range s.Offers {
+		if offer.OptIn && !offer.Gone && !s.state().Rotates(offer.Name) {
+			ways = append(ways, wayToAsk(offer))
+		}
+	}
+	if len(ways) > 0 && s.state().Emergency() && (s.Course.Kind == intent.Starting || s.Course.Kind == intent.Turning) {
+		s.Course.Note("An intruder may hold more than this replaces. It is best to add: %s.", strings.Join(ways, ", "))
+	}
 }
 
 // NeverRotated lists what no rotation replaces in this cluster.
@@ -40,12 +70,10 @@ func (s *Set) NeverRotated() (subjects []report.Subject) {
 	if s.cluster().Spec.EncryptionConfig && !slices.Contains(s.Available(), phases.EncryptionKey) {
 		add(kops.EncryptionSecret, "it writes with no key of its own; a KMS key is rotated in KMS")
 	}
-	for _, name := range []string{"ciliumpassword", "dockerconfig"} {
-		if slices.Contains(s.Store.SecretNames, name) {
-			add(name, "you supplied it; replace it with `kops create secret --force`")
+	for _, k := range kinds {
+		if k.absent != nil && !slices.Contains(s.Available(), k.name) {
+			subjects = append(subjects, k.absent(s.Scope)...)
 		}
 	}
-	add("the SSH key", "you supplied it; replace it with `kops create sshpublickey`")
-	add("add-on CAs", "the Secrets kube-system/<addon>-ca are not in kOps' keystore")
 	return subjects
 }

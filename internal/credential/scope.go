@@ -20,6 +20,8 @@ import (
 
 // Kubernetes is what credentials ask of the API.
 type Kubernetes interface {
+	kube.AddonReader
+	kube.AddonWriter
 	UseIdentity(kube.Identity)
 	RootCAs(ctx context.Context) (map[string][]byte, error)
 	TokenSecrets(ctx context.Context) ([]kube.TokenSecret, error)

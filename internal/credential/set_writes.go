@@ -11,7 +11,8 @@ import (
 
 // Check lists what stands in the way of the rotated credentials.
 func (s *Set) Check(ctx context.Context) []finding.Finding {
-	findings := s.checkArchive(ctx)
+	s.recommend()
+	findings := archiveFinding(s.requireArchive(ctx))
 	for _, each := range rotated[checker](s) {
 		findings = append(findings, each.check(ctx)...)
 	}

@@ -8,11 +8,14 @@ import (
 )
 
 // Kube fences the Kubernetes API.
-func (f Fence) Kube(cluster kube.Cluster) kube.Cluster { return fencedKube{cluster, cluster, f} }
+func (f Fence) Kube(cluster kube.Cluster) kube.Cluster {
+	return fencedKube{cluster, cluster, cluster, f}
+}
 
 type kubeReader interface {
 	kube.Cache
 	kube.Reader
+	kube.AddonReader
 	UseIdentity(kube.Identity)
 	Sync(ctx context.Context) error
 }
@@ -20,6 +23,7 @@ type kubeReader interface {
 type fencedKube struct {
 	kubeReader
 	writer kube.Writer
+	addons kube.AddonWriter
 	fence  Fence
 }
 
@@ -81,4 +85,12 @@ func (k fencedKube) DriftNodeClaim(ctx context.Context, node string) error {
 
 func (k fencedKube) DeleteNodeClaim(ctx context.Context, node string) error {
 	return k.fence.Do(func() error { return k.writer.DeleteNodeClaim(ctx, node) })
+}
+
+func (k fencedKube) WriteSecret(ctx context.Context, secret kube.Secret) error {
+	return k.fence.Do(func() error { return k.addons.WriteSecret(ctx, secret) })
+}
+
+func (k fencedKube) WriteCABundles(ctx context.Context, bundles kube.CABundles) error {
+	return k.fence.Do(func() error { return k.addons.WriteCABundles(ctx, bundles) })
 }

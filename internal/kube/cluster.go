@@ -15,6 +15,8 @@ type Cluster interface {
 	Cache
 	Reader
 	Writer
+	AddonReader
+	AddonWriter
 	// UseIdentity sets who rotator is, and which servers it believes, on later requests.
 	UseIdentity(Identity)
 	// Sync lists afresh all that the cache holds. From then on the cache follows it.

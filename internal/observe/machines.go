@@ -36,6 +36,7 @@ func BootOf(userData []byte) Boot {
 type Launch struct {
 	Boot
 	Template map[string]string // the launch template's settings; nil where they are not known
+	KeyPair  string            // as EC2 tells it of an instance
 }
 
 // Without leaves out the template settings that are credentials.
@@ -133,7 +134,7 @@ func (m *Machines) NextLaunch(ctx context.Context, group cloud.Group) (Launch, e
 	if err == nil && settings == nil && m.describer != nil && boot.ConfigHash != "" {
 		err = fmt.Errorf("EC2 does not show version %d of the launch template of %s", group.Template.Version, group.InstanceGroup)
 	}
-	return Launch{boot, settings}, err
+	return Launch{Boot: boot, Template: settings}, err
 }
 
 // LaunchOf is how an instance was started.
@@ -143,5 +144,5 @@ func (m *Machines) LaunchOf(ctx context.Context, instance cloud.Instance) (Launc
 		return Launch{}, err
 	}
 	settings, err := m.Settings(ctx, instance.Template)
-	return Launch{boot, settings}, err
+	return Launch{boot, settings, instance.KeyPair}, err
 }

@@ -90,7 +90,13 @@ func (p *Preflight) whatGoes(ctx context.Context, machines []roll.Machine) (chec
 	if err != nil {
 		return check.Going{}, err
 	}
-	return check.WhatGoes(p.Course, p.API.Cached, machines, tokenSecrets), nil
+	going := check.WhatGoes(p.Course, p.API.Cached, machines, tokenSecrets)
+	if !p.Course.Reach().Any(phases.PodSecrets) {
+		return going, nil
+	}
+	stale, err := p.Credentials.StalePods(ctx, phases.NodesNarrowed)
+	going.AddRestarts(p.Course, stale)
+	return going, err
 }
 
 // addWorkloads keeps what it has found so far beside an error.

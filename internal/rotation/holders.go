@@ -40,6 +40,9 @@ func FindHolders(ctx context.Context, edges Edges, credential string) (*Holders,
 	if err != nil {
 		return nil, err
 	}
+	if r.ReachOf(name).Any(phases.InObjects) {
+		return nil, fault.Usage.Errorf("pods hold %s through Secrets of their own", name).WithHint("name one of those, or see `rotator rotate --only %s`", name)
+	}
 	if err := r.tools.API.Sync(ctx); err != nil {
 		return nil, err
 	}

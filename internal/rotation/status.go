@@ -52,11 +52,11 @@ func (r *Run) notRotated() []report.Subject {
 	return slices.Concat(r.credentials.NotChosen(), r.credentials.NeverRotated())
 }
 
-// NotRotated lists what no rotation replaces in this cluster.
+// NotRotated lists what a plain rotation does not replace in this cluster.
 func NotRotated(ctx context.Context, edges Edges) ([]report.Subject, error) {
 	r, err := look(ctx, edges)
 	if err != nil {
 		return nil, err
 	}
-	return r.credentials.NeverRotated(), nil
+	return slices.Concat(r.credentials.OnlyWhenAsked(), r.credentials.NeverRotated()), nil
 }
