@@ -9,4 +9,5 @@ var kinds = []kind{
 	staticTokensKind,
 	encryptionKeyKind,
 	leafCertsKind,
+	sshKeyKind,
 }
