@@ -10,4 +10,5 @@ var kinds = []kind{
 	encryptionKeyKind,
 	leafCertsKind,
 	sshKeyKind,
+	dockerConfigKind,
 }
