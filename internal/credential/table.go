@@ -11,4 +11,5 @@ var kinds = []kind{
 	leafCertsKind,
 	sshKeyKind,
 	dockerConfigKind,
+	ciliumPasswordKind,
 }
