@@ -12,4 +12,5 @@ var kinds = []kind{
 	sshKeyKind,
 	dockerConfigKind,
 	ciliumPasswordKind,
+	addonCAsKind,
 }
