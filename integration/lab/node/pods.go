@@ -86,8 +86,11 @@ func (p *Pods) TakeReports(ctx context.Context, listener net.Listener) {
 			}
 			caller := p.Start(pod)
 			defer caller.End()
-			var result traffic.Result
-			for stream.Decode(&result) == nil {
+			for {
+				var result traffic.Result
+				if stream.Decode(&result) != nil {
+					return
+				}
 				caller.Done(ctx, result)
 			}
 		}()
