@@ -13,7 +13,7 @@ import (
 func reportedRuns(stored []checkpoint.Run) (runs []report.Run) {
 	for _, run := range stored {
 		reported := report.Run{
-			Who: run.Who, Version: run.Version, StartedAt: run.StartedAt, EndedAt: run.EndedAt, ExitCode: report.NotEnded, Overrides: run.Overrides,
+			Who: run.Who, Version: run.Version, StartedAt: run.StartedAt, EndedAt: run.EndedAt, ExitCode: report.NotEnded, Overrides: run.Overrides, Approval: run.Approval,
 			Reason: run.Reason, Caller: run.Caller, Cause: run.Cause, Hint: run.Hint, Evicted: run.Evicted, Activity: report.Activity(run.Activity),
 		}
 		if !run.EndedAt.IsZero() {

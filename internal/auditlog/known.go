@@ -9,7 +9,6 @@ import (
 	"rotator/internal/handout"
 	"rotator/internal/kube"
 	"rotator/internal/report"
-	"rotator/pkg/phases"
 	"rotator/pkg/pki"
 )
 
@@ -63,6 +62,9 @@ func (l Logs) Exist() error {
 // Check reads the files through, so that a run can refuse one before its first write.
 // A pipe will not do, since the gate reads them again.
 func (l Logs) Check(ctx context.Context) error {
+	if err := l.Exist(); err != nil {
+		return err
+	}
 	for _, path := range l.Paths {
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return fault.Usage.Errorf("the audit log %s is not a regular file, and the gate before distrust must read it again", path).WithHint("save it to a file")
@@ -87,7 +89,7 @@ func (l Logs) Judge(ctx context.Context, cluster Cluster, ledger handout.Ledger,
 	}
 	for _, secret := range secrets {
 		signer, _, _ := signers.TokenSigner(secret.Token)
-		known.OldSecrets[secret.Ref] = rotation.Drops(phases.ServiceAccount, signer.ID)
+		known.OldSecrets[secret.Ref] = rotation.Drops(signers.Name, signer.ID)
 	}
 	var notes []string
 	if known.Records, notes, err = ledger.Records(ctx, known.From()); err != nil {

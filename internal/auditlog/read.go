@@ -163,6 +163,7 @@ func parse(text []byte) ([]Event, error) {
 	var parsed line
 	err := json.Unmarshal(text, &parsed, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	_, badSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	field, badField := errors.AsType[*json.SemanticError](err)
 	switch {
 	case text[0] != '{' || string(text) == "{":
 		return nil, whyForeign(text)
@@ -173,8 +174,11 @@ func parse(text []byte) ([]Event, error) {
 	case !strings.HasPrefix(parsed.APIVersion, "audit.k8s.io/") && parsed.ReceivedAt.IsZero() && parsed.LoggedAt.IsZero():
 		return nil, fault.Usage.Errorf("is JSON, but no Kubernetes audit event").
 			WithHint("%s; if a log shipper wrapped the events, unwrap them, as with `jq -r .message`", formatHint)
+	case badField:
+		return nil, fault.Usage.Errorf("has the field %q in another type or form than an audit event's", clipped(string(field.JSONPointer))).
+			WithHint("%s, with times as in 2027-03-01T12:00:00Z and codes as numbers", formatHint)
 	case err != nil:
-		return nil, errors.New("has a field of another type or form than an audit event's")
+		return nil, errors.New("is not an audit event")
 	}
 	events := parsed.Items
 	if parsed.Kind != "EventList" {

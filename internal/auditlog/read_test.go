@@ -90,7 +90,7 @@ func TestWhatIsNoLog(t *testing.T) {
 		packed[:3]:                              "its gzip data is cut short",
 		packed[:len(packed)-8] + "00000000":     "its gzip data is damaged",
 
-		strings.Replace(twoEvents, "2027-03-01T", "hunter2", 1): "line 1 has a field of another type or form",
+		strings.Replace(twoEvents, "2027-03-01T", "hunter2", 1): `line 1 has the field "/requestReceivedTimestamp" in another type or form`,
 		zipped(twoEvents + strings.Repeat("x", longestLine+1)):  "line 3 is longer than the limit of 16 MiB",
 	} {
 		_, _, err := readContent(t, content)

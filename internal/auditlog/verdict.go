@@ -15,8 +15,11 @@ import (
 	"rotator/pkg/phases"
 )
 
-// Credentials are those of the cluster with which anyone can call the API.
-var Credentials = []string{phases.KubernetesCA, phases.ServiceAccount, phases.Tokens}
+// The cluster's credentials that vouch for each way to call the API.
+var ofCertificates, ofTokens, ofStaticTokens = phases.Reaching(phases.PodCA), phases.Reaching(phases.PodTokens), phases.Reaching(phases.StaticTokens)
+
+// Credentials are those with which anyone can call the API.
+var Credentials = []string{ofCertificates, ofTokens, ofStaticTokens}
 
 // machineUsers are the names in the certificates that kOps gives to machines, besides the kubelets'.
 var machineUsers = []string{
@@ -140,20 +143,20 @@ func (j judge) caller(made call, seen span) (caller report.Caller, listed bool) 
 func (j judge) vouchedBy(used credential) string {
 	switch {
 	case strings.HasPrefix(used.id, handout.CertificateIDPrefix):
-		return phases.KubernetesCA
+		return ofCertificates
 	case strings.HasPrefix(used.user, handout.AccountPrefix):
-		return phases.ServiceAccount
+		return ofTokens
 	case used.uid == used.user && slices.Contains(kops.StaticTokens, used.user): // as kOps writes the token file
-		return phases.Tokens
+		return ofStaticTokens
 	case !j.tally.namesCertificates && used.uid == "" && !used.hasExtra:
-		return phases.KubernetesCA
+		return ofCertificates
 	}
 	return ""
 }
 
 func (j judge) date(used credential, voucher string) (report.Freshness, string) {
 	rotation := j.Rotation
-	kind := map[string]string{phases.KubernetesCA: "a certificate", phases.ServiceAccount: "a token", phases.Tokens: "a static token"}[voucher]
+	kind := map[string]string{ofCertificates: "a certificate", ofTokens: "a token", ofStaticTokens: "a static token"}[voucher]
 	record, recorded := j.records[used.id]
 	switch {
 	case !rotation.Rotates(voucher):
@@ -166,11 +169,11 @@ func (j judge) date(used credential, voucher string) (report.Freshness, string) 
 		return report.Stale, fmt.Sprintf("%s from the old key, issued by %s", kind, record.IssuedBy)
 	case j.after(rotation.Cutoff(), j.seen[used].last):
 		return report.Current, fmt.Sprintf("%s that was accepted after %s", kind, rotation.Cutoff())
-	case voucher == phases.Tokens:
+	case phases.ReachOf(voucher).Any(phases.StaticTokens):
 		return report.Stale, fmt.Sprintf("a static token, which changes at %s with no overlap", rotation.Cutoff())
 	case used.secret != "":
 		return j.dateSecret(used)
-	case voucher == phases.ServiceAccount:
+	case phases.ReachOf(voucher).Any(phases.PodTokens):
 		return j.dateToken(used)
 	}
 	return j.dateCertificate(used)

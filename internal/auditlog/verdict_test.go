@@ -117,6 +117,7 @@ func TestCallers(t *testing.T) {
 		"a new node":               {[]Event{certificate("system:node:a", "n", 49)}, nil, ""},
 		"OIDC":                     {[]Event{by("ada@example.com", "", 45), by("bo@example.com", "JTI=o", 45), issue("JTI=a", 45)}, nil, ""},
 		"before Kubernetes 1.32":   {[]Event{by("ada", "", 5), by("ada", "", 45)}, nil, "unknown perhaps a certificate"},
+		"rotator itself":           {[]Event{certificate(OwnUser, "r", 45)}, nil, ""},
 		"rotator's probes":         {[]Event{token("", 45).changed(func(e *Event) { e.Agent = "rotator-probe" })}, nil, ""},
 		"a controller": {[]Event{by(handout.AccountPrefix+"kube-system:job-controller", "JTI=c", 45).changed(func(e *Event) {
 			e.Agent = "kube-controller-manager/v1.34.3 (linux/amd64) kubernetes/0/" + e.User.Name

@@ -62,14 +62,14 @@ func (c *Copies) Add(value kube.Value, found copies.Found) {
 func (c *Copies) Findings() []finding.Finding {
 	copied := func(phase phases.Name, hint string, subjects []report.Subject) []finding.Finding {
 		return finding.Blocker("copied-credential", hint+", or pass --abandon-copies", "%s would stop working", words.Count(len(subjects), "copied credential")).
-			In(phase).Unless(c.course.Overrides.AbandonCopies).About(subjects)
+			In(phase).Unless(c.course.Overrides.AbandonCopies).UnlessAll(byName(c.course.Overrides.Named.Copies)).About(subjects)
 	}
 	distrust := phases.Distrust
 	if c.course.State().Emergency() {
 		distrust = phases.Masters
 	}
 	return slices.Concat(
-		copied(phases.Promote, "add the new CA to them (`rotator kubeconfig` has the bundle)", c.atPromotion),
+		copied(phases.Promote, "add the new CA to them (`rotator ca-bundle` prints both)", c.atPromotion),
 		copied(distrust, "replace them", c.atDistrust),
 	)
 }

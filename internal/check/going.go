@@ -84,7 +84,7 @@ func (g *Going) AddRestarts(course *intent.Course, stale []StalePod) {
 
 // PodsAhead finds the pods that will stop the rotation, and those that it will hurt.
 func PodsAhead(course *intent.Course, cluster kube.Cache, judge harm.Judge, pods []GoingPod) []finding.Finding {
-	var bare, stuck Gathered
+	var bare, stuck, forcedJobs Gathered
 	var hazards [harm.NotToBeEvicted + 1]Gathered
 	strategy, overrides := course.State().Strategy, course.Overrides
 	for _, pod := range pods {
@@ -99,35 +99,39 @@ func PodsAhead(course *intent.Course, cluster kube.Cache, judge harm.Judge, pods
 			continue
 		}
 		for hazard, particulars := range judge.Foresee(*pod.Pod) {
-			if ofDrains := hazard == harm.RunningJob || hazard == harm.TiedToNode; pod.Drained || !ofDrains {
+			switch ofDrains := hazard == harm.RunningJob || hazard == harm.TiedToNode; {
+			case ofDrains && !pod.Drained:
+			case hazard == harm.RunningJob && !Spared(course, *pod.Pod):
+				forcedJobs.Add(strategy, pod.Phase, PodSubject(*pod.Pod, particulars))
+			default:
 				hazards[hazard].Add(strategy, pod.Phase, PodSubject(*pod.Pod, particulars))
 			}
 		}
 	}
+	expendable := byWorkload(overrides.Named.Workloads)
 	count := func(g Gathered) string { return words.Count(len(g.Subjects), "pod") }
 	jobs := finding.Warning("running-jobs", "let them end first, or raise --wait-for-jobs",
 		"drains will wait up to %s for running Jobs, and then the rotation will stop", text.Span(course.Pace().WaitForJobs))
-	if overrides.ForcePods {
-		jobs = finding.Warning("running-jobs", "", "running Jobs will be evicted, and lose their work")
-	}
 	return slices.Concat(
 		bare.As(barePods(course, len(bare.Subjects))),
-		stuck.As(finding.Blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s that must be restarted cannot be", count(stuck)).Unless(overrides.ForcePods)),
+		stuck.As(finding.Blocker("unmanaged-pods", "let them end, or pass --force-pods", "%s that must be restarted cannot be", count(stuck)).
+			Unless(overrides.ForcePods).UnlessAll(forced(course))),
 		hazards[harm.ClosedBudget].As(finding.Blocker("closed-budget", "scale those workloads up, mend their unready pods or loosen the budgets",
 			"a PodDisruptionBudget allows no eviction of %s", count(hazards[harm.ClosedBudget]))),
 		hazards[harm.SeveralBudgets].As(finding.Blocker("several-budgets", "leave one PodDisruptionBudget for each pod",
 			"Kubernetes evicts no pod that is under more than one PodDisruptionBudget")),
 		hazards[harm.LastReadyReplica].As(finding.Blocker("last-ready-replica", "mend their other replicas, or pass "+harm.Override,
-			"rotator will not evict the last ready replica of several").Unless(overrides.AllowDisruption)),
+			"rotator will not evict the last ready replica of several").Unless(overrides.AllowDisruption).UnlessAll(expendable)),
 		hazards[harm.TiedToNode].As(finding.Blocker("tied-to-node", "let them choose nodes by a label that their group sets, or pass "+harm.Override,
-			"pods that ask for a node by name would have nowhere to run once it is replaced").Unless(overrides.AllowDisruption)),
+			"pods that ask for a node by name would have nowhere to run once it is replaced").Unless(overrides.AllowDisruption).UnlessAll(expendable)),
 		hazards[harm.UnreadyPredecessor].As(finding.Blocker("statefulset-stuck", "mend their first pods, or pass "+harm.Override,
-			"a StatefulSet that starts its pods in order replaces none after one that is not ready").Unless(overrides.AllowDisruption)),
-		hazards[harm.RunningJob].As(jobs.Unless(overrides.ForcePods)),
+			"a StatefulSet that starts its pods in order replaces none after one that is not ready").Unless(overrides.AllowDisruption).UnlessAll(expendable)),
+		hazards[harm.RunningJob].As(jobs),
+		forcedJobs.As(finding.Warning("running-jobs", "", "running Jobs will be evicted, and lose their work").Unless(true)),
 		hazards[harm.Finalizer].As(finding.Warning("pod-finalizers", "make sure that the controllers behind them work",
 			"an evicted pod is waited for until its finalizers are gone")),
 		hazards[harm.OnlyReplica].As(finding.Warning("single-replica", "give them a second replica",
-			"workloads with one replica will be down while it restarts").Unless(overrides.AllowDisruption)),
+			"workloads with one replica will be down while it restarts").Unless(overrides.AllowDisruption).UnlessAll(expendable)),
 		hazards[harm.NotToBeEvicted].As(finding.Warning("do-not-evict", "let them end first, or give them a PodDisruptionBudget",
 			"pods marked as not to be evicted will be evicted all the same, last; Karpenter will not replace a node under one with its own mark")),
 	)

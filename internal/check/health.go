@@ -27,7 +27,7 @@ const (
 func Health(course *intent.Course, standing harm.Machines, worse []harm.Shortfall, when Occasion) []finding.Finding {
 	accepted := course.Overrides.AllowDisruption
 	workloads := finding.Blocker("workloads-worse", course.OrPass("find why their pods are not ready", harm.Override), "workloads have fewer ready pods than before the rotation").
-		Unless(accepted).BlockingIf(!course.State().Emergency()).About(shortfallSubjects(worse))
+		Unless(accepted).UnlessAll(byName(course.Overrides.Named.Workloads)).BlockingIf(!course.State().Emergency()).About(shortfallSubjects(worse))
 	if len(standing.Together) > 0 {
 		return slices.Concat(commonCause(course, standing.Together), workloads)
 	}

@@ -66,7 +66,7 @@ func Outsiders(course *intent.Course, nodes []kube.Node, machines []roll.Machine
 	}
 	return slices.Concat(
 		finding.Blocker("outside-nodes", "rejoin them with the present keys, or pass --abandon-nodes", "%s outside every group and NodePool would be locked out", words.Count(len(ready), "Node")).
-			Unless(course.Overrides.AbandonNodes).In(course.PhaseOf(phases.Gate)).About(ready),
+			Unless(course.Overrides.AbandonNodes).UnlessAll(byName(course.Overrides.Named.Nodes)).In(course.PhaseOf(phases.Gate)).About(ready),
 		finding.Warning("outside-nodes-unready", "", "Nodes that are in no group and not ready cannot come back with their credentials").About(unready),
 	)
 }

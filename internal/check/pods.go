@@ -33,7 +33,7 @@ func Unmanaged(pod kube.Pod) string {
 
 // Spared reports whether a run leaves a pod for the operator to end.
 func Spared(course *intent.Course, pod kube.Pod) bool {
-	return Unmanaged(pod) != "" && !course.Overrides.ForcePods
+	return Unmanaged(pod) != "" && !course.Overrides.ForcePods && !forced(course)(PodSubject(pod, ""))
 }
 
 // PodSubject names a pod, and its workload.
@@ -64,7 +64,7 @@ func BarePodsOn(course *intent.Course, cluster kube.Cache, machines []roll.Machi
 
 func barePods(course *intent.Course, count int) finding.Finding {
 	return finding.Blocker("bare-pods", "move or delete them, or pass --force-pods", "%s would be lost with the machines that must go", words.Count(count, "pod")).
-		Unless(course.Overrides.ForcePods)
+		Unless(course.Overrides.ForcePods).UnlessAll(forced(course))
 }
 
 // StalePods closes a gate on the pods that will not do at its point of trust.

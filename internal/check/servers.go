@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 
 	"rotator/internal/finding"
 	"rotator/internal/intent"
@@ -22,9 +23,12 @@ func UnprovenServers(course *intent.Course, unanswered []report.Subject) []findi
 			subjects = append(subjects, subject)
 		}
 	}
+	named := func(server report.Subject) bool {
+		return course.Overrides.Named.Servers.Cover(strings.TrimPrefix(server.Name, APIServer))
+	}
 	hint := course.OrPass("make them reachable, directly or through the API's load balancer", "--allow-unproven-servers")
 	return finding.Blocker("server-unproven", hint, "%s could not be probed", words.Count(len(subjects), "API server")).
-		Unless(course.Overrides.AllowUnprovenServers).Transient().About(subjects)
+		Unless(course.Overrides.AllowUnprovenServers).UnlessAll(named).Transient().About(subjects)
 }
 
 // UnprovenMembers closes no gate: what the masters booted with stands for them.

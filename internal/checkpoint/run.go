@@ -19,6 +19,7 @@ type Run struct {
 	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
 	ExitCode  int       `json:"exitCode"`
 	Overrides []string  `json:"overrides,omitempty"`
+	Approval  string    `json:"approval,omitempty"`
 
 	Reason   string   `json:"reason,omitempty"`
 	Caller   string   `json:"awsCaller,omitempty"`

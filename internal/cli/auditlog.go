@@ -37,3 +37,13 @@ func checkAuditFlags(logs auditlog.Logs) error {
 	}
 	return logs.Exist()
 }
+
+func (f *runFlags) addAuditGate(command *cobra.Command) {
+	inSection(command, "Running", func() {
+		addAuditFlags(command, &f.auditLogs, "stop before distrust while this Kubernetes audit log shows calls with an old credential")
+	})
+	inSection(command, overrideSection, func() {
+		overrides := &f.options.Overrides
+		overrideFlag(command, "abandon-callers", &overrides.AbandonCallers, &overrides.Named.Callers, "USER", "lock out those whom --audit-log shows with an old credential")
+	})
+}

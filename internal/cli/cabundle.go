@@ -26,12 +26,12 @@ Hand it out between stage and promote. It changes nothing.`,
 		if err != nil {
 			return err
 		}
-		identity, err := rotation.Identity(command.Context(), s.edges)
+		state, err := rotation.ReadHandouts(command.Context(), s.edges)
 		s.display.Close()
 		if err != nil {
 			return err
 		}
-		_, err = command.OutOrStdout().Write(pki.Bundle(identity.Roots))
+		_, err = command.OutOrStdout().Write(pki.Bundle(state.Identity.Roots))
 		return err
 	}
 	return command

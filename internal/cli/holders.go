@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +20,6 @@ import (
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
-	"rotator/internal/words"
 	"rotator/pkg/phases"
 )
 
@@ -50,7 +48,7 @@ func (h *holders) Consumers(command *cobra.Command, query workloads.Query) (repo
 		return report.Consumers{}, err
 	}
 	defer s.display.Close()
-	state, err := s.readHandouts(ctx)
+	state, err := rotation.ReadHandouts(ctx, s.edges)
 	if err != nil {
 		return report.Consumers{}, err
 	}
@@ -63,7 +61,7 @@ func (h *holders) Consumers(command *cobra.Command, query workloads.Query) (repo
 		return report.Consumers{}, err
 	}
 	result := report.NewConsumers(s.edges.Cluster.Name, query.Credential)
-	if err := h.addOutsiders(ctx, s, state, &result); err != nil {
+	if err := h.addOutsiders(ctx, s, state, found.Credential, &result); err != nil {
 		return report.Consumers{}, err
 	}
 	if query.Restart {
@@ -79,12 +77,12 @@ func (h *holders) Consumers(command *cobra.Command, query workloads.Query) (repo
 }
 
 // callers reads the audit log for every credential.
-func (h *holders) callers(ctx context.Context, s session, state handouts) (report.Consumers, error) {
-	s.edges.Kube.UseIdentity(state.identity)
+func (h *holders) callers(ctx context.Context, s session, state rotation.Handouts) (report.Consumers, error) {
+	s.edges.Kube.UseIdentity(state.Identity)
 	if err := s.edges.Kube.Sync(ctx); err != nil {
 		return report.Consumers{}, err
 	}
-	log, err := h.logs.Judge(ctx, s.edges.Kube, state.ledger, state.rotation, state.keysets[phases.ServiceAccount])
+	log, err := h.logs.Judge(ctx, s.edges.Kube, state.Ledger, state.Rotation, state.TokenSigners)
 	if err != nil {
 		return report.Consumers{}, err
 	}
@@ -94,17 +92,13 @@ func (h *holders) callers(ctx context.Context, s session, state handouts) (repor
 }
 
 // addOutsiders adds the holders that are the operator's to replace, and the callers if there is a log.
-func (h *holders) addOutsiders(ctx context.Context, s session, state handouts, result *report.Consumers) error {
-	name, err := words.Choose("credential", result.Subject, append(slices.Collect(maps.Keys(state.keysets)), phases.Tokens, phases.EncryptionKey, phases.LeafCerts))
-	if err != nil {
-		return err
-	}
+func (h *holders) addOutsiders(ctx context.Context, s session, state rotation.Handouts, name string, result *report.Consumers) (err error) {
 	if len(h.logs.Paths) > 0 {
 		if !slices.Contains(auditlog.Credentials, name) {
 			return fault.Usage.Errorf("nobody calls the API with %s, so an audit log does not show it", name).
 				WithHint("name one of %s, or none", strings.Join(auditlog.Credentials, ", "))
 		}
-		log, err := h.logs.Judge(ctx, s.edges.Kube, state.ledger, state.rotation, state.keysets[phases.ServiceAccount])
+		log, err := h.logs.Judge(ctx, s.edges.Kube, state.Ledger, state.Rotation, state.TokenSigners)
 		if err != nil {
 			return err
 		}
@@ -112,15 +106,15 @@ func (h *holders) addOutsiders(ctx context.Context, s session, state handouts, r
 		result.AuditLog = &log
 	}
 	// The machines and pods are worth listing, and restarting, without these.
-	if result.Outside, result.Notes, err = state.outside(ctx, s, name); err != nil {
+	if result.Outside, result.Notes, err = outsiders(ctx, s, state, name); err != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("Holders outside the rotation's reach may be missing: %v.", err))
 	}
 	return nil
 }
 
-func (h handouts) outside(ctx context.Context, s session, credential string) (holders []report.Consumer, skipped []string, err error) {
-	search := handout.Outside{Credential: credential, Rotation: h.rotation, Keysets: h.keysets, Now: time.Now()}
-	if credential == phases.Tokens {
+func outsiders(ctx context.Context, s session, state rotation.Handouts, credential string) (holders []report.Consumer, skipped []string, err error) {
+	search := handout.Outside{Credential: credential, Rotation: state.Rotation, Keysets: state.Keysets, Now: time.Now()}
+	if phases.ReachOf(credential).Any(phases.StaticTokens) {
 		for _, name := range kops.StaticTokens {
 			live, err := s.edges.Cluster.Secret(ctx, name)
 			if errors.Is(err, store.ErrNotFound) {
@@ -132,7 +126,7 @@ func (h handouts) outside(ctx context.Context, s session, credential string) (ho
 		}
 	}
 	var unread error
-	search.Records, skipped, unread = h.ledger.Records(ctx, search.Now)
+	search.Records, skipped, unread = state.Ledger.Records(ctx, search.Now)
 	holders, err = search.Find(ctx, s.edges.Kube)
 	return holders, skipped, cmp.Or(err, unread)
 }

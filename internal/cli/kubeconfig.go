@@ -11,14 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/auditlog"
 	"rotator/internal/cli/flagcheck"
 	"rotator/internal/fault"
 	"rotator/internal/handout"
 	"rotator/internal/kube"
 	"rotator/internal/report"
+	"rotator/internal/rotation"
 	"rotator/internal/text"
 	"rotator/internal/words"
-	"rotator/pkg/phases"
 	"rotator/pkg/pki"
 )
 
@@ -125,7 +126,7 @@ func (k *kubeconfigCommand) check(command *cobra.Command) error {
 }
 
 func (k *kubeconfigCommand) issue(ctx context.Context, s session) ([]byte, error) {
-	state, err := s.readHandouts(ctx)
+	state, err := rotation.ReadHandouts(ctx, s.edges)
 	if err != nil {
 		return nil, err
 	}
@@ -135,14 +136,14 @@ func (k *kubeconfigCommand) issue(ctx context.Context, s session) ([]byte, error
 			return nil, err
 		}
 	}
-	config, err := handout.Kubeconfig(s.edges.Cluster.Name, s.endpoint, state.identity.Roots, credential)
+	config, err := handout.Kubeconfig(s.edges.Cluster.Name, s.endpoint, state.Identity.Roots, credential)
 	if err != nil {
 		return nil, err
 	}
 	record := credential.Record
 	record.IssuedBy, record.IssuedAt = who(), time.Now().UTC()
-	record.Trusts = words.Map(state.identity.Roots, func(key pki.Key) string { return key.ID })
-	if broken, breaks := state.rotation.Breaks(record); breaks && !state.rotation.Passed(state.rotation.Cutoff()) {
+	record.Trusts = words.Map(state.Identity.Roots, func(key pki.Key) string { return key.ID })
+	if broken, breaks := state.Rotation.Breaks(record); breaks && !state.Rotation.Passed(state.Rotation.Cutoff()) {
 		s.display.Warn(fmt.Sprintf("this kubeconfig will not survive the rotation under way: it breaks at %s, since %s; %s", broken.Phase, broken.Cause, broken.Remedy))
 	}
 	if k.noUser {
@@ -150,14 +151,14 @@ func (k *kubeconfigCommand) issue(ctx context.Context, s session) ([]byte, error
 	}
 	writing, cancel := context.WithTimeout(ctx, recordWithin)
 	defer cancel()
-	if err := state.ledger.Add(writing, record); err != nil && ctx.Err() == nil {
-		s.display.Warn(fmt.Sprintf("nothing was recorded of this kubeconfig, which works all the same; that takes s3:PutObject on %s/: %v", state.ledger.Folder, err))
+	if err := state.Ledger.Add(writing, record); err != nil && ctx.Err() == nil {
+		s.display.Warn(fmt.Sprintf("nothing was recorded of this kubeconfig, which works all the same; that takes s3:PutObject on %s/: %v", state.Ledger.Folder, err))
 	}
 	return config, context.Cause(ctx)
 }
 
-func (k *kubeconfigCommand) credential(ctx context.Context, s session, state handouts) (handout.Credential, error) {
-	ca := state.identity.Signer
+func (k *kubeconfigCommand) credential(ctx context.Context, s session, state rotation.Handouts) (handout.Credential, error) {
+	ca := state.Identity.Signer
 	if !ca.CanSign() {
 		return handout.Credential{}, fmt.Errorf("%v lacks its certificate or private key", ca)
 	}
@@ -176,12 +177,12 @@ func (k *kubeconfigCommand) credential(ctx context.Context, s session, state han
 	return handout.Certificate(ca, k.user, k.groups, end)
 }
 
-func (k *kubeconfigCommand) token(ctx context.Context, s session, state handouts, end time.Time) (handout.Credential, error) {
+func (k *kubeconfigCommand) token(ctx context.Context, s session, state rotation.Handouts, end time.Time) (handout.Credential, error) {
 	client, err := kube.NewClient(ctx, s.endpoint)
 	if err != nil {
 		return handout.Credential{}, err
 	}
-	client.UseIdentity(state.identity)
+	client.UseIdentity(state.Identity)
 	asked := max(time.Until(end), kube.ShortestToken)
 	token, granted, err := client.RequestToken(ctx, k.account, asked)
 	if err != nil {
@@ -190,21 +191,21 @@ func (k *kubeconfigCommand) token(ctx context.Context, s session, state handouts
 	if end.Sub(granted) > kube.ShortestToken { // more than two clocks differ by
 		s.display.Warn(fmt.Sprintf("the API server grants a token only until %s, by its --service-account-max-token-expiration", handout.Moment(granted)))
 	}
-	return handout.Token(state.keysets[phases.ServiceAccount], k.account, token, granted), nil
+	return handout.Token(state.TokenSigners, k.account, token, granted), nil
 }
 
 func listIssued(ctx context.Context, s session) (report.Document, error) {
-	state, err := s.readHandouts(ctx)
+	state, err := rotation.ReadHandouts(ctx, s.edges)
 	if err != nil {
 		return nil, err
 	}
-	records, skipped, err := state.ledger.Records(ctx, time.Time{})
+	records, skipped, err := state.Ledger.Records(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}
 	issued := report.NewIssued(s.edges.Cluster.Name)
 	for _, record := range records {
-		issued.Kubeconfigs = append(issued.Kubeconfigs, handout.Standing(record, state.keysets[record.Keyset], state.rotation, time.Now()))
+		issued.Kubeconfigs = append(issued.Kubeconfigs, handout.Standing(record, state.Keysets[record.Keyset], state.Rotation, time.Now()))
 	}
 	issued.Notes = append(skipped, "Not on record is what kops or kubectl issued, or a rotator that could not write to the state store.")
 	return issued, nil
@@ -213,6 +214,9 @@ func listIssued(ctx context.Context, s session) (report.Document, error) {
 func parseUser(typed string) (string, error) {
 	if strings.HasPrefix(typed, handout.AccountPrefix) {
 		return "", errors.New("that is a service account: pass --service-account")
+	}
+	if typed == auditlog.OwnUser {
+		return "", errors.New("that is rotator's own name, whose calls no audit of the callers lists")
 	}
 	return typed, checkName(typed)
 }

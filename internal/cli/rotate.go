@@ -61,6 +61,7 @@ and verify.`,
 	f.addWhenFlags(command)
 	beforeVerify := slices.DeleteFunc(phases.Graceful.Names(), func(name phases.Name) bool { return name == phases.Verify })
 	f.attach(command, slices.Concat(beforeVerify, phases.Emergency.Names()))
+	f.addAuditGate(command)
 	return command
 }
 

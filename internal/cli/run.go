@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rotator/internal/auditlog"
 	"rotator/internal/cli/exitcode"
 	"rotator/internal/fault"
 	"rotator/internal/intent"
@@ -27,6 +28,7 @@ type runFlags struct {
 	applyCommand string
 	hook         string
 	due          dueFlags
+	auditLogs    auditlog.Logs
 }
 
 func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
@@ -37,6 +39,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(word(&options.Phase, "phase"), "phase", "run this phase alone; those before it must be done")
 		flags.Var(word(&options.Until, "phase"), "until", "stop after this phase")
 		flags.Var(word(&options.PlanID, "id"), "plan-id", "refuse unless the plan is the one that a dry run printed with this ID")
+		flags.Var(parsed(&options.Approval, "id", intent.ParseApproval), "approval", "refuse unless the plan, the pace and the overrides are those of the dry run that printed this approval")
 		flags.Var(parsed(&f.timeout, "duration", parseLimit), "timeout", "pause at the first safe point after this long, with exit code 5 (default: never)")
 		flags.BoolVar(&options.Strict, "strict", false, "refuse, before any write, for every finding that no override accepts")
 		flags.BoolVar(&options.TakeOver, "take-over", false, "end the lease of another run, which then stops")
@@ -56,16 +59,16 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 		flags.Var(optional(&options.BalancerDelay, "duration", parseDuration), "balancer-delay", "how long a Service's load balancer takes to let go of a node, or to use a new one (default 30s)")
 		flags.Var(parsed(&options.BootTime, "duration", parseLimit), "boot-time", "how long a machine takes to join, for the estimate and for what fits a --window (default 3m)")
 	})
-	inSection(command, "Overrides, each for one run", func() {
+	inSection(command, overrideSection, func() {
 		overrides := &options.Overrides
 		flags.BoolVar(&overrides.ApplyPendingChanges, "apply-pending-changes", false, "let kOps changes that are pending, or applied but never rolled, go out along with the keys, and list them")
-		flags.BoolVar(&overrides.ForcePods, "force-pods", false, "evict bare pods and running Jobs, which are then lost")
-		flags.BoolVar(&overrides.AbandonNodes, "abandon-nodes", false, "lock out Nodes that belong to no group or NodePool")
-		flags.BoolVar(&overrides.AbandonCopies, "abandon-copies", false, "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")
-		flags.BoolVar(&overrides.RevokeExternalTokens, "revoke-external-tokens", false, "revoke token Secrets that seem to be used from outside the cluster")
-		flags.BoolVar(&overrides.AllowDisruption, "allow-disruption", false, "go on although nodes or workloads are unwell, and keep no budget but PodDisruptionBudgets")
+		overrideFlag(command, "force-pods", &overrides.ForcePods, &overrides.Named.Pods, namespaced, "evict bare pods and running Jobs, which are then lost")
+		overrideFlag(command, "abandon-nodes", &overrides.AbandonNodes, &overrides.Named.Nodes, "NODE", "lock out Nodes that belong to no group or NodePool")
+		overrideFlag(command, "abandon-copies", &overrides.AbandonCopies, &overrides.Named.Copies, "[KIND/]NAMESPACE/NAME", "let copies of old credentials in Secrets, ConfigMaps and CA bundles stop working")
+		overrideFlag(command, "revoke-external-tokens", &overrides.RevokeExternalTokens, &overrides.Named.Tokens, namespaced, "revoke token Secrets that seem to be used from outside the cluster")
+		overrideFlag(command, "allow-disruption", &overrides.AllowDisruption, &overrides.Named.Workloads, namespaced, "go on although nodes or workloads are unwell, and keep no budget but PodDisruptionBudgets")
 		flags.BoolVar(&overrides.KeepPublishedKeys, "keep-published-keys", false, "finish although kOps' discovery service still publishes the old service-account key")
-		flags.BoolVar(&overrides.AllowUnprovenServers, "allow-unproven-servers", false, "go on although an API server could not be probed")
+		overrideFlag(command, "allow-unproven-servers", &overrides.AllowUnprovenServers, &overrides.Named.Servers, "INSTANCE", "go on although an API server could not be probed")
 	})
 	f.notices.attach(command)
 	f.clusterFlags = addClusterFlags(command)
@@ -75,6 +78,7 @@ func (f *runFlags) attach(command *cobra.Command, phaseNames []phases.Name) {
 	})
 	completeWith(command, "phase", phaseNames)
 	completeWith(command, "until", phaseNames)
+	command.Args, command.ValidArgsFunction = noLooseNames, cobra.NoFileCompletions
 	command.RunE = func(command *cobra.Command, _ []string) error { return f.run(command) }
 }
 
@@ -91,7 +95,7 @@ func (f *runFlags) contradiction() error {
 }
 
 func (f *runFlags) run(command *cobra.Command) error {
-	if err := f.contradiction(); err != nil {
+	if err := cmp.Or(f.contradiction(), checkAuditFlags(f.auditLogs)); err != nil {
 		return err
 	}
 	f.options.Who, f.options.Version, f.options.ExitCode = who(), version(), exitcode.Of
@@ -133,6 +137,7 @@ func (f *runFlags) previewOrExecute(ctx context.Context, s session) (report.Docu
 		s.edges.Hook = s.hookWith(f.hook)
 	}
 	f.due.apply(&s.edges, &f.options)
+	s.edges.AuditLogs = f.auditLogs
 	run, err := rotation.Prepare(ctx, s.edges, f.options)
 	if err != nil {
 		return nil, err

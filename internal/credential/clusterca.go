@@ -27,7 +27,7 @@ func (s *Scope) clusterCA() clusterCA {
 }
 
 func (c clusterCA) outages() []string {
-	const kubeconfigs = "Every kubeconfig outside the cluster stops working; `rotator kubeconfig` prints one that is right for the present phase."
+	const kubeconfigs = "Every kubeconfig outside the cluster stops working; `rotator ca-bundle` prints the CAs that it needs, and `rotator kubeconfig --user` a new one."
 	// kOps orders a bundle by key ID, the oldest first, whichever key signs.
 	const firstOnly = "kOps puts the old CA first in every bundle, so a client that trusts only a bundle's first certificate "
 	switch direction := c.direction(); {

@@ -24,6 +24,9 @@ func (s *Scope) serviceAccount() serviceAccount {
 	return serviceAccount{keyset{Scope: s, name: phases.ServiceAccount}}
 }
 
+// TokenSigners is the keyset that signs service accounts' tokens, as it was last read.
+func (s *Scope) TokenSigners() pki.Keyset { return s.serviceAccount().keys() }
+
 // IsOutgoingToken reports whether an outgoing key signed a token.
 func (s *Scope) IsOutgoingToken(token string) bool {
 	signer, _, known := s.serviceAccount().keys().TokenSigner(token)

@@ -15,7 +15,10 @@ import (
 	"rotator/pkg/phases"
 )
 
-const subjectsInAnError = 10
+const (
+	subjectsInAnError = 10
+	acceptedByName    = " (an override names it)"
+)
 
 // Finding is one thing that was noticed.
 type Finding struct {
@@ -24,6 +27,8 @@ type Finding struct {
 	IsTransient   bool // it may clear by itself within seconds
 	IsCommonCause bool // it stands as long as any of its kind does
 	IsAccepted    bool // the operator passed the override for it
+
+	named func(report.Subject) bool
 }
 
 // Blocker makes a finding that stops the run. Scripts rely on its code, which docs/findings.md lists.
@@ -52,6 +57,12 @@ func (f Finding) Unless(overridden bool) Finding {
 	return f
 }
 
+// UnlessAll is for an override that names its objects. It accepts the finding once that covers every subject.
+func (f Finding) UnlessAll(named func(report.Subject) bool) Finding {
+	f.named = named
+	return f
+}
+
 // BlockingIf makes a finding a warning where it need not stop the run. Unlike Unless, it leaves it to --strict.
 func (f Finding) BlockingIf(blocks bool) Finding {
 	f.Blocks = f.Blocks && blocks
@@ -70,7 +81,20 @@ func (f Finding) About(subjects []report.Subject) []Finding {
 		return nil
 	}
 	f.Subjects = subjects
-	return []Finding{f}
+	if f.named == nil {
+		return f.Alone()
+	}
+	var standing, accepted []report.Subject
+	for _, subject := range subjects {
+		if f.named(subject) {
+			subject.Reason = strings.TrimSuffix(subject.Reason, acceptedByName) + acceptedByName
+			accepted = append(accepted, subject)
+		} else {
+			standing = append(standing, subject)
+		}
+	}
+	f.Subjects = append(standing, accepted...) // an error shows only the first
+	return f.Unless(len(standing) == 0).Alone()
 }
 
 // Alone returns a finding that has no subjects.

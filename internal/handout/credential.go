@@ -59,7 +59,7 @@ func Certificate(ca pki.Key, user string, groups []string, end time.Time) (Crede
 	}
 	return Credential{
 		Record: Record{
-			User: user, Groups: groups, Keyset: phases.KubernetesCA, KeyID: ca.ID, ExpiresAt: issued.Leaf.NotAfter.UTC(),
+			User: user, Groups: groups, Keyset: phases.Reaching(phases.PodCA), KeyID: ca.ID, ExpiresAt: issued.Leaf.NotAfter.UTC(),
 			CredentialID: fmt.Sprintf("%s%x", CertificateIDPrefix, sha256.Sum256(issued.Leaf.Raw)),
 		},
 		user: &api.AuthInfo{
@@ -72,7 +72,7 @@ func Certificate(ca pki.Key, user string, groups []string, end time.Time) (Crede
 // Token describes what an API server signed. Its key stays unnamed if the keyset lacks it, as with an external signer.
 func Token(signers pki.Keyset, account kube.Ref, token string, end time.Time) Credential {
 	signer, claims, _ := signers.TokenSigner(token)
-	record := Record{User: AccountPrefix + account.Namespace + ":" + account.Name, Keyset: phases.ServiceAccount, KeyID: signer.ID, ExpiresAt: end.UTC()}
+	record := Record{User: AccountPrefix + account.Namespace + ":" + account.Name, Keyset: phases.Reaching(phases.PodTokens), KeyID: signer.ID, ExpiresAt: end.UTC()}
 	var named struct{ JTI string }
 	if json.Unmarshal(claims, &named) == nil && named.JTI != "" {
 		record.CredentialID = TokenIDPrefix + named.JTI

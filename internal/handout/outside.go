@@ -36,7 +36,7 @@ type Outside struct {
 // Find lists the token Secrets that are used from outside, the copies and the recorded kubeconfigs.
 func (o Outside) Find(ctx context.Context, cluster Cluster) ([]report.Consumer, error) {
 	var holders []report.Consumer
-	if o.Credential == phases.ServiceAccount {
+	if phases.ReachOf(o.Credential).Any(phases.PodTokens) {
 		secrets, err := cluster.TokenSecrets(ctx)
 		if err != nil {
 			return nil, err
@@ -64,7 +64,7 @@ func UsedFromOutside(secrets []kube.TokenSecret, pods []kube.Pod) []kube.TokenSe
 func (o Outside) tokenSecrets(secrets []kube.TokenSecret, pods []kube.Pod) (holders []report.Consumer) {
 	for _, secret := range UsedFromOutside(secrets, pods) {
 		holder := holding("Secret", secret.String(), "token, from outside", "last used on "+secret.LastUsed+", and no pod mounts it")
-		if signer, _, known := o.Keysets[phases.ServiceAccount].TokenSigner(secret.Token); known && o.Rotation.Drops(phases.ServiceAccount, signer.ID) {
+		if signer, _, known := o.Keysets[o.Credential].TokenSigner(secret.Token); known && o.Rotation.Drops(o.Credential, signer.ID) {
 			holder = o.endedBy(o.Rotation.Revocation(), holder)
 		}
 		holders = append(holders, holder)
@@ -86,7 +86,7 @@ func (o Outside) copies(ctx context.Context, cluster Cluster) (holders []report.
 		case len(found.LoneCAs) > 0:
 			holder.Detail = "the outgoing " + o.Credential + " alone"
 			// A CA bundle verifies a webhook, whose certificate stays at promotion.
-			if o.Credential == phases.KubernetesCA && !value.CABundle {
+			if phases.ReachOf(o.Credential).Any(phases.PodCA) && !value.CABundle {
 				holder = o.endedBy(o.Rotation.Switch(), holder)
 			} else {
 				holder = o.endedBy(o.Rotation.Cutoff(), holder)
@@ -116,7 +116,7 @@ func (o Outside) describeStaying(found copies.Found) string {
 // searches look for what the latest rotation drops, and for what it leaves trusted.
 func (o Outside) searches() (outgoing, staying *copies.Search) {
 	outgoing, staying = &copies.Search{}, &copies.Search{}
-	if o.Rotation.Rotates(phases.Tokens) && o.Rotation.Started[o.Rotation.Cutoff()].IsZero() && o.Rotation.Strategy == phases.Graceful {
+	if o.Rotation.Rotates(phases.Reaching(phases.StaticTokens)) && o.Rotation.Started[o.Rotation.Cutoff()].IsZero() && o.Rotation.Strategy == phases.Graceful {
 		outgoing.StaticTokens = o.StaticTokens
 	} else {
 		staying.StaticTokens = o.StaticTokens
@@ -125,7 +125,7 @@ func (o Outside) searches() (outgoing, staying *copies.Search) {
 	add := func(search *copies.Search, ids []string, incoming pki.Key) {
 		if keys := keyset.Select(ids); len(keys) > 0 {
 			search.Changes = []copies.Change{{
-				Outgoing: pki.Keyset{Name: o.Credential, Keys: keys}, Incoming: incoming, SignsTokens: o.Credential == phases.ServiceAccount,
+				Outgoing: pki.Keyset{Name: o.Credential, Keys: keys}, Incoming: incoming, SignsTokens: phases.ReachOf(o.Credential).Any(phases.PodTokens),
 			}}
 		}
 	}
@@ -139,11 +139,11 @@ func (o Outside) searches() (outgoing, staying *copies.Search) {
 func (o Outside) kubeconfigs() (holders []report.Consumer) {
 	for _, record := range o.Records {
 		standing := Standing(record, o.Keysets[record.Keyset], o.Rotation, o.Now)
-		if standing.State != report.Valid || o.Credential != record.Keyset && o.Credential != phases.KubernetesCA {
+		if standing.State != report.Valid || o.Credential != record.Keyset && !phases.ReachOf(o.Credential).Any(phases.PodCA) {
 			continue
 		}
 		via := "certificate"
-		if record.Keyset == phases.ServiceAccount {
+		if phases.ReachOf(record.Keyset).Any(phases.PodTokens) {
 			via = "token"
 		}
 		holder := holding("kubeconfig", record.User, via, fmt.Sprintf("issued by %s, until %s", record.IssuedBy, Moment(record.ExpiresAt)))

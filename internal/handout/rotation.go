@@ -6,16 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/checkpoint"
+	"rotator/internal/trust"
 	"rotator/pkg/phases"
 )
 
 // Rotation is the latest rotation, as holders outside the cluster feel it. The zero value means that there was none.
 type Rotation struct {
-	Strategy    phases.Strategy
-	Rollback    bool
+	Strategy phases.Strategy
+	Rollback bool
+	// Shortcut is the point of trust to which a rollback goes in its first phase, or "".
+	Shortcut    phases.Trust
 	Credentials []string
 	Keys        map[string]Swap // by keyset
-	// Started and Ended hold only the phases that have.
+	// Started and Ended are zero for the phases that have not.
 	Started, Ended map[phases.Name]time.Time
 }
 
@@ -23,6 +27,26 @@ type Rotation struct {
 type Swap struct {
 	Incoming string
 	Outgoing []string
+}
+
+// RotationOf reads the latest checkpoint, which may be nil.
+func RotationOf(state *checkpoint.State) Rotation {
+	if state == nil {
+		return Rotation{}
+	}
+	direction := trust.DirectionOf(state)
+	r := Rotation{
+		Strategy: state.Strategy, Rollback: direction.Back, Shortcut: direction.Shortcut, Credentials: state.Credentials,
+		Keys: map[string]Swap{}, Started: map[phases.Name]time.Time{}, Ended: map[phases.Name]time.Time{},
+	}
+	for name, change := range state.Keys {
+		swap := direction.Swap(change)
+		r.Keys[name] = Swap{Incoming: swap.Incoming, Outgoing: swap.Outgoing}
+	}
+	for _, phase := range state.Phases {
+		r.Started[phase.Name], r.Ended[phase.Name] = phase.StartedAt, phase.FinishedAt
+	}
+	return r
 }
 
 // Rotates reports whether the rotation is of this credential.
@@ -41,8 +65,11 @@ func (r Rotation) Revocation() phases.Name { return r.either(phases.Reissue) }
 func (r Rotation) Cutoff() phases.Name { return r.either(phases.Distrust) }
 
 func (r Rotation) either(graceful phases.Name) phases.Name {
-	if r.Strategy == phases.Emergency {
+	switch {
+	case r.Strategy == phases.Emergency:
 		return phases.Masters
+	case r.Shortcut == phases.Final, r.Shortcut == phases.Promoted && graceful == phases.Promote:
+		return phases.Stage
 	}
 	return graceful
 }
@@ -60,16 +87,16 @@ type Break struct {
 
 // Breaks says at which phase a kubeconfig stops working, or stopped, if at any.
 func (r Rotation) Breaks(record Record) (Break, bool) {
-	ca, changesCA := r.Keys[phases.KubernetesCA]
+	ca, changesCA := r.Keys[phases.Reaching(phases.PodCA)]
 	lacksCA := changesCA && !slices.Contains(record.Trusts, ca.Incoming)
 	signedByOutgoing := r.Drops(record.Keyset, record.KeyID)
 
 	found := Break{Remedy: "print another after " + string(phases.Stage)}
-	if signedByOutgoing && record.Keyset == phases.ServiceAccount || r.Strategy == phases.Emergency {
+	if signedByOutgoing && phases.ReachOf(record.Keyset).Any(phases.PodTokens) || r.Strategy == phases.Emergency {
 		found.Remedy = "print another after " + string(r.Switch())
 	}
 	switch {
-	case lacksCA:
+	case lacksCA && (!signedByOutgoing || !r.Passed(r.Switch())): // later, its holder may have added the CA
 		found.Phase, found.Cause = r.Switch(), "it lacks the incoming CA"
 	case signedByOutgoing:
 		found.Phase, found.Cause = r.Cutoff(), "the outgoing "+record.Keyset+" key signed it"

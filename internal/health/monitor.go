@@ -52,7 +52,7 @@ func (m *Monitor) Use(record *harm.Record) { m.record.Store(record) }
 func (m *Monitor) Judge() harm.Judge {
 	return harm.Judge{
 		Cluster: m.API.Cache, Record: m.record.Load(), Now: m.API.Now(), BalancerDelay: m.Course.BalancerLag(),
-		Waived: m.Course.Overrides.AllowDisruption || m.Course.State().Emergency(),
+		Waived: m.Course.Overrides.AllowDisruption || m.Course.State().Emergency(), Expendable: m.Course.Overrides.Named.Workloads,
 	}
 }
 

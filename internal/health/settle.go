@@ -29,8 +29,7 @@ func (m *Monitor) Settled(ctx context.Context, when check.Occasion, patience tim
 	}
 	loop := wait.Loop{Every: time.Second, Patience: patience + time.Minute, Changed: m.API.Changed, Report: m.Progress.Waiting}
 	err = loop.Until(ctx, func(ctx context.Context) (wait.State, error) {
-		judge := m.Judge()
-		judge.Waived = false // what an override accepts is still worth a warning
+		judge := m.Judge().Unwaived() // what an override accepts is still worth a warning
 		machines, err := m.runningMachines(ctx)
 		if err != nil {
 			return wait.State{}, err

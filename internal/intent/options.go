@@ -27,6 +27,7 @@ const (
 type Options struct {
 	ID       string
 	PlanID   string
+	Approval string
 	Strategy phases.Strategy
 	Only     []string // as typed
 	Also     []string

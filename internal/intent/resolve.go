@@ -53,7 +53,11 @@ func Resolve(options Options, cluster Cluster, latest *checkpoint.State) (*Cours
 	if err := r.selectPhases(); err != nil {
 		return nil, err
 	}
-	return r.Course, r.settleWhenAndWhere()
+	if err := r.settleWhenAndWhere(); err != nil {
+		return nil, err
+	}
+	r.Refusal = cmp.Or(r.Refusal, r.checkApproval())
+	return r.Course, nil
 }
 
 func (r *resolver) chooseCourse() error {

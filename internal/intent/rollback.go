@@ -13,7 +13,7 @@ import (
 func (r *resolver) rollBack() error {
 	state := r.state
 	if state.Emergency() {
-		hint := "`rotator status` shows where it stands, and `rotator kubeconfig` gives access"
+		hint := "`rotator status` shows where it stands, and `rotator kubeconfig` gives you access"
 		if !state.Finished() {
 			hint = "if its new keys do not work, `" + r.StartOverCommand() + "` starts over with fresh ones"
 		}

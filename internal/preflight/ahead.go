@@ -19,9 +19,10 @@ import (
 
 // Outlook is what the selected phases will take away, and what will stop them.
 type Outlook struct {
-	Machines []roll.Machine
-	Pods     []check.GoingPod
-	Outages  []string
+	Machines  []roll.Machine
+	Pods      []check.GoingPod
+	Outages   []string
+	Workloads preview.Workloads
 	// Findings stop nothing yet: their phase may find them mended.
 	Findings []finding.Finding
 }
@@ -107,6 +108,12 @@ func (p *Preflight) addWorkloads(ctx context.Context, roster roll.Roster, outloo
 		return err
 	}
 	outlook.Pods, outlook.Findings = going.Pods, check.PodsAhead(course, p.API, p.Health.Judge(), going.Pods)
+	outlook.Workloads.Restarted = map[phases.Name]int{}
+	for _, pod := range going.Pods {
+		if !pod.Drained {
+			outlook.Workloads.Restarted[pod.Phase]++
+		}
+	}
 	var secrets []kube.TokenSecret
 	if course.Selected().Does(phases.ReissueTokens) {
 		if secrets, err = p.Credentials.StaleTokenSecrets(ctx); err != nil {
@@ -114,6 +121,7 @@ func (p *Preflight) addWorkloads(ctx context.Context, roster roll.Roster, outloo
 		}
 		if !course.State().Emergency() {
 			outlook.Outages = preview.TokenOutages(secrets, p.API.BySecret())
+			outlook.Workloads.MountedTokens = len(outlook.Outages)
 		}
 		outlook.Findings = append(outlook.Findings, check.RevokedTokens(course, p.API.Cached, secrets)...)
 	}

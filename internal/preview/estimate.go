@@ -66,6 +66,10 @@ func count(roster roll.Roster) (masters, nodes int) {
 
 // Estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
 func Estimate(course *intent.Course, roster roll.Roster) report.Estimate {
+	return estimate(course, roster, course.Selected())
+}
+
+func estimate(course *intent.Course, roster roll.Roster, plan phases.Plan) report.Estimate {
 	masters, nodes := count(roster)
 	pace, boot := course.Pace(), BootTime(course)
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
@@ -74,7 +78,7 @@ func Estimate(course *intent.Course, roster roll.Roster) report.Estimate {
 	cycle := boot + assumedDrain
 
 	var total, extra time.Duration
-	for _, phase := range course.Selected() {
+	for _, phase := range plan {
 		for _, step := range phase.Steps {
 			switch {
 			case step.Action == phases.WriteKeys:

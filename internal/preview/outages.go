@@ -23,16 +23,24 @@ func Outages(course *intent.Course, groups []roll.Group) (outages []string) {
 	if selected.Does(phases.TerminateNodes, phases.DeletePods) {
 		outages = append(outages, "Machines and pods go without draining, whatever their disruption budgets. Each is cut off from the API until it is replaced.")
 	}
-	controlPlane := 0
-	for _, group := range groups {
-		if group.Role == kops.ControlPlane {
-			controlPlane += group.Desired
-		}
-	}
-	if selected.Does(phases.ReplaceMasters) && controlPlane > 0 && controlPlane < leastForQuorum {
-		outages = append(outages, fmt.Sprintf("With %s, etcd has no quorum and the API is down during each master's replacement.", words.Count(controlPlane, "master")))
+	if selected.Does(phases.ReplaceMasters) && losesQuorum(groups) {
+		outages = append(outages, fmt.Sprintf("With %s, etcd has no quorum and the API is down during each master's replacement.", words.Count(controlPlane(groups), "master")))
 	}
 	return outages
+}
+
+func controlPlane(groups []roll.Group) (machines int) {
+	for _, group := range groups {
+		if group.Role == kops.ControlPlane {
+			machines += group.Desired
+		}
+	}
+	return machines
+}
+
+func losesQuorum(groups []roll.Group) bool {
+	machines := controlPlane(groups)
+	return machines > 0 && machines < leastForQuorum
 }
 
 // TokenOutages takes the pods that use each Secret.

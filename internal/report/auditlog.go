@@ -44,10 +44,10 @@ func (c Caller) Origin() string {
 func (l AuditLog) layOut(p page) {
 	p.heading("Callers in the audit log")
 	p.facts([]fact{{"Read", words.Count(l.Events, "event")}, {"Calls from", moment(l.From)}, {"Until", moment(l.Until)}})
-	callers := table{columns: []string{"caller", "state", "last call", "why"}}
+	callers := table{columns: []string{"caller", "state", "detail"}}
 	counts := map[Freshness]int{}
 	for _, c := range l.Callers {
-		callers.add(c.User, string(c.State), joined(", ", moment(c.LastSeenAt), c.Origin()), c.Detail)
+		callers.add(c.User, string(c.State), c.Detail+"; last call "+joined(", ", moment(c.LastSeenAt), c.Origin()))
 		counts[c.State]++
 	}
 	// Those who must act come first, and none of them may be cut off.

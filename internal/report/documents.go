@@ -38,6 +38,9 @@ type Plan struct {
 	Notes       []string     `json:"notes"`
 	Findings    []Finding    `json:"findings"`
 	Estimate    Estimate     `json:"estimate"`
+	Impacts     []Impact     `json:"impacts"`
+	Outside     []Breakage   `json:"outside"`
+	Approval    *Approval    `json:"approval,omitempty"` // absent when there is nothing to do
 }
 
 // Status is where a rotation stands. Once it has finished, it is the audit record.
@@ -194,6 +197,7 @@ type Run struct {
 	EndedAt   time.Time `json:"endedAt,omitzero"` // zero if it was killed
 	ExitCode  int       `json:"exitCode"`
 	Overrides []string  `json:"overrides,omitempty"`
+	Approval  string    `json:"approval,omitempty"`
 	// Outcome is ExitCode in a word. A run that has not ended has none.
 	Outcome fault.Kind `json:"outcome,omitempty"`
 

@@ -46,11 +46,11 @@ const (
 
 func (d Issued) layOut(p page) {
 	p.title("Kubeconfigs issued for " + d.Cluster)
-	t := table{columns: []string{"user", "groups", "state", "until", "issued"}, whole: true}
+	t := table{columns: []string{"user", "state", "detail"}, whole: true}
 	valid := 0
 	for _, k := range d.Kubeconfigs {
-		state := joined(", ", string(k.State), when(k.BreaksAt != "", "breaks at "+k.BreaksAt))
-		t.add(k.User, strings.Join(k.Groups, ", "), state, moment(k.ExpiresAt), moment(k.IssuedAt)+" by "+k.IssuedBy)
+		t.add(k.User, string(k.State), joined("; ", when(k.BreaksAt != "", "breaks at "+k.BreaksAt), when(len(k.Groups) > 0, "in "+strings.Join(k.Groups, ", ")),
+			"until "+moment(k.ExpiresAt), "issued "+moment(k.IssuedAt)+" by "+k.IssuedBy))
 		if k.State == Valid {
 			valid++
 		}

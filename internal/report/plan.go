@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"rotator/internal/text"
 	"rotator/internal/words"
@@ -24,11 +23,14 @@ func (d Plan) layOut(p page) {
 	}
 	credentialSection(p, d.Credentials)
 	tableSection(p, "Phases", d.phaseTable())
+	tableSection(p, "What each phase costs", impactTable(d.Impacts))
+	tableSection(p, "Who outside the cluster breaks when", breakageTable(d.Outside))
 	tableSection(p, fmt.Sprintf("Machines to replace (%d)", len(d.Machines)), machineTable(d.Machines))
 	tableSection(p, fmt.Sprintf("Pods to restart (%d)", len(d.Pods)), podTable(d.Pods))
 	notRotatedSection(p, d.NotRotated)
 	listSection(p, "Notes", d.Notes)
 	listSection(p, "Expected outages", d.Outages)
+	approvalSection(p, d.Approval)
 	findingSection(p, d.Findings)
 
 	switch {
@@ -65,12 +67,8 @@ func (e Estimate) text() string {
 	if e.Seconds == 0 {
 		return ""
 	}
-	took := time.Duration(e.Seconds) * time.Second
-	if took > 10*time.Minute {
-		took = took.Round(time.Minute)
-	}
 	hours := fmt.Sprintf("%.1f", e.ExtraInstanceHours)
-	return "about " + text.Span(took) +
+	return roughly(e.Seconds) +
 		when(hours != "0.0", " and "+hours+" extra instance-hours") +
 		when(e.Basis != "", " ("+e.Basis+")")
 }

@@ -121,7 +121,7 @@ func (d Status) conclusion() string {
 	}
 	ended := either(d.State == RolledBack, "Rolled back.", "Finished.")
 	if slices.ContainsFunc(d.Credentials, func(c Credential) bool { return c.Name == "kubernetes-ca" }) {
-		return ended + " A kubeconfig with a distrusted CA no longer works: `rotator kubeconfig` prints one that does."
+		return ended + " A kubeconfig with a distrusted CA no longer works: `rotator kubeconfig --help` shows what to hand out."
 	}
 	return ended
 }

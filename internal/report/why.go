@@ -96,7 +96,8 @@ func (d Status) runSections(p page) {
 			outcome = either(d.State == Running && run.StartedAt.Equal(d.Runs[len(d.Runs)-1].StartedAt), "running", "killed")
 		}
 		t.add(began, outcome, joined(", ", run.Who, when(run.Caller != "", "as "+run.Caller), when(run.Version != "", "rotator "+run.Version),
-			when(len(run.Overrides) > 0, "with "+strings.Join(run.Overrides, " ")), when(run.Reason != "" && run.Reason != d.Reason, "because: "+run.Reason)))
+			when(len(run.Overrides) > 0, "with "+strings.Join(run.Overrides, " ")), when(run.Approval != "", "under the approval "+run.Approval),
+			when(run.Reason != "" && run.Reason != d.Reason, "because: "+run.Reason)))
 		if shownAbove := d.Stop != nil && run.EndedAt.Equal(d.Stop.At); run.Cause != "" && !shownAbove {
 			causes = append(causes, began+": "+oneLine(run.Cause))
 		}

@@ -4,6 +4,7 @@ package rotation
 import (
 	"context"
 
+	"rotator/internal/auditlog"
 	"rotator/internal/checkpoint"
 	"rotator/internal/fence"
 	"rotator/internal/hook"
@@ -32,6 +33,8 @@ type Edges struct {
 	Progress progress.Reporter
 	// Lifetimes is needed for Options.WhenDue.
 	Lifetimes func(ctx context.Context) ([]report.Lifetime, error)
+	// AuditLogs, if any, have a say at the gate before distrust.
+	AuditLogs auditlog.Logs
 	// Access, if set, lets preflight foresee denials.
 	Access Access
 	// Apply, if set, updates the cluster in place of `kops update cluster --yes`.

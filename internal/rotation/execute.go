@@ -119,6 +119,9 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	r.edges.Progress.Waiting("the preflight checks")
+	if err := r.checkAuditLogs(ctx); err != nil {
+		return false, err
+	}
 	findings, roster := r.preflight.Check(ctx)
 	findings = check.Placed(r.Course, slices.Concat(findings, r.preflight.Glimpse(ctx, roster), r.tooShortWindows(roster)))
 	r.edges.Progress.Waiting("")
@@ -150,7 +153,7 @@ func (r *Run) underLease(ctx context.Context) error {
 	}
 	r.journal.Edit(func(state *checkpoint.State) {
 		state.SpecHash = r.edges.Cluster.SpecHash
-		state.BeginRun(checkpoint.Run{Who: r.Who, Version: r.Version, StartedAt: time.Now().UTC(), Overrides: r.Overrides.Flags()})
+		state.BeginRun(checkpoint.Run{Who: r.Who, Version: r.Version, StartedAt: time.Now().UTC(), Overrides: r.Overrides.Flags(), Approval: r.Approval})
 	})
 	witness := r.edges.Witness
 	if witness != nil {

@@ -23,7 +23,8 @@ import (
 // Holders are the machines and pods that hold a cluster credential. They are
 // stale by the measure of the latest rotation, at the point that it has reached.
 type Holders struct {
-	Consumers []report.Consumer
+	Credential string // as the cluster spells it
+	Consumers  []report.Consumer
 
 	run       *Run
 	evictable map[int]kube.Pod // the stale pods that a controller would replace, by their index in Consumers
@@ -51,7 +52,7 @@ func FindHolders(ctx context.Context, edges Edges, credential string) (*Holders,
 	if err := r.credentials.Reread(ctx); err != nil {
 		return nil, err
 	}
-	h := &Holders{run: r, evictable: map[int]kube.Pod{}}
+	h := &Holders{Credential: name, run: r, evictable: map[int]kube.Pod{}}
 	if err := h.addMachines(ctx); err != nil {
 		return nil, err
 	}

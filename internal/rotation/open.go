@@ -136,7 +136,7 @@ func (o *opened) follow(course *intent.Course) *Run {
 			Cloud: edges.Cloud, Kops: edges.Kops, Apply: edges.Apply, Progress: edges.Progress,
 		},
 		Hook:  hook.Announcer{Hook: edges.Hook, State: o.journal.State, Record: r.record, Progress: edges.Progress},
-		Cloud: edges.Cloud, Kube: edges.Kube, Progress: edges.Progress,
+		Cloud: edges.Cloud, Kube: edges.Kube, Progress: edges.Progress, OldCallers: r.oldCallers,
 	}
 	r.tools.Timings.Boot = preview.BootTime(course)
 	r.tools.When = &timetable.Keeper{

@@ -31,6 +31,11 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 		findings, roster = r.preflight.Check(ctx)
 		findings = append(findings, r.tooShortWindows(roster)...)
 		ahead = r.preflight.Ahead(ctx, roster)
+		callers, err := r.callersAhead(ctx)
+		if err != nil {
+			return report.Plan{}, err
+		}
+		ahead.Findings = append(ahead.Findings, callers...)
 	}
 	if _, onlyForYes := errors.AsType[intent.NeedsIDError](r.Refusal); r.Refusal != nil && !onlyForYes {
 		findings = append(findings, finding.Blocker("refused", fault.HintOf(r.Refusal), "%v", r.Refusal))
@@ -55,6 +60,9 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 	}
 	if state.Emergency() {
 		plan.First = "Close access to the state store first: whoever can still read it gets the new keys too."
+	}
+	if r.Kind != intent.Idle {
+		plan.Impacts, plan.Outside, plan.Approval = preview.Impacts(r.Course, roster, ahead.Workloads), preview.Outside(r.Course), new(r.Terms())
 	}
 	for _, pod := range ahead.Pods {
 		plan.Pods = append(plan.Pods, check.PodSubject(*pod.Pod, pod.Reason))

@@ -21,7 +21,11 @@ func gate(ctx context.Context, t *Tools, phase phases.Phase, at phases.Trust) er
 	if err := awaitJobs(ctx, t, func(ctx context.Context) ([]kube.Pod, error) { return stalePods(ctx, t, at) }); err != nil {
 		return err
 	}
-	return insist(ctx, t, phase, func(ctx context.Context) ([]finding.Finding, error) { return evidence(ctx, t, at) })
+	err := insist(ctx, t, phase, func(ctx context.Context) ([]finding.Finding, error) { return evidence(ctx, t, at) })
+	if err != nil || phase.Name != phases.Distrust {
+		return err
+	}
+	return insist(ctx, t, phase, t.OldCallers) // apart, since the logs are long and the evidence is asked for many times
 }
 
 func evidence(ctx context.Context, t *Tools, at phases.Trust) ([]finding.Finding, error) {

@@ -93,7 +93,7 @@ func awaitJobs(ctx context.Context, t *Tools, list func(context.Context) ([]kube
 	deadline := time.Now().Add(*t.Course.WaitForJobs)
 	return t.until(ctx, func(ctx context.Context) (wait.State, error) {
 		pods, err := list(ctx)
-		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.HasWorkToLose() })
+		jobs := slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !pod.HasWorkToLose() || !check.Spared(t.Course, pod) })
 		if err != nil || len(jobs) == 0 || !time.Now().Before(deadline) {
 			return wait.State{}, err
 		}

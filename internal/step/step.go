@@ -14,6 +14,7 @@ import (
 	"rotator/internal/credential"
 	"rotator/internal/evict"
 	"rotator/internal/fault"
+	"rotator/internal/finding"
 	"rotator/internal/health"
 	"rotator/internal/hook"
 	"rotator/internal/intent"
@@ -55,6 +56,8 @@ type Tools struct {
 	Kube        kube.Cluster
 	Progress    progress.Reporter
 	When        *timetable.Keeper
+	// OldCallers asks the audit logs, if there are any, who would be locked out at distrust.
+	OldCallers func(context.Context) ([]finding.Finding, error)
 
 	// Timings is how long a machine takes to be replaced, for what fits a window.
 	Timings roll.Timings

@@ -71,6 +71,16 @@ func ReachOf(credential string) Reach {
 	return 0
 }
 
+// Reaching names the credential that touches something, such as the one that signs pods' tokens. Of several it is the first.
+func Reaching(touched Reach) string {
+	for _, entry := range credentials {
+		if entry.reach.Any(touched) {
+			return entry.pattern
+		}
+	}
+	return ""
+}
+
 // IsKeyset reports whether a name is that of a keyset that can be rotated.
 func IsKeyset(name string) bool { return ReachOf(name)&InKeyset != 0 }
 
