@@ -104,6 +104,11 @@ func TestEtcdKeysThatCannotBeTakenAreReported(t *testing.T) {
 	simulate(t, withEtcd(), graceful, func(c *cluster) {
 		c.wantSaid(c.finish(refusing("CanTakeEtcdKeys", forbidden)), "etcd's leaf keys cannot be replaced on 3 masters")
 	})
+	s := spotless()
+	s.etcdMembers = true
+	simulate(t, s, rotation.Options{Strict: true}, func(c *cluster) {
+		c.finish(refusing("CanTakeEtcdKeys", forbidden))
+	})
 }
 
 func TestEtcdKeysStayUnlessAnEtcdCAIsRotated(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"rotator/internal/checkpoint"
-	"rotator/internal/finding"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/probe"
@@ -146,11 +145,12 @@ func (s *Scope) noteEtcdKeys(ctx context.Context, members []probe.Member) error 
 	return s.Journal.Save(ctx, func(state *checkpoint.State) { state.EtcdKeys = seen })
 }
 
-// CheckEtcdKeys tries as a dry run the pod that takes the keys.
-func (s *Scope) CheckEtcdKeys(ctx context.Context, masters []cloud.Instance) []finding.Finding {
+// ForeseeEtcdKeys tries as a dry run the pod that takes the keys. A refusal is no finding, for --strict would stop a rotation that can finish.
+func (s *Scope) ForeseeEtcdKeys(ctx context.Context, masters []cloud.Instance) {
 	refused := askAll(hostsOf(s.keyedMembers(masters)), func(id string) error { return s.Kube.CanTakeEtcdKeys(ctx, id) })
-	return finding.Warning("etcd-leaf-keys-stay", "let rotator start its pod in kube-system (see docs/verify.md)",
-		"etcd's leaf keys cannot be replaced on %s", words.Count(len(refused), "master")).About(refused)
+	if len(refused) > 0 {
+		s.Course.Note("etcd's leaf keys cannot be replaced on %s, such as %s: %s (see docs/verify.md).", words.Count(len(refused), "master"), refused[0].Name, refused[0].Reason)
+	}
 }
 
 // proveEtcdKeys compares each member's public key with the first that was seen. One that

@@ -93,7 +93,8 @@ func (p *Preflight) Check(ctx context.Context) ([]finding.Finding, roll.Roster) 
 	}
 	findings = append(findings, p.checkKops(ctx, roster)...)
 	if course.GracefulStart() && err == nil && p.Credentials.Identity().Signer.CanSign() {
-		findings = slices.Concat(findings, p.checkHealth(ctx, roster), p.checkHandRotation(ctx, roster), p.Credentials.CheckEtcdKeys(ctx, roll.Instances(roster.RunningMasters())))
+		findings = slices.Concat(findings, p.checkHealth(ctx, roster), p.checkHandRotation(ctx, roster))
+		p.Credentials.ForeseeEtcdKeys(ctx, roll.Instances(roster.RunningMasters()))
 	}
 	end := time.Now().Add(time.Duration(preview.Estimate(course, roster).Seconds) * time.Second)
 	return slices.Concat(findings,
