@@ -25,7 +25,7 @@ const (
 func zipped(content string) string {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	io.WriteString(writer, content)
+	_, _ = io.WriteString(writer, content) // to memory
 	writer.Close()
 	return packed.String()
 }

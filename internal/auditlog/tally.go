@@ -103,7 +103,7 @@ func (t *Tally) Add(event Event) error {
 	case used.user == "" && event.Response.Code == http.StatusUnauthorized:
 		t.addRefusal(event, from, seen)
 	case used.user == "" || used.user == "system:anonymous" || used.user == "system:apiserver":
-	case pod != "" && !(t.oldPods[pod] && t.afterRestarts(seen.last)): // the rotation restarts pods itself, and a token dies with its pod
+	case pod != "" && (!t.oldPods[pod] || !t.afterRestarts(seen.last)): // the rotation restarts pods itself, and a token dies with its pod
 	case isControllerManager(event):
 	default:
 		t.calls[call{used, from}] = t.calls[call{used, from}].with(seen)

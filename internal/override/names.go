@@ -32,7 +32,9 @@ func (n Names) String() string {
 
 func matchesAny(name string, objects []string) bool {
 	prefix, isOpen := strings.CutSuffix(strings.ToLower(name), "*")
-	matches := func(object string) bool { return object != "" && (object == prefix || isOpen && strings.HasPrefix(object, prefix)) }
+	matches := func(object string) bool {
+		return object != "" && (object == prefix || isOpen && strings.HasPrefix(object, prefix))
+	}
 	return slices.ContainsFunc(objects, func(object string) bool {
 		kind, ref, hasKind := strings.Cut(strings.ToLower(object), " ")
 		if !hasKind {
