@@ -140,7 +140,7 @@ func (c recording) DeletePod(ctx context.Context, pod kube.Pod) error {
 func (c recording) record(pod kube.Pod, deleted bool, err error) error {
 	if leased := c.witness.leased.Load(); err == nil && leased != nil {
 		leased.evictions.Add(history.Eviction{
-			Pod: pod.Ref.String(), Workload: workloadOf(pod), Node: pod.Node, Phase: string(leased.state().Phases.Next()),
+			Pod: pod.String(), Workload: workloadOf(pod), Node: pod.Node, Phase: string(leased.state().Phases.Next()),
 			At: time.Now().UTC().Truncate(time.Millisecond), Deleted: deleted,
 		})
 	}
