@@ -60,10 +60,10 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 	before := printedJSON[report.Inspection](t, l, exitRefused, "inspect", "--fail-within", "20y")
 	printedJSON[report.Status](t, l, exitDone, "status")
 	plan := printedJSON[report.Plan](t, l, exitDone, "rotate", "--id", "spring")
-	if summary := run(rotate, "plan", 0, exitDone).summary; plan.PlanID == "" || !strings.Contains(summary, plan.PlanID) {
+	if summary := run(rotate, "plan", 0, exitDone).summary; plan.PlanID == "" || !strings.Contains(summary, plan.Approval.ID) {
 		t.Fatalf("plan %q is not in the summary:\n%s", plan.PlanID, summary)
 	}
-	context["inputs.plan-id"], context["inputs.only"] = plan.PlanID, "Service-Account"
+	context["inputs.approval"], context["inputs.only"] = plan.Approval.ID, "Service-Account"
 	run(rotate, "stage", 0, exitRefused) // not what was reviewed
 	context["inputs.only"] = ""
 

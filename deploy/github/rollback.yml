@@ -1,6 +1,6 @@
 # Returns a cluster to the keys from before its latest graceful rotation. docs/ci.md says what it needs.
 #
-# Run it with no plan ID to get the plan, then again with that plan's ID.
+# Run it with no approval to get the plan, then again with the same inputs and the approval that the plan shows.
 name: Roll credentials back
 
 on:
@@ -13,14 +13,17 @@ on:
         description: The name of the rotation to undo
         type: string
         required: true
-      plan-id:
-        description: The ID of the plan that you reviewed; leave it empty to get one
+      approval:
+        description: The approval that the reviewed plan shows; leave it empty to get one
+        type: string
+      reason:
+        description: Why, for the record and the notices
         type: string
       pace:
         description: Flags of pace, such as max-surge=30% node-interval=2m
         type: string
       overrides:
-        description: Overrides that the plan asks for, such as revoke-external-tokens
+        description: Overrides that the plan asks for, such as revoke-external-tokens=ci/deployer
         type: string
 
 # Not the rotation's group, or it would queue behind a run that waits for a reviewer. The lease keeps the two apart.
@@ -39,7 +42,8 @@ defaults:
 env:
   KOPS_CLUSTER_NAME: ${{ inputs.cluster || vars.KOPS_CLUSTER_NAME }}
   ID: ${{ inputs.id }}
-  PLAN_ID: ${{ inputs.plan-id }}
+  APPROVAL: ${{ inputs.approval }}
+  REASON: ${{ inputs.reason }}
   PACE: ${{ inputs.pace }}
   OVERRIDES: ${{ inputs.overrides }}
   HOOK: ${{ vars.ROTATOR_HOOK }}
@@ -74,11 +78,11 @@ jobs:
           role-duration-seconds: 21600
       - name: Plan
         run: |
-          exec bash .github/rotator/run.sh rollback --dry-run --id "$ID" ${PLAN_ID:+--plan-id "$PLAN_ID"}
+          exec bash .github/rotator/run.sh rollback --dry-run --id "$ID" ${APPROVAL:+--approval "$APPROVAL"}
 
   rollback:
     needs: plan
-    if: inputs.plan-id != ''
+    if: inputs.approval != ''
     runs-on: *runner
     environment: rotation-approval
     timeout-minutes: 360
@@ -89,9 +93,10 @@ jobs:
       - name: Roll back
         env:
           GH_TOKEN: ${{ secrets.ROTATOR_HOOK_TOKEN }}
+          ROTATOR_NOTIFY_URL: ${{ secrets.ROTATOR_NOTIFY_URL }}
         run: |
-          exec bash .github/rotator/run.sh rollback --id "$ID" --plan-id "$PLAN_ID" \
-            --timeout 330m ${HOOK:+--hook "$HOOK"} --yes
+          exec bash .github/rotator/run.sh rollback --id "$ID" --approval "$APPROVAL" \
+            --timeout 330m ${HOOK:+--hook "$HOOK"} ${REASON:+--reason="$REASON"} --yes
       - name: Release the lease
         if: cancelled()
         run: bash .github/rotator/stop.sh

@@ -1,6 +1,6 @@
 # Rotates a kOps cluster's credentials, one job for each phase. docs/ci.md says what it needs.
 #
-# Run it with no plan ID to get the plan, then again with that plan's ID.
+# Run it with no approval to get the plan, then again with the same inputs and the approval that the plan shows.
 # Any job may be run again: it resumes, or has nothing to do.
 name: Rotate credentials
 
@@ -14,17 +14,20 @@ on:
         description: A name for this rotation, such as 2027-spring
         type: string
         required: true
-      plan-id:
-        description: The ID of the plan that you reviewed; leave it empty to get one
+      approval:
+        description: The approval that the reviewed plan shows; leave it empty to get one
         type: string
       only:
         description: Credentials to rotate, with commas; leave it empty for all
+        type: string
+      reason:
+        description: Why, for the record and the notices
         type: string
       pace:
         description: Flags of pace, such as max-surge=30% node-interval=2m
         type: string
       overrides:
-        description: Overrides that the plan asks for, such as revoke-external-tokens
+        description: Overrides that the plan asks for, such as revoke-external-tokens=ci/deployer
         type: string
 
 concurrency:
@@ -42,8 +45,9 @@ defaults:
 env:
   KOPS_CLUSTER_NAME: ${{ inputs.cluster || vars.KOPS_CLUSTER_NAME }}
   ID: ${{ inputs.id }}
-  PLAN_ID: ${{ inputs.plan-id }}
+  APPROVAL: ${{ inputs.approval }}
   ONLY: ${{ inputs.only }}
+  REASON: ${{ inputs.reason }}
   PACE: ${{ inputs.pace }}
   OVERRIDES: ${{ inputs.overrides }}
   HOOK: ${{ vars.ROTATOR_HOOK }}
@@ -78,11 +82,11 @@ jobs:
           role-duration-seconds: 21600
       - name: Plan
         run: |
-          exec bash .github/rotator/run.sh rotate --dry-run --id "$ID" ${ONLY:+--only "$ONLY"} ${PLAN_ID:+--plan-id "$PLAN_ID"}
+          exec bash .github/rotator/run.sh rotate --dry-run --id "$ID" ${ONLY:+--only "$ONLY"} ${APPROVAL:+--approval "$APPROVAL"}
 
   stage:
     needs: plan
-    if: inputs.plan-id != ''
+    if: inputs.approval != ''
     runs-on: *runner
     environment: rotation
     timeout-minutes: 360
@@ -95,11 +99,12 @@ jobs:
       - name: Run the phase
         env:
           GH_TOKEN: ${{ secrets.ROTATOR_HOOK_TOKEN }}
+          ROTATOR_NOTIFY_URL: ${{ secrets.ROTATOR_NOTIFY_URL }}
         # The timeout comes before the job's limit and the end of the AWS session.
         # With exec, a cancelled job's signal reaches the script.
         run: |
-          exec bash .github/rotator/run.sh rotate --id "$ID" ${ONLY:+--only "$ONLY"} --plan-id "$PLAN_ID" \
-            --phase "$PHASE" --timeout 330m ${HOOK:+--hook "$HOOK"} --yes
+          exec bash .github/rotator/run.sh rotate --id "$ID" ${ONLY:+--only "$ONLY"} --approval "$APPROVAL" \
+            --phase "$PHASE" --timeout 330m ${HOOK:+--hook "$HOOK"} ${REASON:+--reason="$REASON"} --yes
       - name: Release the lease
         if: cancelled()
         run: bash .github/rotator/stop.sh

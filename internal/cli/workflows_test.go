@@ -65,13 +65,13 @@ func TestEveryFlagInTheWorkflowsExists(t *testing.T) {
 			t.Errorf("%s never runs rotator", file)
 		}
 		for _, script := range scripts {
-			args, log, _ := runStep(t, script, "ID=spring", "PLAN_ID=abc", "ONLY=tokens", "HOOK=sh hook.sh", "PHASE=stage")
+			args, log, _ := runStep(t, script, "ID=spring", "APPROVAL=0123456789ab-0123456789ab-0123456789ab", "REASON=an audit", "ONLY=tokens", "HOOK=sh hook.sh", "PHASE=stage")
 			if command, err := parse(t, args...); err != nil || !command.HasParent() || command.Flags().NArg() > 0 {
 				t.Errorf("%s runs %q: %v\n%s", file, args, err, log)
 			}
 		}
 	}
-	if len(files) < 3 {
+	if len(files) < 4 {
 		t.Errorf("the workflows are %q", files)
 	}
 }
