@@ -84,6 +84,9 @@ func noArguments(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
+	if strings.HasPrefix(strings.ToLower(args[0]), "http") && strings.Contains(args[0], "://") { // a webhook's is a secret
+		return fault.Usage.Errorf("`%s` takes only flags, and was given a bare URL", command.CommandPath()).WithHint("give each URL a flag of its own")
+	}
 	err := fault.Usage.Errorf("`%s` takes only flags, and %q is not one", command.CommandPath(), args[0])
 	switch flags := command.Flags(); {
 	case flags.Changed("only") || flags.Changed("except"):

@@ -2,30 +2,23 @@
 package post
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	_ "golang.org/x/crypto/x509roots/fallback" // the image holds no certificates
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"rotator/internal/wait"
+	"rotator/internal/webhook"
 )
 
 const (
 	maxWaiting = 1000
-	timeout    = 10 * time.Second
 	firstPause = 500 * time.Millisecond
 	maxPause   = 30 * time.Second
 )
@@ -58,9 +51,9 @@ func asJSON(topic string, fields map[string]string) Message {
 
 // Outbox sends messages one at a time, and tries each until it is accepted.
 type Outbox struct {
-	name, url string
-	client    *http.Client
-	added     chan struct{}
+	name  string
+	hook  *webhook.Hook
+	added chan struct{}
 
 	mutex   sync.Mutex
 	waiting []Message
@@ -68,30 +61,11 @@ type Outbox struct {
 
 // NewOutbox goes through the proxy, or if that is empty through the environment's.
 func NewOutbox(name, address, proxy string) (*Outbox, error) {
-	target, err := parseURL(address, "http", "https")
+	hook, err := webhook.New(address, proxy)
 	if err != nil {
 		return nil, err
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if proxy != "" {
-		through, err := parseURL(proxy, "http", "https", "socks5")
-		if err != nil {
-			return nil, fmt.Errorf("its proxy: %w", err)
-		}
-		transport.Proxy = http.ProxyURL(through)
-	}
-	// Following a redirect would turn the POST into a GET, and call that a success.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	client := &http.Client{Transport: transport, Timeout: timeout, CheckRedirect: stay}
-	return &Outbox{name: name, url: target.String(), client: client, added: make(chan struct{}, 1)}, nil
-}
-
-func parseURL(text string, schemes ...string) (*url.URL, error) {
-	parsed, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || parsed.Host == "" || !slices.Contains(schemes, parsed.Scheme) {
-		return nil, errors.New("it is not a URL that begins with https:// or http://")
-	}
-	return parsed, nil
+	return &Outbox{name: name, hook: hook, added: make(chan struct{}, 1)}, nil
 }
 
 // Add never blocks. When the outbox is full, the oldest message gives way.
@@ -138,7 +112,7 @@ func (o *Outbox) Start(ctx context.Context) error {
 			}
 			continue
 		}
-		err := o.send(ctx, message)
+		err := o.hook.Post(ctx, message.ContentType, message.Body)
 		if err == nil {
 			postsTotal.WithLabelValues(o.name, "sent").Inc()
 			pause = firstPause
@@ -149,23 +123,6 @@ func (o *Outbox) Start(ctx context.Context) error {
 		o.enqueue(message, false)
 		_ = wait.Sleep(ctx, pause)
 		pause = min(2*pause, maxPause)
-	}
-	return nil
-}
-
-func (o *Outbox) send(ctx context.Context, message Message) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, o.url, bytes.NewReader(message.Body))
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	request.Header.Set("Content-Type", message.ContentType)
-	response, err := o.client.Do(request)
-	if err != nil {
-		return errors.Unwrap(err) // a url.Error, which quotes the URL
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the answer was %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return nil
 }

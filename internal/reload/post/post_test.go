@@ -50,7 +50,7 @@ func TestNoErrorQuotesTheURL(t *testing.T) {
 	}
 	_, badURL := NewOutbox("alert", "chat.example/t0ken", "")
 	_, badProxy := NewOutbox("alert", server.URL, "http://me:t0ken@[")
-	for _, err := range []error{outbox.send(t.Context(), Message{}), badURL, badProxy} {
+	for _, err := range []error{outbox.hook.Post(t.Context(), "text/plain", nil), badURL, badProxy} {
 		if err == nil || strings.Contains(err.Error(), "t0ken") {
 			t.Errorf("got %v", err)
 		}
