@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rotator/internal/cli/config"
+	"rotator/internal/cli/flagcheck"
 	"rotator/internal/fault"
 )
 
@@ -57,17 +58,21 @@ func TestAFileHoldsEveryFlag(t *testing.T) {
 				typed["true"] = "--" + flag.Name
 			}
 			if i := slices.IndexFunc(values, func(value string) bool {
-				_, err := parse(t, command.Name(), "--"+flag.Name+"="+value)
-				return err == nil
+				flagcheck.Forget(flag)
+				return flag.Value.Set(value) == nil
 			}); i >= 0 {
 				typed[values[i]] = "--" + flag.Name + "=" + values[i]
 			}
 			if len(typed) == 0 {
 				typed[values[0]] = "--" + flag.Name + "=" + values[0] // the file must then get the flag's own refusal
 			}
+			line := []string{command.Name()}
+			if served := command.Flags().Lookup(serves[flag.Name]); served != nil {
+				line = append(line, "--"+served.Name)
+			}
 			for value, arg := range typed {
-				want, refusal := parse(t, command.Name(), arg)
-				got, _, err := configured(t, fmt.Sprintf("defaults: {commands: {%s: {%s: %q}}}", command.Name(), flag.Name, value), command.Name())
+				want, refusal := parse(t, append(line, arg)...)
+				got, _, err := configured(t, fmt.Sprintf("defaults: {commands: {%s: {%s: %q}}}", command.Name(), flag.Name, value), line...)
 				if invalid, refused := errors.AsType[*pflag.InvalidValueError](refusal); refused && strings.Contains(fmt.Sprint(err), invalid.Unwrap().Error()) {
 					continue
 				}
@@ -100,7 +105,7 @@ func TestWhatAFileGivesACommand(t *testing.T) {
 		{"defaults: {soak: 1d}", "rotate --escalate", "escalate=true"},
 		{"defaults: {force-pods: [a/b, c/d], allow-disruption: true, abandon-nodes: false}", "rotate", "allow-disruption=true force-pods=a/b,c/d"},
 		{"defaults: {notify: ['https://example.com/a', 'https://example.com/b']}", "rotate", "notify=2 URLs"},
-		{"clusters: {a.io: {state: 's3://a', max-age: 1y}}", "fleet", "state=s3://a"},
+		{"clusters: {a.io: {state: 's3://a', max-age: 1y}}", "fleet", "state=[s3://a]"},
 		{"defaults: {id: 010, plan-id: 1e10}", "rotate", "id=010 plan-id=1e10"},
 		{"{defaults: {strict: Yes, hook: a}, clusters: {a.io: {strict: off, hook: []}}}", "rotate", "name=a.io"},
 		{"defaults: {kubeconfig: kube/config, kops: kops-1.36}", "rotate", "kops=kops-1.36 kubeconfig=FOLDER/kube/config"},

@@ -6,7 +6,7 @@ here=$(dirname "$0")
 
 # Whoever may start a workflow types these two, so neither may bring a flag such as --yes or --hook.
 pace='master-interval|node-interval|max-surge|max-unavailable|wait-timeout|wait-for-jobs|balancer-delay|boot-time'
-overrides='apply-pending-changes|force-pods|abandon-nodes|abandon-copies|revoke-external-tokens|allow-disruption|keep-published-keys|allow-unproven-servers'
+overrides='apply-pending-changes|force-pods|abandon-nodes|abandon-copies|abandon-callers|revoke-external-tokens|allow-disruption|keep-published-keys|allow-unproven-servers'
 
 flags=(--config "$here/config.yaml" --output markdown)
 add() { # the input's name, its text, and the flags that it may hold
