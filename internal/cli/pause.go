@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"rotator/internal/connect"
 	"rotator/internal/pause"
+	"rotator/internal/report"
 	"rotator/internal/text"
 )
 
@@ -79,4 +81,16 @@ func orderGiven(cluster string, order pause.Order, before pause.State) []string 
 		lines = append(lines, "It had been paused "+before.String())
 	}
 	return lines
+}
+
+// addPause puts a pause that holds into a status, which is still worth having without it.
+func (s session) addPause(ctx context.Context, status *report.Status) {
+	switch state, err := pause.Read(ctx, s.edges.Store, s.edges.Cluster.URL(pause.File)); {
+	case err != nil:
+		status.Gaps = append(status.Gaps, "whether there is a pause: "+err.Error())
+	case state.Unreadable != "":
+		status.Pause = &report.Pause{Reason: state.String()}
+	case state.Paused:
+		status.Pause = &report.Pause{Who: state.Who, Reason: state.Reason, At: state.At}
+	}
 }

@@ -81,6 +81,9 @@ func (f *statusFlags) read(ctx context.Context, s session) (_ report.Status, err
 		return report.Status{}, err
 	}
 	s.records().AddRefusals(ctx, &status)
+	if earlier == nil {
+		s.addPause(ctx, &status)
+	}
 	if f.evictions {
 		if err := s.records().AddEvictions(ctx, &status); err != nil {
 			return report.Status{}, err

@@ -76,6 +76,7 @@ type Status struct {
 	Activity   Activity  `json:"activity,omitzero"`
 	AdvancedAt time.Time `json:"advancedAt,omitzero"`
 	Stop       *Stop     `json:"stop,omitempty"`
+	Pause      *Pause    `json:"pause,omitempty"` // only from `rotator status`
 	// Refusals are the runs that preflight turned away. They never took the lease.
 	Refusals  []Run      `json:"refusals"`
 	Evicted   int        `json:"podsEvicted"`        // by drains and restarts alike

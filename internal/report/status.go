@@ -16,10 +16,12 @@ func (d Status) layOut(p page) {
 	if d.State == NeverRotated {
 		p.title("No rotation of " + d.Cluster + " is on record")
 		p.paragraph(text.Normal, "`rotator inspect` lists its credentials, and `rotator rotate` shows a plan.")
+		d.Pause.layOut(p)
 		return
 	}
 	d.summarize(p)
 	d.present(p)
+	d.Pause.layOut(p)
 	credentialSection(p, d.Credentials)
 	if spans := d.spans(); len(spans) > 0 {
 		p.heading("Timeline")
@@ -116,6 +118,8 @@ func (d Status) conclusion() string {
 		return "A later rotation has followed this one. The keys are shown in the state that they are in today."
 	case d.State == Running:
 		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
+	case !d.over() && d.Pause != nil:
+		return "Not finished, and paused."
 	case !d.over():
 		return fmt.Sprintf("Not finished. `rotator %s --yes` goes on%s.", command, when(d.NextPhase != "", " with "+d.NextPhase))
 	}
