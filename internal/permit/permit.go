@@ -24,10 +24,7 @@ const (
 	DrainNode        Kind = "drain a node" // whose replacement is there already
 	ReplaceBastion   Kind = "replace a bastion"
 	ReplaceNodeClaim Kind = "have Karpenter replace a node"
-	TerminateMasters Kind = "terminate the masters"
-	TerminateNodes   Kind = "terminate a batch of nodes"
 	EvictPod         Kind = "evict a pod"
-	DeletePod        Kind = "delete a pod"
 	ReissueToken     Kind = "reissue a token Secret"
 )
 

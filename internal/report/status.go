@@ -118,7 +118,7 @@ func (d Status) conclusion() string {
 		return "A later rotation has followed this one. The keys are shown in the state that they are in today."
 	case d.State == Running:
 		return "A run is at work" + when(d.NextPhase != "", " on "+d.NextPhase) + "."
-	case !d.over() && d.Pause != nil:
+	case !d.over() && d.Pause != nil && !d.Rollback && d.Strategy == "graceful":
 		return "Not finished, and paused."
 	case !d.over():
 		return fmt.Sprintf("Not finished. `rotator %s --yes` goes on%s.", command, when(d.NextPhase != "", " with "+d.NextPhase))

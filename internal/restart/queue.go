@@ -39,9 +39,8 @@ type queue struct {
 
 // finding is what a queue makes of one look.
 type finding struct {
-	evict           bool // its next pod may go now
-	evictedAfterAll bool // the eviction of its next pod, whose reply was lost, has happened
-	restartTook     time.Duration
+	evict       bool // its next pod may go now
+	restartTook time.Duration
 }
 
 func queuesOf(pods []kube.Pod) []*queue {
@@ -62,7 +61,7 @@ func (q *queue) look(pods []kube.Pod, now time.Time) (found finding) {
 	pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return pod.Finished })
 	if q.unanswered && !slices.ContainsFunc(pods, func(pod kube.Pod) bool { return pod.UID == q.next.UID && !pod.Terminating }) {
 		q.answered(nil, q.triedAt)
-		return finding{evictedAfterAll: true}
+		return found
 	}
 	if q.inFlight {
 		if !q.replaced(pods, now) {

@@ -41,21 +41,13 @@ type Options struct {
 	Waiting  func(reason string)
 	Rest     wait.Rest
 	Count    func(done, total int)
-	// Permit is asked before pods are evicted or deleted.
+	// Permit is asked before pods are evicted.
 	Permit permit.Func
 	// Takes is what Permit is told of a restart until one has been seen.
 	Takes time.Duration
-	// Evicted hears of each pod that is evicted or deleted, never from two goroutines at once.
-	Evicted func(pod kube.Pod, at time.Time)
 }
 
 func (o Options) takes() time.Duration { return cmp.Or(o.Takes, usualRestart) }
-
-func (o Options) tell(pod kube.Pod, at time.Time) {
-	if o.Evicted != nil {
-		o.Evicted(pod, at)
-	}
-}
 
 // Pods evicts these pods and waits for each one's replacement. Without a permit it still waits for those that are on their way.
 func Pods(ctx context.Context, cluster Cluster, pods []kube.Pod, options Options) error {
@@ -79,9 +71,6 @@ func (r *restarter) look(ctx context.Context) (wait.State, error) {
 		found := q.look(r.cluster.PodsOf(q.workload), time.Now())
 		if found.restartTook > 0 {
 			r.restarts.Add(found.restartTook)
-		}
-		if found.evictedAfterAll {
-			r.tell(q.next, q.triedAt)
 		}
 		if found.evict && answer.Go() {
 			evicting = append(evicting, q)
@@ -114,17 +103,11 @@ func (r *restarter) look(ctx context.Context) (wait.State, error) {
 }
 
 func (r *restarter) evict(ctx context.Context, queues []*queue) error {
-	err := wait.Each(ctx, queues, func(q *queue) error {
+	return wait.Each(ctx, queues, func(q *queue) error {
 		err := r.cluster.Evict(ctx, q.next)
 		if q.answered(err, time.Now()); errors.Is(err, kube.ErrBudget) {
 			return nil
 		}
 		return err
 	})
-	for _, q := range queues {
-		if q.inFlight {
-			r.tell(q.next, q.triedAt)
-		}
-	}
-	return err
 }

@@ -24,8 +24,9 @@ type cluster struct {
 	t       *testing.T
 	refused string // a workload whose budget allows nothing
 
-	mu       sync.Mutex
-	starting map[kube.Workload]int
+	mu        sync.Mutex
+	starting  map[kube.Workload]int
+	evictedAt []time.Time
 }
 
 func (c *cluster) Evict(_ context.Context, pod kube.Pod) error {
@@ -37,6 +38,7 @@ func (c *cluster) Evict(_ context.Context, pod kube.Pod) error {
 	if c.starting[pod.Workload]++; c.starting[pod.Workload] > 1 {
 		c.t.Errorf("two pods of %s are down at once", pod.Workload.Name)
 	}
+	c.evictedAt = append(c.evictedAt, time.Now())
 	c.RemovePod(pod)
 	pod.UID, pod.Ready, pod.ScheduledAt = "new-"+pod.UID, false, time.Now()
 	c.PutPod(pod)
@@ -91,19 +93,18 @@ func TestABudgetHoldsOnlyItsOwnWorkload(t *testing.T) {
 
 func TestAPauseWaitsForThePodsOnTheirWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, evicted := threeByThree(t), 0
+		c := threeByThree(t)
 		err := restart.Pods(t.Context(), c, c.Pods(), restart.Options{
 			Patience: time.Minute,
-			Evicted:  func(kube.Pod, time.Time) { evicted++ },
 			Permit: func(permit.Disruption) (answer permit.Answer) {
-				if evicted > 0 {
+				if len(c.evictedAt) > 0 {
 					answer.Stop = errors.New("paused")
 				}
 				return answer
 			},
 		})
-		if fault.KindOf(err) != fault.Paused || evicted != 3 || renewed(c) != 3 {
-			t.Errorf("evicted %d pods and renewed %d: %v", evicted, renewed(c), err)
+		if fault.KindOf(err) != fault.Paused || len(c.evictedAt) != 3 || renewed(c) != 3 {
+			t.Errorf("evicted %d pods and renewed %d: %v", len(c.evictedAt), renewed(c), err)
 		}
 	})
 }
@@ -116,11 +117,6 @@ func TestAWaitForAWindowUsesNoPatience(t *testing.T) {
 		err := restart.Pods(t.Context(), c, c.Pods(), restart.Options{
 			Patience: time.Minute,
 			Rest:     func(_ string, until time.Time) { restsUntil = until },
-			Evicted: func(pod kube.Pod, at time.Time) {
-				if at.Before(opens) {
-					t.Errorf("%s was evicted before the window", pod)
-				}
-			},
 			Permit: func(d permit.Disruption) (answer permit.Answer) {
 				if takes = d.Takes; time.Now().Before(opens) {
 					answer.NotNow, answer.Until = "the window", opens
@@ -128,7 +124,7 @@ func TestAWaitForAWindowUsesNoPatience(t *testing.T) {
 				return answer
 			},
 		})
-		if err != nil || renewed(c) != 9 || !restsUntil.Equal(opens) || takes.Round(time.Second) != startTime {
+		if err != nil || renewed(c) != 9 || c.evictedAt[0].Before(opens) || !restsUntil.Equal(opens) || takes.Round(time.Second) != startTime {
 			t.Errorf("renewed %d pods, expecting %v of each, after a rest until %v: %v", renewed(c), takes, restsUntil, err)
 		}
 	})

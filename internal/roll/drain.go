@@ -121,11 +121,6 @@ func (r *Roller) evict(ctx context.Context, drains []*schedule.Drain) error {
 	for _, d := range drains {
 		evicted, more := d.NoteEvictions(p)
 		r.advanced, r.busy = r.advanced || len(evicted) > 0 || d.OnTime(p), r.busy || more
-		for _, e := range evicted {
-			if r.Evicted != nil {
-				r.Evicted(e.Pod, e.At)
-			}
-		}
 	}
 	return err
 }

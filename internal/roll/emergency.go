@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"rotator/internal/kube"
-	"rotator/internal/permit"
 	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
 )
@@ -16,12 +15,11 @@ func (r *Roller) TerminateMasters(ctx context.Context) error {
 	var scheduler schedule.Emergency
 	return r.until(ctx, func(ctx context.Context) (wait.State, error) {
 		p := r.picture()
-		permitted := r.askAbout(schedule.AllMasters(p, r.timings()))
-		next, outcome := scheduler.NextMaster(p, permitted)
+		next, outcome := scheduler.NextMaster(p)
 		r.count("masters", scheduler.Tally)
 		if scheduler.Done < scheduler.Total {
 			next, err := r.guardFor(ctx, next)
-			if err != nil || !scheduler.Begun() && r.withdrawn(permitted) {
+			if err != nil {
 				return lookAgain, err
 			}
 			if !scheduler.Begun() && len(next) > 0 {
@@ -59,11 +57,10 @@ func (r *Roller) TerminateNodes(ctx context.Context) error {
 		if err := r.DeleteDeadNodes(ctx); err != nil {
 			return wait.State{}, err
 		}
-		permitted := r.ask(permit.TerminateNodes)
-		batch, outcome := scheduler.NextNodes(r.picture(), permitted)
+		batch, outcome := scheduler.NextNodes(r.picture())
 		r.count("nodes", scheduler.Tally)
 		batch, err := r.guardFor(ctx, batch)
-		if err != nil || len(batch) > 0 && r.withdrawn(permitted) {
+		if err != nil {
 			return lookAgain, err
 		}
 		return r.terminateBatch(ctx, &scheduler, batch, outcome)

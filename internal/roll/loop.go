@@ -67,9 +67,8 @@ func (r *Roller) timings() *Timings {
 	return r.Timings
 }
 
-func (r *Roller) ask(kind permit.Kind) schedule.Permit { return r.askAbout(r.timings().Of(kind)) }
-
-func (r *Roller) askAbout(disruption permit.Disruption) schedule.Permit {
+func (r *Roller) ask(kind permit.Kind) schedule.Permit {
+	disruption := r.timings().Of(kind)
 	return schedule.Permit{Disruption: disruption, Answer: r.Permit.Ask(disruption)}
 }
 

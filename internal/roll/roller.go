@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"rotator/internal/harm"
-	"rotator/internal/kube"
 	"rotator/internal/permit"
 	"rotator/internal/roll/schedule"
 	"rotator/internal/wait"
@@ -45,8 +44,6 @@ type Roller struct {
 	Timings *Timings
 	// Leaving, if set, hears of masters that will all be terminated within this time, while the API still serves.
 	Leaving func(ctx context.Context, masters []Machine, within time.Duration) error
-	// Evicted, if set, hears of each eviction, never from two goroutines at once.
-	Evicted func(pod kube.Pod, at time.Time)
 
 	view
 	// judge and standing are from the present look.

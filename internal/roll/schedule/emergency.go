@@ -2,41 +2,29 @@ package schedule
 
 import (
 	"slices"
-	"time"
 
 	"rotator/internal/kube"
-	"rotator/internal/permit"
 	"rotator/internal/wait"
 	"rotator/internal/words"
 	"rotator/pkg/cloud"
 )
 
 // Emergency schedules terminations with no drain: the masters one by one, or the nodes in batches, an interval apart.
+// It asks for no permit, since the outage lasts until all are replaced.
 type Emergency struct {
 	Tally
 	// Critical lists the Nodes that go first, because they run DNS or a webhook that the rest need.
 	Critical []string
 }
 
-// AllMasters is the disruption of terminating all the masters that are due.
-func AllMasters(p *Picture, timings *Timings) permit.Disruption {
-	all := timings.Of(permit.TerminateMasters)
-	all.Takes += time.Duration(max(0, len(p.DueMasters())-1)) * p.Pace.MasterInterval
-	return all
-}
-
 // Begun reports whether a machine has gone.
 func (e *Emergency) Begun() bool { return e.Done > 0 }
 
-// NextMaster returns the master to terminate now, or else the look's outcome. Only the first needs the permit:
-// old and new masters may not trust each other, so there is no safe point until all are replaced.
-func (e *Emergency) NextMaster(p *Picture, permitted Permit) ([]Machine, Outcome) {
+// NextMaster returns the master to terminate now, or else the look's outcome.
+func (e *Emergency) NextMaster(p *Picture) ([]Machine, Outcome) {
 	due := p.DueMasters()
 	if e.count(len(due)); len(due) == 0 {
 		return nil, Outcome{}
-	}
-	if !e.Begun() && !permitted.Go() {
-		return nil, permitted.standBy()
 	}
 	if interval, waits := p.masterInterval(); waits {
 		return nil, waitFor(interval)
@@ -45,14 +33,8 @@ func (e *Emergency) NextMaster(p *Picture, permitted Permit) ([]Machine, Outcome
 }
 
 // NextNodes returns the batch to terminate now, or else the look's outcome.
-func (e *Emergency) NextNodes(p *Picture, permitted Permit) ([]Machine, Outcome) {
+func (e *Emergency) NextNodes(p *Picture) ([]Machine, Outcome) {
 	due := p.DueNodes()
-	if len(due) > 0 && !permitted.Go() {
-		if lastBatch := p.awaitJoining(); e.Begun() && lastBatch.For != "" {
-			return nil, waitFor(lastBatch)
-		}
-		return nil, permitted.standBy()
-	}
 	if warm := Warm(due); len(warm) > 0 {
 		return warm, waitFor(LookAgain)
 	}

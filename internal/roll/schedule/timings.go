@@ -35,10 +35,6 @@ func (t *Timings) Of(kind permit.Kind) permit.Disruption {
 	switch kind {
 	case permit.ReplaceMaster:
 		takes = t.MasterDrain() + t.MasterBoot()
-	case permit.TerminateMasters:
-		takes = t.MasterBoot()
-	case permit.TerminateNodes:
-		takes = t.NodeBoot()
 	case permit.DrainNode:
 		takes = t.NodeDrain()
 	case permit.ReplaceNodeClaim:
