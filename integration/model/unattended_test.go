@@ -389,7 +389,7 @@ func (c *cluster) nightly(tamper ...func(*invocation)) result {
 func (c *cluster) nightlyWith(limits inspect.Limits, tamper ...func(*invocation)) result {
 	options := c.options
 	options.ID, options.WhenDue = "", limits
-	return c.runWith(options, append(tamper, func(i *invocation) {
+	return c.runWith(options, slices.Insert(tamper, 0, func(i *invocation) {
 		i.edges.Lifetimes = func(ctx context.Context) ([]report.Lifetime, error) {
 			return inspect.Lifetimes(ctx, i.edges.Cluster, i.edges.Cloud)
 		}
@@ -421,6 +421,15 @@ func TestAJobRotatesOnlyWhenDueAndNeverTwice(t *testing.T) {
 func TestOfTwoJobsOneRotates(t *testing.T) {
 	for name, second := range map[string]func(*cluster) result{
 		"at the same moment": func(c *cluster) result { return c.nightly() },
+		"one checks while the other writes": func(c *cluster) result {
+			return c.nightly(func(i *invocation) {
+				read := i.edges.Lifetimes
+				i.edges.Lifetimes = func(ctx context.Context) ([]report.Lifetime, error) {
+					defer time.Sleep(6 * time.Second)
+					return read(ctx)
+				}
+			})
+		},
 		// The first has finished by the time that the second's window opens.
 		"one waits for its window": func(c *cluster) result {
 			return c.nightly(func(i *invocation) { i.options = within(i.options, 15, 60) })

@@ -25,6 +25,17 @@ func heldBy(holder string) error {
 		WithHint("follow it with `rotator status`, or end it with --take-over")
 }
 
+// Overtaken returns the error for another run that has taken the lease since the checkpoint was read, or nil if none is known.
+func (j *Journal) Overtaken(ctx context.Context) error {
+	if j.read.LeaseHeld() {
+		return nil
+	}
+	if current, err := j.readStored(ctx); err == nil && current.LeaseHeld() {
+		return heldBy(current.State.Lease.Holder)
+	}
+	return nil
+}
+
 // AwaitLease tells a live holder from a killed one by watching for a renewal.
 func (j *Journal) AwaitLease(ctx context.Context, waiting func(reason string)) error {
 	defer waiting("")

@@ -126,6 +126,10 @@ func (r *Run) admit(ctx context.Context) (bool, error) {
 	findings = check.Placed(r.Course, slices.Concat(findings, r.preflight.Glimpse(ctx, roster), r.tooShortWindows(roster)))
 	r.edges.Progress.Waiting("")
 	if err := cmp.Or(context.Cause(ctx), finding.Refusal(r.Verb(), findings)); err != nil {
+		// What preflight found may be the half-done work of a run that began a moment ago.
+		if locked := r.journal.Overtaken(ctx); locked != nil {
+			return false, locked
+		}
 		if begun := r.journal.Stored().State; r.edges.Witness != nil && ctx.Err() == nil && begun != nil && !begun.Finished() {
 			r.edges.Witness.TurnedAway(begun)
 		}
