@@ -56,7 +56,7 @@ func (o Objects) CAs() (cas []CA, others []report.Subject) {
 			cas = append(cas, CA{secret, certificate})
 			continue
 		}
-		others = append(others, report.Subject{Name: secret.Ref.String(), Reason: reason})
+		others = append(others, report.Subject{Name: secret.String(), Reason: reason})
 	}
 	return cas, others
 }
@@ -102,7 +102,7 @@ func (o Objects) Verifiers(ca CA) (verifiers []Verifier) {
 		}
 	}
 	for _, secret := range o.Secrets {
-		add(bundleField+" of "+secret.Ref.String(), "", secret.Data[bundleField])
+		add(bundleField+" of "+secret.String(), "", secret.Data[bundleField])
 	}
 	return verifiers
 }
@@ -115,15 +115,15 @@ func (o Objects) Obstacles(ca CA) (subjects []report.Subject) {
 		}
 	}
 	if _, err := chain.ParsePair(ca.Text(), ca.Text()); err != nil {
-		add(ca.Ref.String(), "its key is missing or is not its certificate's")
+		add(ca.String(), "its key is missing or is not its certificate's")
 	}
 	for _, secret := range o.Secrets {
 		switch certificate := firstIn(secret); {
 		case secret.Ref == ca.Ref || !ca.issued(certificate):
 		case ca.isGeneration(certificate):
-			add(secret.Ref.String(), "it is a copy of "+ca.Name)
+			add(secret.String(), "it is a copy of "+ca.Name)
 		case certificate.IsCA:
-			add(secret.Ref.String(), "it is a CA of its own under "+ca.Name)
+			add(secret.String(), "it is a CA of its own under "+ca.Name)
 		}
 	}
 	for _, verifier := range o.Verifiers(ca) {

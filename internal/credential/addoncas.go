@@ -119,7 +119,7 @@ func (a *addonCAs) check(ctx context.Context) []finding.Finding {
 		unwritable = append(unwritable, a.tryWrites(ctx, objects.Touched(ca))...)
 		for _, leaf := range objects.Leaves(ca) {
 			if a.API.Synced && len(pods[leaf.Ref]) == 0 {
-				unmounted = append(unmounted, report.Subject{Name: leaf.Ref.String(), Reason: "signed by " + ca.Name})
+				unmounted = append(unmounted, report.Subject{Name: leaf.String(), Reason: "signed by " + ca.Name})
 			}
 		}
 	}
@@ -306,13 +306,13 @@ func (a *addonCAs) prove(ctx context.Context, _ *Witness) (checks []report.Check
 			}
 		}
 		replaced := change.Certificate.Equal(change.Incoming.Chain[0])
-		add("Secret "+change.Ref.String(), !replaced, replaced, "")
+		add("Secret "+change.String(), !replaced, replaced, "")
 		for _, verifier := range objects.Verifiers(change.CA) {
 			outgoing, incoming := change.Trusted(verifier)
 			add(verifier.Name, outgoing, incoming, "")
 		}
 		for _, leaf := range objects.Leaves(change.CA) {
-			add("Secret "+leaf.Ref.String(), !change.Signed(leaf), change.Signed(leaf), "")
+			add("Secret "+leaf.String(), !change.Signed(leaf), change.Signed(leaf), "")
 			for _, pod := range a.API.BySecret()[leaf.Ref] {
 				if reason := stale(pod); reason != "" {
 					add("pod "+pod.String(), true, false, reason)
