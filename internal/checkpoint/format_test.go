@@ -11,8 +11,8 @@ import (
 // What an earlier release stored must open whole, so these samples never change.
 // The checkpoint is one from the lab, shortened, with the optional fields filled in.
 
-func TestCheckpointOfVersion1OpensWhole(t *testing.T) {
-	for _, sample := range []string{"checkpoint-v1.json", "checkpoint-v1-earlier-plans.json", "checkpoint-v1-etcd-keys.json", "checkpoint-v1-causes.json"} {
+func TestStoredCheckpointsOpenWhole(t *testing.T) {
+	for _, sample := range []string{"checkpoint-v1.json", "checkpoint-v1-earlier-plans.json", "checkpoint-v1-etcd-keys.json", "checkpoint-v1-causes.json", "checkpoint-v2.json"} {
 		stored, err := os.ReadFile("testdata/" + sample)
 		if err != nil {
 			t.Fatal(err)
