@@ -62,7 +62,7 @@ func (c *Judged) Evict(ctx context.Context, pod kube.Pod) error {
 	if err := judge.MayEvict(pod); err != nil && !c.hasNowhereToGo(pod) {
 		return err
 	}
-	takesDown := c.kind == Ordinary && !judge.Waived && judge.IsLastReady(pod) && !c.drainHasBegun(pod)
+	takesDown := c.kind == Ordinary && !judge.Waives(pod.Workload) && judge.IsLastReady(pod) && !c.drainHasBegun(pod)
 	if takesDown {
 		if err := c.mayTakeDown(judge); err != nil {
 			return err

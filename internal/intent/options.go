@@ -83,7 +83,7 @@ func (o *Options) BalancerLag() time.Duration {
 
 // pace fills in the defaults of a strategy.
 func (o *Options) pace(strategy phases.Strategy) roll.Pace {
-	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: o.Patience(), ForcePods: o.Overrides.ForcePods}
+	pace := roll.Pace{MaxSurge: intstr.FromString("20%"), Patience: o.Patience(), ForcePods: o.Overrides.ForcePods, ForcedPods: o.Overrides.Named.Pods}
 	if strategy == phases.Emergency {
 		pace.MasterInterval = 10 * time.Second
 		pace.NodeInterval = 2 * time.Minute

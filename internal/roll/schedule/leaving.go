@@ -60,7 +60,7 @@ func (d *Drain) seeTo(p *Picture, pod *kube.Pod) {
 		return
 	}
 	switch tied := p.Judge.MayDrain(*pod); {
-	case pod.Workload.Kind == kube.Bare && !p.Pace.ForcePods:
+	case pod.Workload.Kind == kube.Bare && !p.Pace.Forces(*pod):
 		d.waitForPod(*pod, noController)
 	case p.mustFinish(*pod):
 		d.waitForPod(*pod, runningJob)
@@ -78,7 +78,7 @@ func (d *Drain) seeTo(p *Picture, pod *kube.Pod) {
 }
 
 // mustFinish reports whether an eviction would lose a pod's work.
-func (p *Picture) mustFinish(pod kube.Pod) bool { return pod.HasWorkToLose() && !p.Pace.ForcePods }
+func (p *Picture) mustFinish(pod kube.Pod) bool { return pod.HasWorkToLose() && !p.Pace.Forces(pod) }
 
 // stillGetsTraffic keeps a pod until its Service's load balancer has let go of the node.
 // Where the node is that balancer's only target, the pod has to move first.

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/kube"
+	"rotator/internal/override"
 )
 
 // Pace is the operator's limits.
@@ -16,6 +19,12 @@ type Pace struct {
 	Patience       time.Duration
 	WaitForJobs    time.Duration // how long a drain waits for its Jobs
 	ForcePods      bool
+	ForcedPods     override.Names // or only these, each by its own name or its workload's
+}
+
+// Forces reports whether a pod may be evicted although it, or its work, is then lost.
+func (p Pace) Forces(pod kube.Pod) bool {
+	return p.ForcePods || p.ForcedPods.Cover(pod.String(), pod.Workload.Title())
 }
 
 // Surge resolves a limit on extra nodes. A percentage rounds up.
