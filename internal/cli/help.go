@@ -22,7 +22,7 @@ const (
 )
 
 const rootHelp = `rotator replaces the credentials of a kOps cluster on AWS, and the machines and
-pods that hold them. Nothing changes without --yes.
+pods that hold them. No rotation runs without --yes.
 
 Like kops, it finds the cluster by --name and --state, or by KOPS_CLUSTER_NAME
 and KOPS_STATE_STORE.
@@ -33,7 +33,7 @@ Exit codes:
   2    wrong usage
   3    a check said no
   4    another run holds the lease
-  5    paused, for --timeout or for something that you must do
+  5    paused: for --timeout, a window, a soak, a held group, a pause, or for you
   130  stopped by Ctrl-C (143 by another signal)`
 
 const rootExample = `  rotator inspect        # what the cluster has, and when it expires

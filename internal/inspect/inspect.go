@@ -90,7 +90,7 @@ func keysets(ctx context.Context, cluster *kops.Cluster) (keys []report.Inspecte
 		if err != nil && rotatable { // a damaged leftover only goes unlisted
 			return nil, ca, err
 		}
-		if name == phases.KubernetesCA {
+		if phases.ReachOf(name).Any(phases.PodCA) {
 			ca = stored.Keyset
 		}
 		keys = append(keys, describeKeys(stored.Keyset, rotatable)...)
@@ -144,8 +144,8 @@ func describeSecrets(ctx context.Context, cluster *kops.Cluster) ([]report.Inspe
 		name  string
 		files []string
 	}{
-		{phases.Tokens, kops.StaticTokens},
-		{phases.EncryptionKey, []string{kops.EncryptionSecret}},
+		{phases.Reaching(phases.StaticTokens), kops.StaticTokens},
+		{phases.Reaching(phases.Encrypts), []string{kops.EncryptionSecret}},
 	} {
 		var written []time.Time
 		for _, file := range credential.files {
