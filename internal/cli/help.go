@@ -22,7 +22,7 @@ const (
 )
 
 const rootHelp = `rotator replaces the credentials of a kOps cluster on AWS, and the machines and
-pods that hold them. No rotation runs without --yes.
+pods that hold them. Nothing changes without --yes, but by pause and resume.
 
 Like kops, it finds the cluster by --name and --state, or by KOPS_CLUSTER_NAME
 and KOPS_STATE_STORE.
