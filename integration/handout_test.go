@@ -208,7 +208,12 @@ func TestOutsidersThroughARotation(t *testing.T) {
 	l.MustRun("kubectl", "--kubeconfig", admin.path, "delete", "secret", "first")
 
 	expectExit(t, l, exitDone, reissue)
-	expendable.expect("Unauthorized")
+	l.Eventually(time.Minute, func() error { // an API server remembers a token's success for 10 s
+		if answer := expendable.whoami(); !strings.Contains(answer, "Unauthorized") {
+			return fmt.Errorf("the revoked token got %q", answer)
+		}
+		return nil
+	})
 	if tokenOfSecret(t, l, "second") != secondToken {
 		t.Error("a Secret that had a token of the new key was reissued")
 	}
