@@ -17,7 +17,8 @@ func newVerify() *cobra.Command {
 		Short: "Prove that the old credentials are refused",
 		Long: `Try each old credential of the latest rotation against each verifier, on new
 connections, with the new credential beside it as the control. It exits with 3
-if an old one still works. A check that cannot be made is shown as unproven.`,
+if an old one still works. A check that cannot be made is shown as unproven.
+Where the machines cannot be reached, it starts a short-lived pod on each master.`,
 		Example: `  rotator verify
 
   # The checks that could not be made

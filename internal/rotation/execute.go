@@ -35,7 +35,7 @@ func (r *Run) Execute(ctx context.Context) (report.Status, error) {
 	}
 	leased, stored := r.journal.Leased(), r.journal.Stored()
 	if r.NotDue != nil && stored.State == nil {
-		return report.Status{Header: r.header("status"), State: report.NeverRotated}, err
+		return report.Status{Header: r.header("status"), State: report.NeverRotated, Condition: report.IsAbsent}, err
 	}
 	if neverBegan := !leased && (stored.State == nil || r.Kind == intent.Starting || r.Kind == intent.Turning); neverBegan {
 		return report.Status{}, err
