@@ -147,8 +147,11 @@ func (r runner) await(step *exec.Cmd, mayCancel bool) (cancelled bool) {
 	if err := step.Start(); err != nil {
 		r.t.Fatal(err)
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- step.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = step.Wait() // a cancelled step fails
+	}()
 	endsWithin := func(limit time.Duration) bool {
 		select {
 		case <-ended:

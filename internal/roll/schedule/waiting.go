@@ -60,7 +60,7 @@ func (r *Round) mustStandBy() bool {
 	replacementOnItsWay := slices.ContainsFunc(r.pools, func(g *pool) bool {
 		return g.detached > 0 && len(g.due) > 0 && !g.starved && !g.ByHand()
 	})
-	return !r.permits.Replace.Go() && len(r.drains) == 0 && !(r.permits.Drain.Go() && replacementOnItsWay)
+	return !r.permits.Replace.Go() && len(r.drains) == 0 && (!r.permits.Drain.Go() || !replacementOnItsWay)
 }
 
 // awaitedIn says which new nodes a group waits for, if any, and may give a better hint.
