@@ -33,7 +33,7 @@ Exit codes:
   2    wrong usage
   3    a check said no
   4    another run holds the lease
-  5    paused: for --timeout, a window, a soak, a held group, a pause, or for you
+  5    paused: for --timeout, a window, a soak, a hold, a pause, or for you
   130  stopped by Ctrl-C (143 by another signal)`
 
 const rootExample = `  rotator inspect        # what the cluster has, and when it expires
