@@ -78,8 +78,8 @@ func TestARotationSaysWhy(t *testing.T) {
 	box := openInbox(t)
 	rotate := "rotate --yes --id spring --only leaf-certs --notify-format json --notify " + box.URL + webhookSecret
 
-	// The interval holds the run at a known place.
-	run := startRotator(t, l, strings.Fields(rotate+" --node-interval 1h --reason CHG-1234")...)
+	// The interval holds the run at a known place. From ten minutes on it would be a wait on purpose, and never idle.
+	run := startRotator(t, l, strings.Fields(rotate+" --node-interval 9m --reason CHG-1234")...)
 	run.await("stage", "of nodes-")
 	watch := startRotator(t, l, "status", "--watch")
 	watch.await("stage", "replace nodes")
