@@ -163,7 +163,8 @@ func (w *world) connect(m *machine) {
 	was := m.connected
 	m.connected = m.up() && !w.sickness.cutsOff(m) && slices.ContainsFunc(w.masters, func(id int) bool {
 		// A master's kubelet talks to its own API server.
-		return (m.role == kops.Node || id == m.id) && m.credentials.agrees(&w.machines[id].credentials, kubernetesCA)
+		master := w.machines[id]
+		return (m.role == kops.Node || id == m.id) && w.believes(&m.credentials, master) && master.credentials.accepts(kubernetesCA, m.credentials[kubernetesCA].signs)
 	})
 	switch {
 	case m.connected && !m.node.Ready:

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ const unnoticed = 250 * time.Millisecond
 type rules struct {
 	graceful  bool // no one is refused, and nothing is ended undrained
 	narrowing bool // the store may distrust the nodes' old CAs for the length of one update
+	bridged   bool // nodes and pods may know only the old CA while every master sends a bridge
 	sts       bool // a role was named, so STS counts as a verifier
 	mayDip    bool // nodes may be missing
 	forcePods bool // Jobs may be lost
@@ -104,6 +106,10 @@ func (w *world) judgePut(url string, earlier, written *object) {
 	switch {
 	case url == checkpointURL, url == conditionsURL, strings.HasPrefix(url, historyURL):
 		w.judgeText("the checkpoint", string(written.data))
+	case w.rules.bridged && written.config != nil:
+		if !bytes.HasPrefix(written.data, earlier.data) && !bytes.HasPrefix(earlier.data, written.data) {
+			w.violate("%s was changed by more than a last line", url)
+		}
 	case !strings.HasPrefix(url, secretURL("")) && !slices.Contains(keysetURLs[:], url):
 		w.violate("%s is not rotator's to write", url)
 	case earlier != nil && url != keysetURLs[encryptionKey] && !written.keyset.all.has(earlier.keyset.all):

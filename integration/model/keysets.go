@@ -14,8 +14,9 @@ import (
 
 type keyset struct {
 	holding
-	all keys // the distrusted too
-	ids map[keys]string
+	all    keys // the distrusted too
+	ids    map[keys]string
+	bridge bridge
 }
 
 var keysetURLs = func() (urls [credentialCount]string) {
@@ -57,12 +58,20 @@ func (w *world) readKeyset(name credential, data []byte) keyset {
 		w.violate("kOps cannot read the keyset %v", name)
 	}
 	set := keyset{ids: map[keys]string{}}
-	var highest keys
+	var highest, companions keys
 	highestID := big.NewInt(-1)
 	for _, item := range file.Spec.Keys {
 		public, _ := base64.StdEncoding.DecodeString(item.Public)
 		bit := pool().byPEM[name][string(public)]
 		id, numeric := new(big.Int).SetString(item.ID, 10)
+		if bit != 0 && item.Private == "" && name == kubernetesCA {
+			companions |= bit
+			continue
+		}
+		if bit == 0 && name == kubernetesCA && item.Distrusted == "" {
+			set.bridge = bridgeIn(public)
+			bit = set.bridge.to
+		}
 		intact := bit != 0 && numeric && item.Private == base64.StdEncoding.EncodeToString(keyOf(name, bit).privatePEM)
 		if !intact || set.all.has(bit) {
 			w.violate("key %s of %v is damaged or listed twice", item.ID, name)
@@ -79,6 +88,10 @@ func (w *world) readKeyset(name credential, data []byte) keyset {
 		if id.Cmp(highestID) > 0 {
 			highest, highestID = bit, id
 		}
+	}
+	// Python and Node refuse a bundle with a bridge and without the CA that signed it.
+	if companions != set.bridge.to || !set.trusts.has(set.bridge.from) {
+		w.violate("a bundle of %v would hold a bridge without both CAs' own certificates", name)
 	}
 	// Without a usable primary, kOps signs with the trusted key of the highest ID.
 	if set.signs == 0 {

@@ -27,6 +27,7 @@ type userData struct {
 	data       []byte
 	configHash string
 	rootCAs    keys
+	bridge     bridge // in that bundle
 	release    string // of kOps, whose nodeup it fetches
 	createdAt  time.Time
 }
@@ -85,9 +86,9 @@ func (w *world) planGroup(g *group) (changes []change) {
 		next.configHash = rendered.hash
 	}
 	if g.role == kops.Node {
-		next.rootCAs = w.keyset(kubernetesCA).trusts
+		next.rootCAs, next.bridge = w.keyset(kubernetesCA).trusts, w.keyset(kubernetesCA).bridge
 	}
-	if len(g.versions) == 0 || g.latest().configHash != next.configHash || g.latest().rootCAs != next.rootCAs || g.latest().release != next.release {
+	if len(g.versions) == 0 || g.latest().configHash != next.configHash || g.latest().rootCAs != next.rootCAs || g.latest().bridge != next.bridge || g.latest().release != next.release {
 		changes = append(changes, change{"LaunchTemplate/" + g.name, func(w *world) {
 			g := w.groups[id]
 			next.data, next.createdAt = w.renderUserData(g, next), time.Now()
@@ -127,7 +128,7 @@ func (w *world) renderConfig(g *group) ([]byte, *config) {
 				apiServer.Write(indented(keyOf(name, bit).publicPEM))
 			}
 		case name != kubernetesCA || g.role.IsMaster():
-			fmt.Fprintf(&cas, "  %v: |\n%s", name, indented(bundle(name, set.trusts)))
+			fmt.Fprintf(&cas, "  %v: |\n%s", name, indented(set.bundle(name)))
 		}
 	}
 	if w.shape.encryption && g.role.IsMaster() {
@@ -154,7 +155,7 @@ func (w *world) renderUserData(g *group, u userData) []byte {
 	}
 	env := fmt.Appendf(nil, "InstanceGroupName: %s\nNodeupConfigHash: %s\n", g.name, u.configHash)
 	if u.rootCAs != 0 {
-		env = fmt.Appendf(env, "ConfigServer:\n  CACertificates: |\n%s", indented(bundle(kubernetesCA, u.rootCAs)))
+		env = fmt.Appendf(env, "ConfigServer:\n  CACertificates: |\n%s", indented(keyset{holding: holding{trusts: u.rootCAs}, bridge: u.bridge}.bundle(kubernetesCA)))
 	}
 	if !w.shape.compressUserData {
 		return fmt.Appendf(nil, "#!/bin/bash\nNODEUP_URL_AMD64=%s\ncat > conf/kube_env.yaml << '__EOF_KUBE_ENV'\n%s\n__EOF_KUBE_ENV\n", u.release, env)

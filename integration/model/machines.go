@@ -58,6 +58,8 @@ type machine struct {
 	unreachable   bool        // from where rotator runs
 	credentials   credentials // what it booted with
 	signerIDs     [credentialCount]string
+	bridge        bridge // that its API server sends
+	patched       keys   // the CAs that its kubelet accepts besides
 	staticTokens  []string
 	connected     bool // its kubelet reaches an API server
 
@@ -201,7 +203,8 @@ func (w *world) boot(id int) {
 	} else {
 		m.staticTokens = w.staticTokens()
 		w.after(w.shape.masterBoot/2, func(w *world, id int) {
-			w.machines[id].bootedAt = time.Now()
+			m := w.machines[id]
+			m.bridge, m.bootedAt = w.sends(nil, m.credentials[kubernetesCA].signs), time.Now()
 			w.mastersChanged()
 		}, id)
 	}

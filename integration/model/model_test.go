@@ -3,6 +3,7 @@ package model
 import (
 	"flag"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -37,9 +38,14 @@ const (
 //
 // A seed fixes the cluster, the options and the disturbances. It cannot fix the
 // order of goroutines that wake at the same instant, so a rare failure may need -count.
-func TestModel(t *testing.T) {
+func TestModel(t *testing.T) { exploreSeeds(t, newScenario, testing.Short()) }
+
+// TestModelWithOneNodeRoll does the same where a bridge spares the nodes a roll. It takes a sample, unless -exhaust asks for more.
+func TestModelWithOneNodeRoll(t *testing.T) { exploreSeeds(t, newBridgedScenario, true) }
+
+func exploreSeeds(t *testing.T, scenarioOf func(seed uint64) scenario, brief bool) {
 	exhausted, sampled := 63, 140
-	if testing.Short() {
+	if brief {
 		exhausted, sampled = 0, 60
 	}
 	seedsChosen := *exhaustSeeds >= 0 || *sampleSeeds >= 0
@@ -50,7 +56,7 @@ func TestModel(t *testing.T) {
 	t.Cleanup(func() {
 		t.Logf("%d schedules over %d seeds, of which %d were crashed at every one of their %d writes; %d disturbed runs stopped and were run again",
 			count.schedules.Load(), count.seeds.Load(), count.exhausted.Load(), count.writes.Load(), count.stops.Load())
-		ranInFull := !seedsChosen && !testing.Short() && !t.Failed() && int(count.seeds.Load()) == exhausted+sampled
+		ranInFull := !seedsChosen && !brief && !t.Failed() && int(count.seeds.Load()) == exhausted+sampled
 		if ranInFull && count.schedules.Load() < leastSchedules {
 			t.Errorf("that is fewer than %d", leastSchedules)
 		}
@@ -60,7 +66,7 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			count.seeds.Add(1)
-			s := newScenario(seed)
+			s := scenarioOf(seed)
 			(&exploration{scenario: s, t: t, count: &count, exhaustive: i < exhausted}).explore(s.plot.turns())
 		})
 	}
@@ -282,8 +288,8 @@ func (e *exploration) follow(from crash, next course, watch func(*world)) {
 			violations = w.violations
 		})
 		if len(violations) > 0 {
-			t.Errorf("%v, from %s:\n%s\nto see all of it: go test ./integration/model -run TestModel -first-seed %d -exhaust %d -sample %d -story",
-				e.plot, from.where, strings.Join(violations, "\n"), e.shape.seed, one(e.exhaustive), one(!e.exhaustive))
+			t.Errorf("%v, from %s:\n%s\nto see all of it: go test ./integration/model -run '^%s$' -first-seed %d -exhaust %d -sample %d -story",
+				e.plot, from.where, strings.Join(violations, "\n"), path.Dir(t.Name()), e.shape.seed, one(e.exhaustive), one(!e.exhaustive))
 			if *verbose {
 				t.Logf("%+v\nonly %v, except %v, %d node rolls\n%s", e.shape, e.options.Only, e.options.Except, e.options.NodeRolls, w.story(runs...))
 			}

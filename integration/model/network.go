@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,12 +35,19 @@ func (n network) Do(ctx context.Context, request probe.Request) (response probe.
 		var client credentials
 		client[kubernetesCA].trusts = rootsOf(request.Roots)
 		signer := m.credentials[kubernetesCA].signs
-		if !client.accepts(kubernetesCA, signer) {
+		sent := w.sends(m, signer)
+		if request.Target == probe.Kubelet {
+			sent = bridge{}
+		}
+		if !client.accepts(kubernetesCA, signer) && !client.accepts(kubernetesCA, sent.from) {
 			return errUnknownCA
 		}
 		response = w.serve(m, request)
 		leaf := *keyOf(kubernetesCA, signer).leaf(m.id)
 		leaf.NotBefore, response.Certificate = m.bootedAt.Add(w.shape.awsClock).AddDate(0, 0, -2), &leaf
+		if sent != (bridge{}) {
+			response.Issuers = []*x509.Certificate{sent.certificate()}
+		}
 		return nil
 	})
 	return unless(err, response)
@@ -97,7 +105,9 @@ func (w *world) authenticates(m *machine, request probe.Request) bool {
 		if request.RemoteUser != "" {
 			ca = aggregatorCA
 		}
-		return m.credentials.accepts(ca, pool().bySubject[ca][string(leaf.RawIssuer)]) && time.Now().Before(leaf.NotAfter)
+		verifier := m.credentials
+		verifier[kubernetesCA].trusts |= m.patched
+		return verifier.accepts(ca, pool().bySubject[ca][string(leaf.RawIssuer)]) && time.Now().Before(leaf.NotAfter)
 	}
 	isStatic := w.shape.tokenFile && slices.Contains(m.staticTokens, request.Bearer)
 	return isStatic || m.credentials.accepts(serviceAccount, tokenSigner(request.Bearer))

@@ -26,7 +26,7 @@ func (g goal) rollsOf(group *group) int {
 	switch {
 	case group.role.IsMaster():
 		return g.masterRolls
-	case group.karpenter && g.nodeRolls > 1:
+	case group.karpenter && (g.nodeRolls > 1 || g.before.state.rules.bridged):
 		return unlimited // it also replaces, by itself, what each update makes drift
 	}
 	return g.nodeRolls
@@ -39,6 +39,7 @@ func (w *world) judgeOutcome(g goal) {
 	w.judgeHolders(g)
 	w.judgeMachines(g, before)
 	w.judgeTidiness()
+	w.judgeBridgeIsGone()
 	for _, p := range w.pods {
 		if p != nil && w.holdsRevokedToken(p) {
 			w.violate("%v was left with a revoked token", p.Ref)

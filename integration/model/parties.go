@@ -20,10 +20,11 @@ const stsParty = "STS"
 
 // party is anyone who presents or verifies, or who would if they started now.
 type party struct {
-	kind        partyKind
-	what        string // with a %v for who, if that is set
-	who         fmt.Stringer
-	credentials credentials
+	kind          partyKind
+	what          string // with a %v for who, if that is set
+	who           fmt.Stringer
+	credentials   credentials
+	dialsKubelets bool
 }
 
 func (p party) String() string {
@@ -45,23 +46,23 @@ func (w *world) visitMachines(visit func(party)) {
 		switch {
 		case !m.alive() || m.dud || m.group == nobody:
 		case m.credentials != credentials{}: // nodeup has run
-			visit(party{kindOf(m.role), "%v", m, m.credentials})
+			visit(party{kind: kindOf(m.role), what: "%v", who: m, credentials: m.credentials})
 		case !w.rules.meddled:
 			if c, boots := w.wouldBootWith(w.groups[m.group], m.userData); boots {
-				visit(party{kindOf(m.role), "%v, once it boots,", m, c})
+				visit(party{kind: kindOf(m.role), what: "%v, once it boots,", who: m, credentials: c})
 			}
 		}
 	}
 	for _, g := range w.groups {
 		if c, boots := w.wouldBootWith(g, g.latest()); boots && !w.rules.meddled {
-			visit(party{kindOf(g.role), "the next machine of %v", g, c})
+			visit(party{kind: kindOf(g.role), what: "the next machine of %v", who: g, credentials: c})
 		}
 	}
 }
 
 func (w *world) visitWorkloads(visit func(party)) {
-	client := func(what string, who fmt.Stringer, rootCAs, token keys) {
-		visit(party{podParty, what, who, credentials{kubernetesCA: {trusts: rootCAs}, serviceAccount: {signs: token}}})
+	client := func(what string, who fmt.Stringer, rootCAs, token keys, dialsKubelets bool) {
+		visit(party{kind: podParty, what: what, who: who, credentials: credentials{kubernetesCA: {trusts: rootCAs}, serviceAccount: {signs: token}}, dialsKubelets: dialsKubelets})
 	}
 	for _, p := range w.pods {
 		if p != nil && p.running && w.machines[p.machine].alive() {
@@ -69,40 +70,48 @@ func (w *world) visitWorkloads(visit func(party)) {
 			if !w.holdsRevokedToken(p) {
 				token |= p.secretToken
 			}
-			client("the pod %v", &p.Ref, p.rootCAs, token)
+			client("the pod %v", &p.Ref, p.rootCAs, token, w.workloads[p.workload].dialsKubelets)
 		}
 	}
 	for i := range w.secrets {
-		client("the Secret %v", &w.secrets[i].Ref, w.secrets[i].rootCAs, w.secrets[i].token)
+		client("the Secret %v", &w.secrets[i].Ref, w.secrets[i].rootCAs, w.secrets[i].token, false)
 	}
 	for _, published := range w.rootCAs {
-		client("kube-root-ca.crt", nil, published, 0)
+		client("kube-root-ca.crt", nil, published, 0, false)
 	}
 }
 
 func (w *world) visitOutsiders(visit func(party)) {
-	visit(party{outsider, "the aggregation ConfigMap", nil, credentials{
+	visit(party{kind: outsider, what: "the aggregation ConfigMap", credentials: credentials{
 		kubernetesCA: {trusts: w.aggregation.clients}, aggregatorCA: {trusts: w.aggregation.requestHeaders},
 	}})
 	if !w.rules.meddled {
-		visit(party{outsider, "the published JWKS", nil, credentials{serviceAccount: {trusts: w.jwks}}})
+		visit(party{kind: outsider, what: "the published JWKS", credentials: credentials{serviceAccount: {trusts: w.jwks}}})
 	}
 }
 
 // visitParties leaves the store's trust in the nodes' CAs out if it may be narrowed just now.
-func (w *world) visitParties(storeMayBeNarrow bool, visit func(party)) {
+func (w *world) visitParties(storeMayBeNarrow bool, see func(party)) {
+	common, unseen := w.commonBridge(), w.signedByNodesAlone()
+	visit := func(p party) {
+		// With one roll, only a pod that dials kubelets is promised to believe them.
+		if held := &p.credentials[kubernetesCA]; p.kind == podParty && !p.dialsKubelets && held.trusts != 0 {
+			held.trusts |= unseen
+		}
+		see(common.crossing(p))
+	}
 	w.visitMachines(visit)
 	w.visitWorkloads(visit)
 	w.visitOutsiders(visit)
 	if w.rules.sts {
-		visit(party{outsider, stsParty, nil, credentials{serviceAccount: {trusts: w.stsCache}}})
+		visit(party{kind: outsider, what: stsParty, credentials: credentials{serviceAccount: {trusts: w.stsCache}}})
 	}
-	visit(party{podParty, "an object in etcd", nil, credentials{encryptionKey: {signs: w.encrypted}}})
+	visit(party{kind: podParty, what: "an object in etcd", credentials: credentials{encryptionKey: {signs: w.encrypted}}})
 	if stored := w.stored(); !w.rules.meddled {
 		if storeMayBeNarrow {
 			stored[kubernetesCA].trusts, stored[ciliumCA].trusts = 0, 0
 		}
-		visit(party{masterParty, "the state store", nil, stored})
+		visit(party{kind: masterParty, what: "the state store", credentials: stored})
 	}
 }
 

@@ -25,6 +25,7 @@ type workload struct {
 	workloadShape
 	pods    []int
 	ready   int // how many of them are
+	deleted bool
 	evicted int // by rotator, its deletions included
 }
 
@@ -59,9 +60,12 @@ func (w *world) deploy(s workloadShape) *workload {
 
 // describeTo tells a cache of the workload's controller, budget and Service.
 func (l *workload) describeTo(cache *kube.Index) {
+	if l.deleted {
+		return
+	}
 	cache.PutController(kube.Controller{
 		Workload: l.Workload, Replicas: l.replicas, Critical: l.hostNetwork,
-		BelongsOn: func(node kube.Node) bool { return node.Mark != kube.Fenced },
+		BelongsOn: func(node kube.Node) bool { return l.belongsOn(node) },
 	})
 	if l.minAvailable > 0 {
 		cache.PutBudget(kube.Budget{Ref: l.Ref, Selector: l.labels().AsSelectorPreValidated(), Closed: l.ready <= l.minAvailable})
@@ -69,6 +73,13 @@ func (l *workload) describeTo(cache *kube.Index) {
 	if l.localService {
 		cache.PutService(kube.Service{Ref: l.Ref, Selector: l.labels().AsSelectorPreValidated(), ByNodes: true, Local: true})
 	}
+}
+
+func (s *workloadShape) belongsOn(node kube.Node) bool {
+	if s.nodesOnly { // it tolerates every taint
+		return !node.Master
+	}
+	return node.Mark != kube.Fenced
 }
 
 func (s *workloadShape) labels() labels.Set { return labels.Set{"app": s.Name} }
@@ -102,7 +113,7 @@ func (w *world) startDaemons(m *machine) {
 		w.addPod(len(w.workloads)-1, "kube-apiserver-"+m.node.Name, m.id)
 	}
 	for id, load := range w.workloads {
-		if load.Kind == kube.DaemonSet && m.node.Mark != kube.Fenced && !runs(id) {
+		if load.Kind == kube.DaemonSet && load.belongsOn(m.node) && !load.deleted && !runs(id) {
 			w.addPod(id, fmt.Sprint(load.Name, "-", len(w.pods)), m.id)
 		}
 	}
@@ -113,8 +124,11 @@ func (w *world) addPod(workload int, name string, machine int) {
 	p := &pod{id: len(w.pods), workload: workload, machine: nobody, Pod: kube.Pod{
 		Ref: kube.Ref{Namespace: load.Namespace, Name: name}, UID: strconv.Itoa(len(w.pods)), Workload: load.Workload,
 		HostNetwork: load.hostNetwork, ReadsRootCA: load.readsCA, HasToken: load.token,
-		Labels: load.labels(), RunsOnce: load.Kind == kube.Job, Volumes: one(load.volume),
+		ServiceAccount: load.Name, Labels: load.labels(), RunsOnce: load.Kind == kube.Job, Volumes: one(load.volume),
 	}}
+	if load.Workload == kube.KubeletPatchSet {
+		p.Labels[kube.PatchLabel] = w.patch.name
+	}
 	if load.Kind == kube.Bare {
 		p.Workload = kube.Workload{}
 	}
@@ -212,6 +226,9 @@ func (w *world) runPod(id int) {
 // startContainers is the one moment at which a pod reads its credentials.
 func (w *world) startContainers(p *pod) {
 	p.running = true
+	if p.Workload == kube.KubeletPatchSet {
+		w.applyPatch(p)
+	}
 	if p.ReadsRootCA {
 		p.rootCAs = w.rootCAs[slices.Index(namespaces[:], p.Namespace)]
 	}

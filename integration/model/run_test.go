@@ -112,7 +112,7 @@ func (w *world) goalOf(options rotation.Options) goal {
 		g.masterRolls, g.nodeRolls = one(g.leaves)+one(tokenFile), one(g.leaves)
 	}
 	if nodeKey && !g.emergency {
-		g.nodeRolls = 3 - one(w.narrows(options))
+		g.nodeRolls = 3 - one(w.narrows(options)) - one(bridges(options, g))
 	}
 	return g
 }
@@ -123,12 +123,18 @@ func (w *world) narrows(options rotation.Options) bool {
 	return options.NodeRolls != 3 && !s.terraform && s.canFilterUpdates() && !s.filterSpoilsBastion()
 }
 
+// bridges reports whether a bridge is to spare the nodes a roll.
+func bridges(options rotation.Options, g goal) bool {
+	return options.NodeRolls == 1 && !g.emergency && g.rotated[kubernetesCA] && !g.rotated[ciliumCA]
+}
+
 // begin sets the rules that these options promise, and returns their goal.
 func (w *world) begin(options rotation.Options) (g goal) {
 	w.with(func() {
 		w.rules.graceful = options.Strategy != phases.Emergency
 		w.rules.narrowing = w.narrows(options)
 		w.rules.sts = options.STSRole != ""
+		w.rules.bridged = bridges(options, w.goalOf(options))
 		g = w.goalOf(options)
 	})
 	return g

@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -109,6 +110,10 @@ func (b bucket) Put(ctx context.Context, url string, data []byte, version string
 			return store.ErrConflict
 		}
 		written := w.put(url, slices.Clone(data))
+		if earlier != nil && earlier.config != nil { // a comment changes its hash alone
+			edited, sum := *earlier.config, sha256.Sum256(data)
+			edited.hash, written.config = base64.StdEncoding.EncodeToString(sum[:]), &edited
+		}
 		w.judgePut(url, earlier, written)
 		next = written.version
 		return nil

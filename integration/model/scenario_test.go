@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -75,6 +76,25 @@ func newScenario(seed uint64) scenario {
 	}
 	return s
 }
+
+// newBridgedScenario always rotates the cluster's CA, gracefully at first, and mostly where a bridge can work.
+func newBridgedScenario(seed uint64) scenario {
+	s := newScenario(seed)
+	s.options.NodeRolls, s.options.Strategy = 1, phases.Graceful
+	if s.plot == resumeEmergency {
+		s.plot = resumeGraceful
+	}
+	unwanted := func(name string) bool { return name == kubernetesCA.String() || name == ciliumCA.String() }
+	s.options.Except = slices.DeleteFunc(s.options.Except, unwanted)
+	if s.options.Only != nil {
+		s.options.Only = append(slices.DeleteFunc(s.options.Only, unwanted), kubernetesCA.String())
+	}
+	s.shape.cilium = s.shape.cilium && seed%5 == 0
+	s.shape.workloads = append(s.shape.workloads, metricsServer)
+	return s
+}
+
+var metricsServer = workloadShape{Workload: workloadOf(deployment, "kube-system", "metrics"), replicas: 2, readsCA: true, token: true, dialsKubelets: true}
 
 func randomShape(d dice) shape {
 	s := shape{

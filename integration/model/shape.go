@@ -83,6 +83,8 @@ type workloadShape struct {
 	runsFor        time.Duration // for a Job
 	hostNetwork    bool
 	neverStarts    bool
+	dialsKubelets  bool
+	nodesOnly      bool // for a DaemonSet
 	volume         bool // it has one attached
 	localService   bool // a load balancer sends traffic to the nodes that run it
 }

@@ -66,6 +66,7 @@ type state struct {
 	pods        []*pod // by ID, nil once gone
 	unscheduled []int
 	driftHeld   bool
+	patch       kubeletPatch
 	sickness    sickness
 
 	started     int // how many processes there have been

@@ -27,11 +27,12 @@ type Copies struct {
 
 // NewCopies returns nil where no copy matters at this point of trust.
 func NewCopies(course *intent.Course, at phases.Trust) *Copies {
-	if at == phases.Promoted || at == phases.Staged && !course.Reach().Any(phases.PodCA) {
+	bridged := course.Direction().SparesNodes(phases.Staged)
+	if at == phases.Promoted || at == phases.Staged && bridged || at == phases.Staged && !course.Reach().Any(phases.PodCA) {
 		return nil
 	}
 	state := course.State()
-	beforePromotion := at == phases.Staged || !state.Emergency() && !state.Phases.Started(phases.Promote)
+	beforePromotion := at == phases.Staged || !bridged && !state.Emergency() && !state.Phases.Started(phases.Promote)
 	return &Copies{course: course, at: at, beforePromotion: beforePromotion, seen: map[report.Subject]bool{}}
 }
 

@@ -40,7 +40,7 @@ func WhatGoes(course *intent.Course, pods observe.Cached, machines []roll.Machin
 	}
 	state, restarts := course.State(), course.Selected().Does(phases.RestartPods, phases.DeletePods)
 	ca, tokens := restarts && course.Reach().Any(phases.PodCA), restarts && course.Reach().Any(phases.PodTokens)
-	running := pods.Running()
+	running, bridged := pods.Running(), course.Direction().SparesNodes(phases.Staged)
 	for i, pod := range running {
 		p := GoingPod{Pod: &running[i]}
 		switch uses := trust.UsesOf(pod, tokenSecrets); {
@@ -50,6 +50,9 @@ func WhatGoes(course *intent.Course, pods observe.Cached, machines []roll.Machin
 			p.Reason = "its machine is replaced"
 		case ca && uses.RootCA && trust.NotAfter(pod.ScheduledAt, state.Milestones.RootCA):
 			p.Reason, p.Phase, p.stopsAt = "read the old CA", phases.Stage, phases.Promote
+			if bridged {
+				p.Phase, p.stopsAt = phases.Reissue, phases.Distrust
+			}
 		case tokens && uses.Token && trust.NotAfter(pod.ScheduledAt, state.Milestones.Tokens):
 			p.Reason, p.Phase, p.stopsAt = "holds an old token", phases.Reissue, phases.Distrust
 		default:

@@ -37,7 +37,7 @@ func UnhealthyMasters(problems map[string]string) []finding.Finding {
 
 // Outsiders finds Nodes that rotator cannot replace. All it knows of one is when it joined.
 func Outsiders(course *intent.Course, nodes []kube.Node, machines []roll.Machine, at phases.Trust) []finding.Finding {
-	if at == phases.Promoted || !course.Reach().Any(phases.OnNodes) {
+	if at == phases.Promoted || course.Direction().SparesNodes(at) || !course.Reach().Any(phases.OnNodes) {
 		return nil
 	}
 	since := course.State().Milestones.RootCA

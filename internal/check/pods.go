@@ -80,7 +80,7 @@ func StalePods(course *intent.Course, stale []StalePod, at phases.Trust) []findi
 	held := "started before the new CA reached them"
 	switch {
 	case at == phases.Staged:
-	case course.Reach().Any(phases.PodSecrets):
+	case course.Reach().Any(phases.PodSecrets) || course.Direction().Bridged:
 		held = "still hold an old credential"
 	default:
 		held = "still hold an old token"

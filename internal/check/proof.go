@@ -18,6 +18,9 @@ const APIServer = "API server "
 // Objects starts the name of a verifier that is the content of an etcd cluster.
 const Objects = "objects in etcd "
 
+// ClientOf starts the name of a client that knows one CA, and judges an API server by it.
+const ClientOf = "a client of " + APIServer
+
 // These verifiers are no machines, so no roll mends them.
 const (
 	StateStore       = "state store"

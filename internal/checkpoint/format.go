@@ -46,7 +46,7 @@ func (s *State) validate(cluster string) error {
 	case s.Version < FirstVersion || s.ID == "" || s.Archive == "" || len(s.Credentials) == 0:
 		return errors.New("it lacks its version, ID or credentials")
 	case s.Version != s.LowestVersion():
-		return fmt.Errorf("it has format version %d, and its credentials call for %d", s.Version, s.LowestVersion())
+		return fmt.Errorf("it has format version %d, and its contents call for %d", s.Version, s.LowestVersion())
 	case s.Baseline != nil && s.Baseline.Version != harm.RecordVersion:
 		return fmt.Errorf("its record of the cluster's health has format version %d", s.Baseline.Version)
 	case s.Cluster != cluster:
@@ -62,9 +62,9 @@ func (s *State) validate(cluster string) error {
 	return nil
 }
 
-// LowestVersion is the one in which the state is stored. The first knows only the credentials that package phases names.
+// LowestVersion is the one in which the state is stored. The first knows no bridge, and only the credentials that package phases names.
 func (s *State) LowestVersion() int {
-	if slices.ContainsFunc(s.Credentials, func(name string) bool { return phases.ReachOf(name) == 0 }) {
+	if s.Bridged || slices.ContainsFunc(s.Credentials, func(name string) bool { return phases.ReachOf(name) == 0 }) {
 		return SecondVersion
 	}
 	return FirstVersion

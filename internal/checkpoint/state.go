@@ -15,7 +15,7 @@ import (
 // an earlier release can go on with what it understands, and refuses what it would misread.
 const (
 	FirstVersion = 1
-	// SecondVersion may name credentials that join a rotation only when asked to.
+	// SecondVersion may name credentials that join a rotation only when asked to, and may be bridged.
 	SecondVersion = 2
 	latestVersion = SecondVersion
 )
@@ -30,10 +30,12 @@ type State struct {
 	Past  map[string]bool `json:"past,omitempty"`
 	Lease *Lease          `json:"lease,omitempty"`
 
-	Strategy    phases.Strategy      `json:"strategy"`
-	Credentials []string             `json:"credentials"`
-	NodeRolls   int                  `json:"nodeRolls"`
-	Keys        map[string]KeyChange `json:"keys"`
+	Strategy    phases.Strategy `json:"strategy"`
+	Credentials []string        `json:"credentials"`
+	NodeRolls   int             `json:"nodeRolls"`
+	// Bridged means that API servers send a bridge from the old CA, which spares the nodes one of their NodeRolls.
+	Bridged bool                 `json:"bridged,omitempty"`
+	Keys    map[string]KeyChange `json:"keys"`
 	// Files has, by credential, the SHA-256 of the value that the operator supplied.
 	Files     map[string]string `json:"files,omitempty"`
 	Archive   string            `json:"archive"`

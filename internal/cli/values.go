@@ -121,8 +121,8 @@ func parseBudget(typed string) (intstr.IntOrString, error) {
 }
 
 func parseNodeRolls(typed string) (int, error) {
-	if typed != "2" && typed != "3" {
-		return 0, errors.New("it must be 2 or 3")
+	if typed != "1" && typed != "2" && typed != "3" {
+		return 0, errors.New("it must be 1, 2 or 3")
 	}
 	return strconv.Atoi(typed)
 }

@@ -90,6 +90,9 @@ func (c *Converger) Keep(ctx context.Context) error {
 		return err
 	}
 	off, err := c.mismatches(ctx, at)
+	if err == nil {
+		err = c.endLeftoverHold(ctx)
+	}
 	updates := len(off) > 0
 	for attempt := 1; err == nil && len(off) > 0; attempt++ {
 		if attempt > updateAttempts {

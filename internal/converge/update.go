@@ -66,13 +66,24 @@ func (c *Converger) runApply(ctx context.Context) error {
 
 // narrowNodes gives node templates the new CA alone, by distrusting the old for one filtered update.
 func (c *Converger) narrowNodes(ctx context.Context) error {
+	// The nodes' bundle must have no bridge either, and it can be left out only by taking it from the store.
+	holds := c.Course.Direction().SparesNodes(phases.Staged)
+	if holds {
+		if err := c.holdMasters(ctx); err != nil {
+			return err
+		}
+	}
 	// The old CA is trusted again even after Ctrl-C.
 	ctx = context.WithoutCancel(ctx)
 	err := c.Credentials.WriteKeysets(ctx, phases.OnNodes, phases.Final)
 	if err == nil {
 		err = c.runUpdate(ctx, kops.Node)
 	}
-	return errors.Join(err, c.Credentials.WriteKeysets(ctx, phases.OnNodes, phases.NodesNarrowed))
+	restored := c.Credentials.WriteKeysets(ctx, phases.OnNodes, phases.NodesNarrowed)
+	if holds && restored == nil {
+		restored = c.setHold(ctx, false)
+	}
+	return errors.Join(err, restored)
 }
 
 func (c *Converger) runUpdate(ctx context.Context, roles ...kops.Role) error {

@@ -32,13 +32,18 @@ func (s caSorter) sort(bundle []byte) (old, strangers []string) {
 		switch key, known := s.keyset.Key(id); {
 		case known && key.Trusted() && !slices.Contains(s.outgoing, id):
 		// In an emergency an intruder may have added it. An API server adds back whatever it does trust.
-		case known, !s.ownFile && (s.emergency || s.namedAfterKeyset(block)):
+		case known, !s.ownFile && (s.emergency || s.namedAfterKeyset(block)), s.isBridge(block):
 			old = append(old, id)
 		default:
 			strangers = append(strangers, id)
 		}
 	}
 	return old, strangers
+}
+
+func (s caSorter) isBridge(block *pem.Block) bool {
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	return err == nil && s.keyset.IsBridge(certificate)
 }
 
 // namedAfterKeyset recognizes a key that was deleted from the keyset.

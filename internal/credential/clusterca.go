@@ -33,6 +33,8 @@ func (c clusterCA) outages() []string {
 	switch direction := c.direction(); {
 	case c.state().Emergency() || !direction.OutgoingSigned:
 		return []string{kubeconfigs}
+	case direction.SparesNodes(phases.Staged):
+		return []string{"Every kubeconfig from before the rotation works until distrust; `rotator kubeconfig` prints one that is right for the present phase."}
 	case direction.Back:
 		return []string{kubeconfigs, firstOnly + "fails until promote has ended."}
 	}
@@ -45,16 +47,17 @@ func (c clusterCA) evidence(ctx context.Context, w *Witness, at phases.Trust) ([
 			w.note(server, nil, issuer.ID == c.swap().Incoming, "presents a certificate from the outgoing CA")
 		}
 	}
+	findings := c.bridgeEvidence(ctx, w, at)
 	if at != phases.Staged {
-		return nil, nil
+		return findings, nil
 	}
 	read, _, err := c.LackingRootCA(ctx)
-	return check.Outdated(read), err
+	return append(findings, check.Outdated(read)...), err
 }
 
 func (c clusterCA) prove(ctx context.Context, w *Witness) ([]report.Check, error) {
 	return w.proveKeys(ctx, c, c.keyset, probe.AsAdmin, func(row report.Check, outgoing pki.Key) []report.Check {
-		return append(w.proveKubelets(ctx, row, outgoing, c.incoming()), c.proveAggregated(ctx, row))
+		return append(append(w.proveKubelets(ctx, row, outgoing, c.incoming()), c.proveAggregated(ctx, row)), c.proveNoBridge(ctx, w, row, outgoing)...)
 	})
 }
 

@@ -128,6 +128,8 @@ type (
 type Boot struct {
 	Role kops.Role
 	observe.Launch
+	// RunningNode is false for a master, a warm instance and whatever has yet to be launched.
+	RunningNode bool
 	// Profile is what its nodeup config holds. It is nil if that config is gone.
 	Profile checkpoint.Profile
 	// Config is known only for a group's next machine.

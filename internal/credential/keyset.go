@@ -49,7 +49,7 @@ func (k keyset) outgoing() []pki.Key   { return k.keys().Select(k.swap().Outgoin
 func (k keyset) holding(boot Boot) (held checkpoint.Holding, holds bool) {
 	held, holds = boot.Profile[k.name]
 	if k.inUserData && len(boot.RootCAs) > 0 {
-		held.Trusted, holds = k.keys().IDsIn(boot.RootCAs), true
+		held.Trusted, holds = k.keys().AnchorsIn(boot.RootCAs), true
 	}
 	return held, holds
 }
@@ -64,7 +64,7 @@ func (k keyset) stale(boot Boot, at phases.Trust) string {
 	default:
 		return "booted from a configuration that is gone"
 	}
-	if held, holds := k.holding(boot); holds {
+	if held, holds := k.holding(boot); holds && (!boot.RunningNode || !k.swap().BridgeServes(held, at)) {
 		return k.swap().Lacks(k.name, held, boot.Role.IsMaster(), at)
 	}
 	return ""

@@ -70,7 +70,7 @@ func (k keyset) arrange(keys pki.Keyset, at phases.Trust) (pki.Keyset, error) {
 	if err != nil {
 		return keys, fault.Refused.Errorf("%w", err).WithHint(restoreKeyset)
 	}
-	return edited, nil
+	return k.withBridge(edited, at)
 }
 
 func (k keyset) newKey(change checkpoint.KeyChange) (pki.Key, error) {

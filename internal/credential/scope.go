@@ -33,6 +33,7 @@ type Kubernetes interface {
 	Shelves(ctx context.Context, patterns []string) ([]kube.Shelf, error)
 	CanTakeEtcdKeys(ctx context.Context, instanceID string) error
 	TakeEtcdKeys(ctx context.Context, instanceID string, hold time.Duration) error
+	KubeletClients(ctx context.Context, accounts []kube.Ref) (map[kube.Ref]bool, error)
 	Values(ctx context.Context, visit func(kube.Value)) error
 }
 

@@ -28,6 +28,9 @@ func (s *Set) LaunchOf(ctx context.Context, instance cloud.Instance, withSetting
 
 // Stale says why a machine that booted like this will not do at a point of trust, or "".
 func (s *Set) Stale(boot Boot, at phases.Trust) string {
+	if boot.RunningNode && s.direction().SparesNodes(at) { // all else waits for the one roll
+		return s.clusterCA().stale(boot, at)
+	}
 	return first(rotated[bootJudge](s), func(each bootJudge) string { return each.stale(boot, at) })
 }
 

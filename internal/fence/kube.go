@@ -94,3 +94,11 @@ func (k fencedKube) WriteSecret(ctx context.Context, secret kube.Secret) error {
 func (k fencedKube) WriteCABundles(ctx context.Context, bundles kube.CABundles) error {
 	return k.fence.Do(func() error { return k.addons.WriteCABundles(ctx, bundles) })
 }
+
+func (k fencedKube) PatchKubelets(ctx context.Context, patch kube.KubeletPatch) error {
+	return k.fence.Do(func() error { return k.writer.PatchKubelets(ctx, patch) })
+}
+
+func (k fencedKube) RemoveKubeletPatch(ctx context.Context) error {
+	return k.fence.Do(func() error { return k.writer.RemoveKubeletPatch(ctx) })
+}

@@ -2,6 +2,7 @@ package handout
 
 import (
 	"fmt"
+	"slices"
 
 	"rotator/internal/report"
 	"rotator/pkg/phases"
@@ -24,7 +25,7 @@ func (r Rotation) Breakages(acceptsStaticTokens bool) (breakages []report.Breaka
 		}
 		breakages = append(breakages, report.Breakage{Holder: holder, Credential: credential, Phase: string(at), Remedy: fmt.Sprintf("%s, after %s", remedy, possibleAfter)})
 	}
-	add(phases.PodCA, "a kubeconfig with only the "+old+" CA", r.Switch(), "give it `rotator ca-bundle`", phases.Stage)
+	add(phases.PodCA, "a kubeconfig with only the "+old+" CA", r.NeedsCA(), "give it `rotator ca-bundle`", phases.Stage)
 	if r.Strategy == phases.Emergency {
 		add(phases.PodTokens, "a token Secret's token", r.Revocation(), "hand out the reissued one", r.Revocation())
 	} else if r.Shortcut != phases.Final { // none was ever signed by the withdrawn key
@@ -37,5 +38,9 @@ func (r Rotation) Breakages(acceptsStaticTokens bool) (breakages []report.Breaka
 	if acceptsStaticTokens && (!r.Rollback || r.Shortcut == "") {
 		add(phases.StaticTokens, "a static token", r.Cutoff(), "give it one from `kops get secrets`", r.Cutoff())
 	}
+	order := r.Strategy.Names()
+	slices.SortStableFunc(breakages, func(a, b report.Breakage) int {
+		return slices.Index(order, phases.Name(a.Phase)) - slices.Index(order, phases.Name(b.Phase))
+	})
 	return breakages
 }

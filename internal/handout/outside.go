@@ -87,7 +87,7 @@ func (o Outside) copies(ctx context.Context, cluster Cluster) (holders []report.
 			holder.Detail = "the outgoing " + o.Credential + " alone"
 			// A CA bundle verifies a webhook, whose certificate stays at promotion.
 			if phases.ReachOf(o.Credential).Any(phases.PodCA) && !value.CABundle {
-				holder = o.endedBy(o.Rotation.Switch(), holder)
+				holder = o.endedBy(o.Rotation.NeedsCA(), holder)
 			} else {
 				holder = o.endedBy(o.Rotation.Cutoff(), holder)
 			}

@@ -16,7 +16,9 @@ type Rotation struct {
 	Strategy phases.Strategy
 	Rollback bool
 	// Shortcut is the point of trust to which a rollback goes in its first phase, or "".
-	Shortcut    phases.Trust
+	Shortcut phases.Trust
+	// Bridged means that a client with only the old CA goes on believing the API servers.
+	Bridged     bool
 	Credentials []string
 	Keys        map[string]Swap // by keyset
 	// Started and Ended are zero for the phases that have not.
@@ -36,7 +38,7 @@ func RotationOf(state *checkpoint.State) Rotation {
 	}
 	direction := trust.DirectionOf(state)
 	r := Rotation{
-		Strategy: state.Strategy, Rollback: direction.Back, Shortcut: direction.Shortcut, Credentials: state.Credentials,
+		Strategy: state.Strategy, Rollback: direction.Back, Shortcut: direction.Shortcut, Bridged: direction.SparesNodes(phases.Promoted), Credentials: state.Credentials,
 		Keys: map[string]Swap{}, Started: map[phases.Name]time.Time{}, Ended: map[phases.Name]time.Time{},
 	}
 	for name, change := range state.Keys {
@@ -57,6 +59,14 @@ func (r Rotation) Drops(keyset, id string) bool { return slices.Contains(r.Keys[
 
 // Switch is the phase in which API servers begin to sign with the incoming keys.
 func (r Rotation) Switch() phases.Name { return r.either(phases.Promote) }
+
+// NeedsCA is the phase from which a client must have the incoming CA.
+func (r Rotation) NeedsCA() phases.Name {
+	if r.Bridged {
+		return r.Cutoff()
+	}
+	return r.Switch()
+}
 
 // Revocation is the phase in which token Secrets are reissued.
 func (r Rotation) Revocation() phases.Name { return r.either(phases.Reissue) }
@@ -96,8 +106,8 @@ func (r Rotation) Breaks(record Record) (Break, bool) {
 		found.Remedy = "print another after " + string(r.Switch())
 	}
 	switch {
-	case lacksCA && (!signedByOutgoing || !r.Passed(r.Switch())): // later, its holder may have added the CA
-		found.Phase, found.Cause = r.Switch(), "it lacks the incoming CA"
+	case lacksCA && (!signedByOutgoing || !r.Passed(r.NeedsCA())): // later, its holder may have added the CA
+		found.Phase, found.Cause = r.NeedsCA(), "it lacks the incoming CA"
 	case signedByOutgoing:
 		found.Phase, found.Cause = r.Cutoff(), "the outgoing "+record.Keyset+" key signed it"
 	default:

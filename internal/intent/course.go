@@ -85,7 +85,7 @@ func Look(offers []Offer, latest *checkpoint.State) *Course {
 // Replan makes the plan for the state.
 func (c *Course) Replan() {
 	state := c.State()
-	c.Plan = phases.New(phases.Cluster{}, phases.Choices{Strategy: state.Strategy, Reach: c.Reach(), NodeRolls: state.NodeRolls})
+	c.Plan = phases.New(phases.Cluster{}, phases.Choices{Strategy: state.Strategy, Reach: c.Reach(), NodeRolls: state.NodeRolls, Bridged: state.Bridged})
 }
 
 // Note adds a line for the operator.
@@ -163,7 +163,8 @@ func (c *Course) PhaseReplacing(role kops.Role) phases.Name {
 		actions = []phases.Action{phases.ReplaceMasters, phases.RepairMasters, phases.TerminateMasters}
 	}
 	for _, phase := range c.Plan {
-		if !c.State().Phases.Done(phase.Name) && phase.Does(actions...) {
+		spared := !role.IsMaster() && phase.Name == phases.Stage && c.Direction().SparesNodes(phases.Staged)
+		if !c.State().Phases.Done(phase.Name) && phase.Does(actions...) && !spared {
 			return phase.Name
 		}
 	}
@@ -180,4 +181,12 @@ func offerOf(offers []Offer, name string) Offer {
 		return offers[i]
 	}
 	return Offer{}
+}
+
+// RollsOfEachNode is how often a rotation of the cluster's CA replaces a node.
+func (c *Course) RollsOfEachNode() int {
+	if c.Direction().SparesNodes(phases.Staged) {
+		return c.State().NodeRolls - 1
+	}
+	return c.State().NodeRolls
 }

@@ -8,6 +8,7 @@ import (
 	"rotator/internal/checkpoint"
 	"rotator/internal/fault"
 	"rotator/internal/words"
+	"rotator/pkg/phases"
 )
 
 var (
@@ -47,6 +48,9 @@ func Resolve(options Options, cluster Cluster, latest *checkpoint.State) (*Cours
 	// Only the first run can tell whether updating node groups alone is harmless.
 	if options.NodeRolls == 2 && r.state.NodeRolls == 3 {
 		r.Note("A rotation that began with three node rolls keeps them.")
+	}
+	if asked := options.NodeRolls; r.Kind == Resuming && asked != 0 && (asked == 1) != r.state.Bridged && r.Reach().Any(phases.PodCA) {
+		r.Note("Whether a bridge spares the nodes a roll was settled when the rotation began.")
 	}
 	r.state.NodeRolls = max(options.NodeRolls, r.state.NodeRolls)
 	r.Replan()

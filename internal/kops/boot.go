@@ -90,6 +90,7 @@ type NodeupConfig struct {
 	Signers        map[string]string // key IDs by keyset
 	Bundles        map[string]string // PEM by keyset
 	EncryptionHash string
+	Held           bool // by HoldBoots
 
 	Settings          string // a digest of all but its keys
 	KubernetesVersion string
@@ -126,15 +127,19 @@ func ParseNodeupConfig(data []byte) (NodeupConfig, error) {
 // NodeupConfig reads what a group's next instance would be configured with.
 // It returns known, unparsed, if the file still has that hash.
 func (c *Cluster) NodeupConfig(ctx context.Context, group InstanceGroup, known NodeupConfig) (NodeupConfig, error) {
-	url := c.URL("igconfig", string(group.Role), group.Name, "nodeupconfig.yaml")
+	url := c.nodeupConfigURL(group)
 	object, err := c.store.Get(ctx, url)
-	if err != nil || configHash(object.Data) == known.Hash {
+	if err != nil {
 		return known, err
 	}
-	config, err := ParseNodeupConfig(object.Data)
-	if err != nil {
-		return config, unreadable(url, err)
+	data, held := bytes.CutSuffix(object.Data, []byte(heldMark))
+	config := known
+	if configHash(data) != known.Hash {
+		if config, err = ParseNodeupConfig(data); err != nil {
+			return config, unreadable(url, err)
+		}
 	}
+	config.Held = held
 	return config, nil
 }
 

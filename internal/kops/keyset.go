@@ -42,7 +42,7 @@ func ParseKeyset(name string, data []byte) (pki.Keyset, error) {
 		}
 		keyset.Keys = append(keyset.Keys, key)
 	}
-	return keyset, nil
+	return foldCompanions(keyset), nil
 }
 
 // primaryOf follows kOps: without a valid primaryId, the highest trusted number signs.
@@ -83,7 +83,7 @@ func (item keysetItem) parse() (pki.Key, error) {
 	return key, nil
 }
 
-// EncodeKeyset applies a keyset's signer, trust and new keys to the file that it
+// EncodeKeyset applies a keyset's signer, trust, bridges and new keys to the file that it
 // was read from. Everything else in the file stays, unknown fields included.
 func EncodeKeyset(original []byte, keyset pki.Keyset) ([]byte, error) {
 	var root, spec fields
@@ -91,11 +91,12 @@ func EncodeKeyset(original []byte, keyset pki.Keyset) ([]byte, error) {
 	if yaml.Unmarshal(original, &root) != nil || root.get("spec", &spec) != nil || spec.get("keys", &items) != nil {
 		return nil, fmt.Errorf("keyset %s is not well-formed", keyset.Name)
 	}
+	before, err := ParseKeyset(keyset.Name, original)
+	if err != nil {
+		return nil, err
+	}
 	for _, key := range keyset.Keys {
-		i := slices.IndexFunc(items, func(item fields) bool {
-			// An ID that someone left unquoted is a number.
-			return string(item["id"]) == key.ID || string(item["id"]) == `"`+key.ID+`"`
-		})
+		i := slices.IndexFunc(items, hasID(key.ID))
 		if i < 0 {
 			item, err := newItem(key)
 			if err != nil {
@@ -107,11 +108,19 @@ func EncodeKeyset(original []byte, keyset pki.Keyset) ([]byte, error) {
 		if !key.Trusted() {
 			set(items[i], "distrustTimestamp", key.DistrustedAt.UTC().Format(time.RFC3339))
 		}
+		if was, _ := before.Key(key.ID); !was.Bridge.Equal(key.Bridge) {
+			items = placeBridge(items, key)
+		}
 	}
 	set(spec, "primaryId", keyset.PrimaryID)
 	set(spec, "keys", items)
 	set(root, "spec", spec)
 	return yaml.Marshal(root)
+}
+
+func hasID(id string) func(fields) bool {
+	// An ID that someone left unquoted is a number.
+	return func(item fields) bool { return string(item["id"]) == id || string(item["id"]) == `"`+id+`"` }
 }
 
 func newItem(key pki.Key) (fields, error) {

@@ -34,6 +34,9 @@ type Spec struct {
 		ClientCAFile              string   `json:"clientCAFile"`
 		RequestheaderAllowedNames []string `json:"requestheaderAllowedNames"`
 	} `json:"kubeAPIServer"`
+	Kubelet struct {
+		ClientCAFile string `json:"clientCaFile"`
+	} `json:"kubelet"`
 	Discovery struct {
 		Store   string `json:"discoveryStore"`
 		Service struct {

@@ -74,6 +74,13 @@ func (c *Catalog) PutController(controller Controller) {
 	}
 }
 
+// RemoveController is for one that was deleted.
+func (c *Catalog) RemoveController(controller Controller) {
+	if shelf := c.controllers(controller.Kind); shelf != nil {
+		shelf.remove(controller)
+	}
+}
+
 // PutBudget adds or updates a budget.
 func (c *Catalog) PutBudget(budget Budget) { c.budgets.put(budget) }
 

@@ -58,6 +58,7 @@ type Cache interface {
 
 // Reader asks the API.
 type Reader interface {
+	KubeletPatchReader
 	// Now reads the API server's clock, to the second.
 	Now(ctx context.Context) (time.Time, error)
 	// LivePodsOn is PodsOn without the cache.
@@ -95,6 +96,7 @@ type Reader interface {
 
 // Writer changes the cluster.
 type Writer interface {
+	KubeletPatchWriter
 	// MarkNode never takes a Node back from Retiring.
 	MarkNode(ctx context.Context, name string, mark NodeMark) error
 	// RetireNode marks a Node as Retiring, with exactly this restriction of rotator's.

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,20 +50,11 @@ func (c *Client) CanTakeEtcdKeys(ctx context.Context, instanceID string) error {
 
 // keysPod borrows the machine's shell, since etcd-manager's image has none.
 func keysPod(node *corev1.Node, manager *corev1.Pod, hold time.Duration) *corev1.Pod {
-	container := corev1.Container{
-		Name: "take", Image: manager.Spec.Containers[0].Image, Env: []corev1.EnvVar{{Name: "PATH", Value: "/usr/bin"}},
-		// The kubelet would take $$ and $(NAME) for its own.
-		Command:        []string{"/usr/bin/sh", "-c", strings.ReplaceAll(takeKeysScript, "$", "$$"), keysErrand, "/mnt", "/dev/shm", strconv.Itoa(int(hold.Seconds()))},
+	pod := errand(keysErrand, node, hold+2*errandPatience, corev1.Container{
+		Name: "take", Image: manager.Spec.Containers[0].Image,
 		ReadinessProbe: readyOnce(corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/usr/bin/test", "-e", "/dev/shm/taken"}}}),
-	}
-	var volumes []corev1.Volume
-	for _, name := range []string{"usr", "lib", "lib64", "mnt"} {
-		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + name}}})
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name, ReadOnly: name != "mnt"})
-	}
-	pod := errand(keysErrand, node, hold+2*errandPatience, container)
-	pod.Spec.Volumes = volumes
-	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(0)), SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"}}
+	})
+	borrowShell(&pod.Spec, "/mnt", takeKeysScript, keysErrand, "/mnt", "/dev/shm", strconv.Itoa(int(hold.Seconds())))
 	// Whoever deletes the pod must not cut it off before it has put the keys back.
 	pod.Spec.TerminationGracePeriodSeconds = new(int64((hold + errandPatience).Seconds()))
 	return pod

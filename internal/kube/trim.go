@@ -64,7 +64,7 @@ func TrimPod(pod *corev1.Pod) Pod {
 		Ref: Ref{pod.Namespace, pod.Name}, UID: string(pod.UID), Node: pod.Spec.NodeName, Workload: workloadOf(pod),
 		ScheduledAt: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil, HostNetwork: pod.Spec.HostNetwork,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
-		Labels:   pod.Labels, Finalizers: pod.Finalizers, Pinned: isPinned(pod), TiedToNode: namesItsNode(&pod.Spec),
+		Labels:   pod.Labels, Finalizers: pod.Finalizers, ServiceAccount: pod.Spec.ServiceAccountName, Pinned: isPinned(pod), TiedToNode: namesItsNode(&pod.Spec),
 	}
 	if pod.DeletionTimestamp != nil {
 		trimmed.GraceEndsAt = pod.DeletionTimestamp.Time

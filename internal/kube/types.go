@@ -98,10 +98,11 @@ type Pod struct {
 	// TiedToNode means that it asks for its node by name, so its replacement has nowhere to go.
 	TiedToNode bool
 	// IgnoresCordon means that its replacement may land on the same node.
-	IgnoresCordon bool
-	ReadsRootCA   bool     // it uses kube-root-ca.crt
-	HasToken      bool     // it has a projected token, for any audience
-	Secrets       []string // that its containers use
+	IgnoresCordon  bool
+	ReadsRootCA    bool     // it uses kube-root-ca.crt
+	HasToken       bool     // it has a projected token, for any audience
+	Secrets        []string // that its containers use
+	ServiceAccount string
 }
 
 // Serving reports whether a pod is ready and not on its way out.

@@ -87,7 +87,11 @@ func (p *Preflight) useThreeNodeRolls(reason string) {
 	plannedTwo := p.Course.RollsNodesTwice()
 	p.Journal.Edit(func(state *checkpoint.State) { state.NodeRolls = 3 })
 	if plannedTwo {
-		p.Course.Note("Each node is replaced three times, not twice: %s.", reason)
+		often := "three times, not twice"
+		if p.Course.RollsOfEachNode() == 2 {
+			often = "twice, not once"
+		}
+		p.Course.Note("Each node is replaced %s: %s.", often, reason)
 		p.Course.Replan()
 	}
 }

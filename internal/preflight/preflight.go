@@ -28,6 +28,7 @@ type Kubernetes interface {
 	Karpenter(ctx context.Context) (kube.Karpenter, error)
 	Running(ctx context.Context) (kube.Running, error)
 	Rehearse(ctx context.Context, write kube.Rehearsal) error
+	TryKubeletPatch(ctx context.Context) error
 	CanEvict(ctx context.Context, pod kube.Pod) error
 }
 
@@ -91,6 +92,7 @@ func (p *Preflight) Check(ctx context.Context) ([]finding.Finding, roll.Roster) 
 	} else {
 		findings = slices.Concat(findings, p.Credentials.CheckMasterRoll(), check.Groups(course, roster.Groups), p.checkAccess(ctx, roster))
 	}
+	p.checkBridge(ctx, roster)
 	findings = append(findings, p.checkKops(ctx, roster)...)
 	if course.GracefulStart() && err == nil && p.Credentials.Identity().Signer.CanSign() {
 		findings = slices.Concat(findings, p.checkHealth(ctx, roster), p.checkHandRotation(ctx, roster))

@@ -42,10 +42,10 @@ func rolls(course *intent.Course) (masters, nodes int) {
 	return masters, nodes
 }
 
-// rollsNodes leaves out the last roll of two-roll plans, which normally finds no stale node.
+// rollsNodes leaves out the rolls that normally find no stale node: the first under a bridge, and the last after narrowing.
 func rollsNodes(course *intent.Course, step phases.Step) bool {
 	replaces := step.Action == phases.ReplaceNodes || step.Action == phases.TerminateNodes
-	return replaces && (step.Trust != phases.Final || course.State().NodeRolls == 3)
+	return replaces && !course.Direction().SparesNodes(step.Trust) && (step.Trust != phases.Final || course.State().NodeRolls == 3)
 }
 
 func count(roster roll.Roster) (masters, nodes int) {

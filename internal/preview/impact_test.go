@@ -90,6 +90,7 @@ func TestWhoOutsideBreaksWhen(t *testing.T) {
 		want    string
 	}{
 		"graceful":                 {intent.Options{Until: "stage"}, nil, "promote reissue distrust distrust"},
+		"with a bridge":            {intent.Options{NodeRolls: 1}, nil, "reissue distrust distrust distrust"},
 		"after promote":            {intent.Options{}, after(2, phases.Promoted), "reissue distrust distrust"},
 		"an emergency":             {intent.Options{Strategy: phases.Emergency}, nil, "masters masters masters masters"},
 		"back from inside stage":   {intent.Options{Rollback: true}, after(0, phases.Staged), "stage stage"},

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"strings"
 
 	"rotator/internal/intent"
@@ -30,11 +31,23 @@ var stepTexts = map[phases.Step]string{
 	{Action: phases.Deliver}:          "put the {new} credentials into the Kubernetes objects that hold them, and wait until they have arrived",
 	{Action: phases.TerminateNodes}:   "terminate nodes in batches, without draining",
 	{Action: phases.AwaitRootCA}:      "wait until every namespace has the {new} CA",
+	{Action: phases.PatchKubelets}:    "see to what kubelets accept, by the short-lived DaemonSet kube-system/rotator-kubelet-ca",
+	{Action: phases.UnpatchKubelets}:  "delete that DaemonSet, once no kubelet is left with a withdrawn CA",
 	{Action: phases.ReissueTokens}:    "reissue token Secrets under the {new} key",
 	{Action: phases.DeletePods}:       "delete pods that hold the {old} CA or one of its tokens",
 	{Action: phases.RewriteEncrypted}: "rewrite encrypted objects under the {new} key",
 	{Action: phases.PruneAggregation}: "prune the {old} CAs from extension-apiserver-authentication",
 	{Action: phases.Prove}:            "prove that the {old} credentials are refused and the {new} accepted",
+}
+
+// bridgedTexts take their place where a bridge spares the nodes a roll.
+var bridgedTexts = map[phases.Step]string{
+	{Action: phases.PatchKubelets, Trust: phases.Staged}:      "add the {new} CA to what running kubelets accept, by the short-lived DaemonSet kube-system/rotator-kubelet-ca",
+	{Action: phases.ReplaceNodes, Trust: phases.Staged}:       "replace warm instances; running nodes stay",
+	{Action: phases.RestartPods, Trust: phases.Staged}:        "restart pods that may dial kubelets and started before the {new} CA reached them",
+	{Action: phases.Gate, Trust: phases.Staged}:               "check that every server trusts the {new} keys",
+	{Action: phases.WriteKeys, Trust: phases.Promoted}:        "sign with the {new} keys, with a bridge from the {old} CA, and update the launch templates",
+	{Action: phases.RestartPods, Trust: phases.NodesNarrowed}: "restart pods that lack the {new} CA or hold a token from the {old} key",
 }
 
 // StepText says what a step does, in the words of the course's direction.
@@ -46,6 +59,9 @@ func StepText(course *intent.Course, step phases.Step) string {
 	text, found := stepTexts[step]
 	if !found {
 		text = stepTexts[phases.Step{Action: step.Action}]
+	}
+	if direction.SparesNodes(phases.Staged) {
+		text = cmp.Or(bridgedTexts[step], text)
 	}
 	outgoing, incoming := "old", "new"
 	if direction.Back {

@@ -52,7 +52,7 @@ func (h HTTPS) Do(ctx context.Context, request Request) (Response, error) {
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, largestBody))
-	return Response{reply.StatusCode, body, reply.TLS.PeerCertificates[0]}, err
+	return Response{reply.StatusCode, body, reply.TLS.PeerCertificates[0], reply.TLS.PeerCertificates[1:]}, err
 }
 
 // route's connections last no longer than ctx.

@@ -46,6 +46,7 @@ type Prober struct {
 type Server struct {
 	Name        string // its instance's ID, unless it was reached through the balancer
 	Certificate *x509.Certificate
+	Issuers     []*x509.Certificate // the rest of its chain
 	Status      int
 	Body        []byte
 	Err         error
@@ -54,7 +55,7 @@ type Server struct {
 }
 
 func answerOf(name string, response Response, way way) Server {
-	return Server{Name: name, Certificate: response.Certificate, Status: response.Status, Body: response.Body, way: way}
+	return Server{Name: name, Certificate: response.Certificate, Issuers: response.Issuers, Status: response.Status, Body: response.Body, way: way}
 }
 
 // NoneAsked stands for the answers to a question that could not be put.

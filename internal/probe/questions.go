@@ -2,14 +2,17 @@ package probe
 
 import (
 	"context"
+	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"time"
 
+	"rotator/internal/chain"
 	"rotator/internal/words"
 	"rotator/pkg/cloud"
 	"rotator/pkg/pki"
@@ -47,6 +50,13 @@ func (s Server) Accepted() (bool, error) {
 	return false, fmt.Errorf("it answered %d", s.Status)
 }
 
+// LeadsTo reports whether a CA signed anything in the server's chain, so that a client which trusts only that CA may believe it.
+func (s Server) LeadsTo(ca pki.Key) bool {
+	return ca.Certificate != nil && slices.ContainsFunc(append([]*x509.Certificate{s.Certificate}, s.Issuers...), func(sent *x509.Certificate) bool {
+		return chain.SignedBy(sent, ca.Certificate)
+	})
+}
+
 // Try presents a credential to every API server.
 func (p *Prober) Try(ctx context.Context, masters []cloud.Instance, credential Request) []Server {
 	credential.Path = "/api"
@@ -67,7 +77,8 @@ var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)
 
 // Unready says, by name, which API servers are not ready. An API server asks
 // only the etcd members on its own machine, so this covers them too.
-func (p *Prober) Unready(ctx context.Context, masters []cloud.Instance) map[string]string {
+// One whose chain does not lead to each of the anchors counts as not ready.
+func (p *Prober) Unready(ctx context.Context, masters []cloud.Instance, anchors ...pki.Key) map[string]string {
 	problems := map[string]string{}
 	for _, server := range p.askAsAdmin(ctx, masters, Request{Path: "/readyz?verbose"}) {
 		switch failed := failedCheck.FindAllSubmatch(server.Body, -1); {
@@ -77,6 +88,8 @@ func (p *Prober) Unready(ctx context.Context, masters []cloud.Instance) map[stri
 			problems[server.Name] = "its API server fails " + words.Some(words.Map(failed, func(match [][]byte) string { return string(match[1]) }))
 		case server.Status != http.StatusOK:
 			problems[server.Name] = fmt.Sprintf("its API server answers %d", server.Status)
+		case slices.ContainsFunc(anchors, func(ca pki.Key) bool { return !server.LeadsTo(ca) }):
+			problems[server.Name] = "its API server sends no bridge, so that old nodes and pods refuse it"
 		}
 	}
 	return problems

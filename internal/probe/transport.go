@@ -50,6 +50,7 @@ type Response struct {
 	Status      int
 	Body        []byte
 	Certificate *x509.Certificate
+	Issuers     []*x509.Certificate // the rest of the chain that was sent
 }
 
 // ErrTokenRefused means that STS could not verify a token.

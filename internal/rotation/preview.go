@@ -47,7 +47,7 @@ func (r *Run) Preview(ctx context.Context) (report.Plan, error) {
 
 	state := r.State()
 	plan := report.Plan{
-		Header: r.header("plan"), PlanID: state.PlanID, Strategy: string(state.Strategy), NodeRolls: state.NodeRolls,
+		Header: r.header("plan"), PlanID: state.PlanID, Strategy: string(state.Strategy), NodeRolls: r.RollsOfEachNode(),
 		Rollback: r.Direction().Back, Resumes: r.Kind == intent.Resuming || r.Kind == intent.Idle,
 		Credentials: r.credentials.Reports(), Phases: preview.Phases(r.Course), NotRotated: r.notRotated(),
 		Machines: preview.Machines(r.Course, ahead.Machines), Estimate: preview.Estimate(r.Course, roster), Notes: r.Notes,

@@ -54,7 +54,7 @@ func (r rollTo) SurveyMasters(ctx context.Context) (roll.Roster, error) {
 func (r rollTo) Guard(ctx context.Context) error { return r.tools.Converge.Keep(ctx) }
 
 func (r rollTo) Unready(ctx context.Context, masters []cloud.Instance) map[string]string {
-	return r.tools.Credentials.Prober.Unready(ctx, masters)
+	return r.tools.Credentials.Prober.Unready(ctx, masters, r.tools.Credentials.OldClientRoots()...)
 }
 
 func (r rollTo) Ending(ctx context.Context, machines []roll.Machine) error {

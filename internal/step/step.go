@@ -116,6 +116,10 @@ func perform(ctx context.Context, t *Tools, phase phases.Phase, action phases.Ac
 		return terminateNodes(ctx, t, at)
 	case phases.AwaitRootCA:
 		return awaitRootCA(ctx, t)
+	case phases.PatchKubelets:
+		return patchKubelets(ctx, t)
+	case phases.UnpatchKubelets:
+		return unpatchKubelets(ctx, t)
 	case phases.ReissueTokens:
 		return reissueTokens(ctx, t)
 	case phases.RestartPods:

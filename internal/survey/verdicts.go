@@ -17,15 +17,17 @@ type verdicts struct {
 	*Surveyor
 	at           phases.Trust
 	withSettings bool
+	sparesNodes  bool
 	cutoffs      map[kops.Role]credential.Cutoff
 	known        map[alike]string
 }
 
 type alike struct {
-	role     kops.Role
-	at       phases.Trust
-	template cloud.Template
-	instance string // for a machine whose template does not tell
+	role        kops.Role
+	runningNode bool
+	at          phases.Trust
+	template    cloud.Template
+	instance    string // for a machine whose template does not tell
 }
 
 func (s *Surveyor) newVerdicts(at phases.Trust) verdicts {
@@ -33,7 +35,7 @@ func (s *Surveyor) newVerdicts(at phases.Trust) verdicts {
 	for _, role := range []kops.Role{kops.ControlPlane, kops.APIServer, kops.Node, kops.Bastion} {
 		cutoffs[role] = s.Credentials.Cutoff(role)
 	}
-	return verdicts{s, at, len(s.Credentials.TemplateSettings()) > 0, cutoffs, map[alike]string{}}
+	return verdicts{s, at, len(s.Credentials.TemplateSettings()) > 0, s.Course.Direction().SparesNodes(at), cutoffs, map[alike]string{}}
 }
 
 func (v verdicts) judge(ctx context.Context, machine *roll.Machine) error {
@@ -41,7 +43,7 @@ func (v verdicts) judge(ctx context.Context, machine *roll.Machine) error {
 	if err != nil {
 		return fmt.Errorf("reading the user data of %s: %w", machine.ID, err)
 	}
-	key := alike{role: machine.Role, at: v.at, template: machine.Template}
+	key := alike{role: machine.Role, runningNode: machine.Role == kops.Node && machine.State != cloud.Warm, at: v.at, template: machine.Template}
 	// A warm instance that still trusts the old CA would enter service only to be replaced again.
 	if machine.State == cloud.Warm {
 		key.at = trust.OfNextNode(v.at, v.Course.State().NodeRolls)
@@ -57,10 +59,12 @@ func (v verdicts) judge(ctx context.Context, machine *roll.Machine) error {
 				return err
 			}
 		}
-		verdict = v.Credentials.Stale(v.Credentials.BootOf(machine.Role, launch), key.at)
+		boot := v.Credentials.BootOf(machine.Role, launch)
+		boot.RunningNode = key.runningNode
+		verdict = v.Credentials.Stale(boot, key.at)
 		v.known[key] = verdict
 	}
-	if cutoff := v.cutoffs[machine.Role]; verdict == "" && cutoff.Excludes(machine.LaunchedAt) {
+	if cutoff := v.cutoffs[machine.Role]; verdict == "" && cutoff.Excludes(machine.LaunchedAt) && (!key.runningNode || !v.sparesNodes) {
 		verdict = cutoff.Reason
 	}
 	config, applied := v.Store.Configs[machine.InstanceGroup]

@@ -16,6 +16,8 @@ type Direction struct {
 	OutgoingSigned bool
 	// Shortcut is a point of trust to which a rollback goes at once, or "".
 	Shortcut phases.Trust
+	// Bridged means that API servers send a bridge from the old CA for as long as the new one signs.
+	Bridged bool
 	// Forward is how far the way to the new keys has come, or had come when it was turned around.
 	Forward checkpoint.Phases
 }
@@ -23,9 +25,9 @@ type Direction struct {
 // DirectionOf reads the direction from a checkpoint.
 func DirectionOf(state *checkpoint.State) Direction {
 	if state.Rollback == nil {
-		return Direction{OutgoingSigned: true, Forward: state.Phases}
+		return Direction{OutgoingSigned: true, Bridged: state.Bridged && !state.Emergency(), Forward: state.Phases}
 	}
-	d := Direction{Back: true, OutgoingSigned: state.Rollback.Promoted, Forward: state.Audit.Earlier}
+	d := Direction{Back: true, OutgoingSigned: state.Rollback.Promoted, Bridged: state.Bridged, Forward: state.Audit.Earlier}
 	// Inside stage or promote a master may have been unable to boot with the new keys.
 	// Retracing the steps would need that master, and neither shortcut refuses anyone.
 	switch {
@@ -43,6 +45,21 @@ func (d Direction) Reached(at phases.Trust) phases.Trust {
 		return d.Shortcut
 	}
 	return at
+}
+
+// SendsBridge reports whether the store holds the bridge at a point of trust. On the way back it stays
+// to the end, because until then a master may boot from a template in which the new CA signs.
+func (d Direction) SendsBridge(at phases.Trust) bool {
+	if d.Back {
+		return d.Bridged && d.OutgoingSigned && !Settled(d.Reached(at))
+	}
+	return d.Bridged && Promoting(at)
+}
+
+// SparesNodes reports whether running nodes and pods may still know only the old CA at a point of trust.
+// There is no bridge on the way back, so a rollback spares none that know only the new.
+func (d Direction) SparesNodes(at phases.Trust) bool {
+	return d.Bridged && !d.Back && (at == phases.Staged || at == phases.Promoted)
 }
 
 // Sides says which of a credential's two values goes, and which comes.

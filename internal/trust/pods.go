@@ -35,8 +35,12 @@ type PodRule struct {
 
 // PodRuleAt takes what the rotated credentials reach.
 func PodRuleAt(state *checkpoint.State, reach phases.Reach, at phases.Trust) PodRule {
+	caNeededAt := phases.Staged
+	if DirectionOf(state).SparesNodes(caNeededAt) {
+		caNeededAt = phases.NodesNarrowed
+	}
 	return PodRule{
-		RootCA:       reach.Any(phases.PodCA) && (at == phases.Staged || state.Emergency()),
+		RootCA:       reach.Any(phases.PodCA) && (at == caNeededAt || state.Emergency()),
 		Tokens:       reach.Any(phases.PodTokens) && (at == phases.NodesNarrowed || state.Emergency()),
 		TokenSecrets: state.Emergency(), Milestones: state.Milestones,
 	}

@@ -56,6 +56,14 @@ func (s Swap) Lacks(keyset string, held checkpoint.Holding, master bool, at phas
 	return ""
 }
 
+// BridgeServes reports whether a running node is as it was before the rotation, and may stay so at a point of trust.
+func (s Swap) BridgeServes(held checkpoint.Holding, at phases.Trust) bool {
+	if d := s.direction; d.Back { // nothing need be undone on it
+		return d.Bridged && held.Signer == s.Incoming && slices.Contains(held.Trusted, s.Incoming) && !Settled(d.Reached(at))
+	}
+	return s.direction.SparesNodes(at) && held.Signer == s.FirstSigner && slices.Contains(held.Trusted, s.FirstSigner)
+}
+
 // Mismatch says how what the next machine would hold differs from exactly what a point of trust prescribes, or "".
 func (s Swap) Mismatch(keyset pki.Keyset, held checkpoint.Holding, at phases.Trust) string {
 	signer, trusted := s.At(at)
@@ -101,7 +109,7 @@ func ProfileOf(config kops.NodeupConfig, keysets map[string]pki.Keyset) checkpoi
 	held := checkpoint.Profile{}
 	for name, signer := range config.Signers {
 		if keyset, readable := keysets[name]; readable {
-			held[name] = checkpoint.Holding{Signer: signer, Trusted: keyset.IDsIn([]byte(config.Bundles[name]))}
+			held[name] = checkpoint.Holding{Signer: signer, Trusted: keyset.AnchorsIn([]byte(config.Bundles[name]))}
 		}
 	}
 	return held

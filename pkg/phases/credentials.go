@@ -54,6 +54,7 @@ const (
 	PodSecrets                     // pods read it from Secrets of their own
 
 	narrowing // nodes drop the old CA before masters do, which saves a roll of them
+	bridging  // servers send a bridge from the old CA, which saves another
 
 	anything = ^Reach(0)
 )

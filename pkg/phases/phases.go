@@ -13,6 +13,7 @@ var strategies = map[Strategy][]template{
 			{Deliver, Staged, InObjects},
 			{ReplaceMasters, Staged, InKeyset | Encrypts | OnMachines},
 			{AwaitRootCA, Staged, PodCA},
+			{PatchKubelets, Staged, bridging},
 			{ReplaceNodes, Staged, OnNodes | OnMachines},
 			{ReplaceBastions, Staged, OnBastions},
 			{RestartPods, Staged, PodCA},
@@ -39,6 +40,7 @@ var strategies = map[Strategy][]template{
 			{Deliver, Final, InObjects},
 			{ReplaceMasters, Final, InKeyset | Encrypts | InTokenFile},
 			{ReplaceNodes, Final, OnNodes},
+			{UnpatchKubelets, Final, bridging},
 			{PruneAggregation, Final, ClientCA},
 		}},
 		{Verify, []rule{
@@ -51,6 +53,7 @@ var strategies = map[Strategy][]template{
 		}},
 		{Masters, []rule{
 			{TerminateMasters, Regenerated, InKeyset | Encrypts | InTokenFile | OnMachines},
+			{PatchKubelets, Regenerated, bridging},
 			{FenceNodes, Regenerated, OnNodes | OnMachines},
 			{ReissueTokens, Regenerated, PodTokens},
 			{PruneAggregation, Regenerated, ClientCA},
@@ -58,6 +61,7 @@ var strategies = map[Strategy][]template{
 		}},
 		{Nodes, []rule{
 			{TerminateNodes, Regenerated, OnNodes | OnMachines},
+			{UnpatchKubelets, Regenerated, bridging},
 			{ReplaceBastions, Regenerated, OnBastions},
 		}},
 		{Pods, []rule{

@@ -15,6 +15,8 @@ type Choices struct {
 	Strategy    Strategy
 	Credentials []string
 	NodeRolls   int // 2, or 3 for kOps' own order
+	// Bridged has API servers send a bridge from the old CA, so that each node is replaced once less.
+	Bridged bool
 	// Reach is what credentials touch that Credentials does not name.
 	Reach Reach
 }
@@ -45,6 +47,9 @@ func New(cluster Cluster, choices Choices) Plan {
 	}
 	if touched&OnNodes != 0 && choices.NodeRolls == 2 {
 		touched |= narrowing
+	}
+	if touched&PodCA != 0 && choices.Bridged {
+		touched |= bridging
 	}
 
 	var plan Plan

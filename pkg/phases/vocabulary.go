@@ -53,6 +53,8 @@ const (
 	FenceNodes       Action = "fence-nodes"       // keep new pods off the old nodes
 	TerminateNodes   Action = "terminate-nodes"   // in batches, undrained
 	AwaitRootCA      Action = "await-root-ca"     // until every namespace has the new CA
+	PatchKubelets    Action = "patch-kubelets"    // have running kubelets accept the new CA
+	UnpatchKubelets  Action = "unpatch-kubelets"  // leave nothing of that
 	ReissueTokens    Action = "reissue-tokens"    // token Secrets
 	RestartPods      Action = "restart-pods"      // evict stale holders, one at a time in a workload
 	DeletePods       Action = "delete-pods"       // delete stale holders at once

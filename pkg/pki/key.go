@@ -27,6 +27,8 @@ type Key struct {
 	Certificate  *x509.Certificate
 	Private      crypto.Signer
 	DistrustedAt time.Time // zero while trusted
+	// Bridge, if set, is another key's certificate for this one. Servers send it in their chains.
+	Bridge *x509.Certificate
 }
 
 // Trusted reports whether the key has not been distrusted.

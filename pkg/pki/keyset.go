@@ -84,9 +84,13 @@ func (s Keyset) Arrange(primary string, trusted []string, now time.Time) (Keyset
 	return s, nil
 }
 
-// SameTrust reports whether both keysets sign with and trust the same keys.
+// SameTrust reports whether both keysets sign with and trust the same keys, with the same bridges.
 func (s Keyset) SameTrust(other Keyset) bool {
-	return s.PrimaryID == other.PrimaryID && slices.Equal(s.TrustedIDs(), other.TrustedIDs())
+	return s.PrimaryID == other.PrimaryID && slices.Equal(s.TrustedIDs(), other.TrustedIDs()) &&
+		!slices.ContainsFunc(s.Keys, func(key Key) bool {
+			same, _ := other.Key(key.ID)
+			return !key.Bridge.Equal(same.Bridge)
+		})
 }
 
 func (s Keyset) find(matches func(Key) bool) (Key, bool) {

@@ -1,0 +1,206 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"rotator/internal/wait"
+
+	_ "embed"
+	"path"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	corev1 "k8s.io/api/core/v1"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// KubeletCAFile is where kOps has kubelets read the CAs of their clients.
+	KubeletCAFile = "/srv/kubernetes/ca.crt"
+	// PatchLabel says on a pod which patch it applies.
+	PatchLabel = "rotator/patch"
+	patchDone  = "/dev/shm/done"
+)
+
+// KubeletPatchSet is the short-lived DaemonSet that applies a KubeletPatch.
+var KubeletPatchSet = Workload{Kind: DaemonSet, Ref: Ref{Namespace: metav1.NamespaceSystem, Name: "rotator-kubelet-ca"}}
+
+//go:embed kubeletpatch.sh
+var patchScript string
+
+// KubeletPatch is a CA that every node's kubelet is to accept besides its own. The zero value takes an earlier one back.
+type KubeletPatch struct{ CA []byte }
+
+// Name tells patches apart.
+func (p KubeletPatch) Name() string {
+	if len(p.CA) == 0 {
+		return "undo"
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(p.CA))
+}
+
+// DoneBy reports whether a pod of KubeletPatchSet has applied the patch.
+func (p KubeletPatch) DoneBy(pod Pod) bool {
+	return pod.Serving() && pod.Labels[PatchLabel] == p.Name()
+}
+
+// KubeletPatchReader asks about kubelets' clients.
+type KubeletPatchReader interface {
+	HasKubeletPatch(ctx context.Context) (bool, error)
+	// TryKubeletPatch makes the DaemonSet, and a pod of it, as a dry run.
+	TryKubeletPatch(ctx context.Context) error
+	// KubeletClients returns those of these service accounts that kubelets would answer.
+	KubeletClients(ctx context.Context, accounts []Ref) (map[Ref]bool, error)
+}
+
+// KubeletPatchWriter makes and deletes KubeletPatchSet.
+type KubeletPatchWriter interface {
+	PatchKubelets(ctx context.Context, patch KubeletPatch) error
+	RemoveKubeletPatch(ctx context.Context) error
+}
+
+// kubeletPatchSet returns nil if there is none.
+func (c *Client) kubeletPatchSet(ctx context.Context) (*appsv1.DaemonSet, error) {
+	set, err := c.typed.AppsV1().DaemonSets(KubeletPatchSet.Namespace).Get(ctx, KubeletPatchSet.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, ignoreGone(KubeletPatchSet.Name, err)
+	}
+	return set, nil
+}
+
+// HasKubeletPatch implements KubeletPatchReader.
+func (c *Client) HasKubeletPatch(ctx context.Context) (bool, error) {
+	set, err := c.kubeletPatchSet(ctx)
+	return set != nil, err
+}
+
+// TryKubeletPatch implements KubeletPatchReader.
+func (c *Client) TryKubeletPatch(ctx context.Context) error {
+	image, err := c.imageOnEveryNode(ctx)
+	if err != nil {
+		return err
+	}
+	set, dryRun := patchSet(KubeletPatch{}, image), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	if _, err := c.typed.AppsV1().DaemonSets(set.Namespace).Create(ctx, set, dryRun); err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+	pod.GenerateName = set.Name + "-"
+	_, err = c.typed.CoreV1().Pods(set.Namespace).Create(ctx, pod, dryRun)
+	return err
+}
+
+// PatchKubelets implements KubeletPatchWriter.
+func (c *Client) PatchKubelets(ctx context.Context, patch KubeletPatch) error {
+	sets := c.typed.AppsV1().DaemonSets(KubeletPatchSet.Namespace)
+	set, err := c.kubeletPatchSet(ctx)
+	switch {
+	case err != nil:
+	case set == nil:
+		var image string
+		if image, err = c.imageOnEveryNode(ctx); err == nil {
+			_, err = sets.Create(ctx, patchSet(patch, image), metav1.CreateOptions{})
+		}
+	case set.Spec.Template.Labels[PatchLabel] != patch.Name():
+		set.Spec.Template = patchSet(patch, set.Spec.Template.Spec.Containers[0].Image).Spec.Template
+		_, err = sets.Update(ctx, set, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// RemoveKubeletPatch implements KubeletPatchWriter.
+func (c *Client) RemoveKubeletPatch(ctx context.Context) error {
+	return ignoreGone(KubeletPatchSet.Name, c.typed.AppsV1().DaemonSets(KubeletPatchSet.Namespace).Delete(ctx, KubeletPatchSet.Name, metav1.DeleteOptions{}))
+}
+
+// imageOnEveryNode is the one that kube-system's static pods and DaemonSets run on the most nodes, such as kube-proxy's.
+// Nothing in it is called, but it could still have its say in a process of root's, so no other namespace's will do.
+func (c *Client) imageOnEveryNode(ctx context.Context) (string, error) {
+	nodes, seen := map[string]int{}, map[[2]string]bool{}
+	_, err := each(ctx, c.typed.CoreV1().Pods(metav1.NamespaceSystem).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+		trimmed, image := TrimPod(pod), pod.Spec.Containers[0].Image
+		perNode := trimmed.Workload.Kind == Static || trimmed.Workload.Kind == DaemonSet
+		if place := [2]string{image, trimmed.Node}; perNode && trimmed.Ready && len(pod.Spec.ImagePullSecrets) == 0 && !seen[place] {
+			seen[place] = true
+			nodes[image]++
+		}
+	})
+	if err != nil || len(nodes) == 0 {
+		return "", cmp.Or(err, errors.New("no pod of kube-system shows an image that nodes can pull"))
+	}
+	return slices.MaxFunc(slices.Sorted(maps.Keys(nodes)), func(a, b string) int { return nodes[a] - nodes[b] }), nil
+}
+
+func patchSet(patch KubeletPatch, image string) *appsv1.DaemonSet {
+	selector := map[string]string{"app.kubernetes.io/name": KubeletPatchSet.Name}
+	var noMaster corev1.NodeSelectorTerm
+	for _, role := range masterRoles {
+		noMaster.MatchExpressions = append(noMaster.MatchExpressions, corev1.NodeSelectorRequirement{Key: role, Operator: corev1.NodeSelectorOpDoesNotExist})
+	}
+	spec := corev1.PodSpec{
+		HostNetwork: true, PriorityClassName: "system-node-critical", Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{noMaster},
+		}}},
+		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), TerminationGracePeriodSeconds: new(int64(5)),
+		Containers: []corev1.Container{{
+			Name: "patch", Image: image, ImagePullPolicy: corev1.PullIfNotPresent, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+			Env: []corev1.EnvVar{{Name: "CA", Value: strings.TrimSpace(string(patch.CA))}},
+			ReadinessProbe: &corev1.Probe{
+				ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/usr/bin/test", "-e", patchDone}}}, PeriodSeconds: 5, TimeoutSeconds: 10,
+			},
+			SecurityContext: &corev1.SecurityContext{
+				AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			},
+		}},
+	}
+	borrowShell(&spec, path.Dir(KubeletCAFile), patchScript, KubeletPatchSet.Name, KubeletCAFile, patchDone)
+	labels := map[string]string{PatchLabel: patch.Name()}
+	maps.Copy(labels, selector)
+	return &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: KubeletPatchSet.Namespace, Name: KubeletPatchSet.Name, Labels: selector},
+		Spec: appsv1.DaemonSetSpec{
+			Selector:       &metav1.LabelSelector{MatchLabels: selector},
+			Template:       corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
+			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromString("100%"))}},
+		},
+	}
+}
+
+// KubeletClients implements KubeletPatchReader.
+func (c *Client) KubeletClients(ctx context.Context, accounts []Ref) (map[Ref]bool, error) {
+	var mu sync.Mutex
+	clients := map[Ref]bool{}
+	err := wait.Each(ctx, accounts, func(account Ref) error {
+		for _, subresource := range []string{"metrics", "stats", "proxy", "pods"} {
+			review, err := c.typed.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User:               "system:serviceaccount:" + account.Namespace + ":" + account.Name,
+				Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, "system:authenticated"},
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Resource: "nodes", Subresource: subresource},
+			}}, metav1.CreateOptions{})
+			if err != nil || review.Status.Allowed {
+				mu.Lock()
+				defer mu.Unlock()
+				clients[account] = err == nil
+				return err
+			}
+		}
+		return nil
+	})
+	return clients, err
+}

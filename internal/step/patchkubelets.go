@@ -1,0 +1,69 @@
+package step
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"rotator/internal/check"
+	"rotator/internal/kube"
+	"rotator/internal/wait"
+)
+
+// patchKubelets adds the new CA to what the old nodes' kubelets accept. On the way back, what is there stays until no master needs it.
+func patchKubelets(ctx context.Context, t *Tools) error {
+	switch patch := t.Credentials.KubeletPatch(); {
+	case t.state().Emergency(): // no fresh node must be given the withdrawn CA
+		return undoPatch(ctx, t)
+	case t.Course.Direction().Back:
+		return nil
+	default:
+		if err := t.Kube.PatchKubelets(ctx, patch); err != nil {
+			return err
+		}
+		return awaitPatch(ctx, t, patch)
+	}
+}
+
+// unpatchKubelets leaves nothing of that: no DaemonSet, and no kubelet that accepts a CA which was withdrawn.
+func unpatchKubelets(ctx context.Context, t *Tools) error {
+	exists, err := t.Kube.HasKubeletPatch(ctx)
+	if err != nil || !exists {
+		return err
+	}
+	if withdrawn := t.state().Emergency() || t.Course.Direction().Back; withdrawn {
+		if err := undoPatch(ctx, t); err != nil {
+			return err
+		}
+		if err := awaitPatch(ctx, t, kube.KubeletPatch{}); err != nil {
+			return err
+		}
+	}
+	if err := t.Kube.RemoveKubeletPatch(ctx); err != nil {
+		return err
+	}
+	t.Progress.Info("deleted the " + kube.KubeletPatchSet.Title())
+	return nil
+}
+
+func undoPatch(ctx context.Context, t *Tools) error {
+	exists, err := t.Kube.HasKubeletPatch(ctx)
+	if err != nil || !exists {
+		return err
+	}
+	return t.Kube.PatchKubelets(ctx, kube.KubeletPatch{})
+}
+
+func awaitPatch(ctx context.Context, t *Tools, patch kube.KubeletPatch) error {
+	least := math.MaxInt
+	loop := wait.Loop{Every: time.Second, Patience: t.Course.Patience(), Report: t.Progress.Waiting}
+	return loop.Until(ctx, func(context.Context) (wait.State, error) {
+		left := check.Unpatched(t.API.Cached, patch)
+		if len(left) == 0 {
+			return wait.State{}, nil
+		}
+		state := wait.State{For: left[0].Name + ", which " + left[0].Reason, Hint: "see why that pod does not work, or terminate the node", Advanced: len(left) < least}
+		least = min(least, len(left))
+		return state, nil
+	})
+}
