@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -14,6 +15,24 @@ type Audit struct {
 	Tokens   []string      `json:"tokenSecrets,omitempty"`
 	Proof    []Check       `json:"proof,omitempty"`
 	Plans    []EarlierPlan `json:"earlierPlans,omitempty"`
+	Took     Took          `json:"took,omitzero"`
+}
+
+// Took is how long the rotation has seen things take, for the estimate. Zero means that it has not seen one.
+type Took struct {
+	Update      time.Duration `json:"update,omitempty"`
+	MasterBoot  time.Duration `json:"masterBoot,omitempty"`
+	MasterDrain time.Duration `json:"masterDrain,omitempty"`
+	NodeBoot    time.Duration `json:"nodeBoot,omitempty"`
+	NodeDrain   time.Duration `json:"nodeDrain,omitempty"`
+}
+
+// Or fills in from earlier runs what this one has not seen.
+func (t Took) Or(earlier Took) Took {
+	return Took{
+		cmp.Or(t.Update, earlier.Update), cmp.Or(t.MasterBoot, earlier.MasterBoot), cmp.Or(t.MasterDrain, earlier.MasterDrain),
+		cmp.Or(t.NodeBoot, earlier.NodeBoot), cmp.Or(t.NodeDrain, earlier.NodeDrain),
+	}
 }
 
 // Replacement is a machine that rotator ended.

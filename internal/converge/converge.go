@@ -59,6 +59,9 @@ type Converger struct {
 	Apply    func(context.Context) error
 	Progress progress.Reporter
 
+	// LastUpdate is how long the latest took, until it showed.
+	LastUpdate time.Duration
+
 	groups []cloud.Group // as they were last read back
 }
 
@@ -99,10 +102,12 @@ func (c *Converger) Keep(ctx context.Context) error {
 			return fault.Refused.Errorf("after the update, %s", words.Some(words.Map(off, func(m mismatch) string { return m.text }))).
 				WithHint("make sure that the update covers launch templates, nodeup configs and the JWKS, then run the same command again")
 		}
+		began := time.Now()
 		if err := c.update(ctx, at, off); err != nil {
 			return err
 		}
 		off, err = c.readBack(ctx, at, off)
+		c.LastUpdate = time.Since(began)
 	}
 	if err != nil {
 		return err

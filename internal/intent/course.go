@@ -64,12 +64,22 @@ type Course struct {
 	Notes   []string
 	// NotDue is set where Options.WhenDue is why the course is idle.
 	NotDue *due.Verdict
+	// Left is what preflight found to remain of the phase that an earlier run began.
+	Left Left
 	// Looks is a command that does not rotate, and so has no overrides.
 	Looks bool
 	// State is the checkpoint as it stands now. It is nil where a command looks at a cluster that was never rotated.
 	State func() *checkpoint.State
 
 	offers []Offer
+}
+
+// Left counts the machines that are stale at the recorded point of trust.
+type Left struct {
+	Phase phases.Name
+	// LastStep is the last of that phase's steps that lead to that point.
+	LastStep       int
+	Masters, Nodes int
 }
 
 // Look is the course of a command that only reads the latest rotation, which may be nil.

@@ -24,3 +24,12 @@ func (r *Recent) Or(guess time.Duration) time.Duration {
 	}
 	return slices.Max(r.took[:])
 }
+
+// Usual is their median, or zero if there is none.
+func (r *Recent) Usual() time.Duration {
+	if r.seen == 0 {
+		return 0
+	}
+	took := slices.Sorted(slices.Values(r.took[:min(r.seen, len(r.took))]))
+	return took[len(took)/2]
+}

@@ -98,6 +98,7 @@ func (p *Preflight) Check(ctx context.Context) ([]finding.Finding, roll.Roster) 
 		findings = slices.Concat(findings, p.checkHealth(ctx, roster), p.checkHandRotation(ctx, roster))
 		p.Credentials.ForeseeEtcdKeys(ctx, roll.Instances(roster.RunningMasters()))
 	}
+	p.countLeft(ctx)
 	end := time.Now().Add(time.Duration(preview.Estimate(course, roster).Seconds) * time.Second)
 	return slices.Concat(findings,
 		check.Expiry(course, p.Store.Keysets, time.Now(), end), p.Survey.CheckListings(ctx), check.Revival(p.Credentials.Revived()), p.Credentials.Check(ctx),

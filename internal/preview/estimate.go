@@ -64,45 +64,59 @@ func count(roster roll.Roster) (masters, nodes int) {
 	return masters, nodes
 }
 
-// Estimate takes each selected phase as a whole, so it is an upper bound for a resume or a rollback.
+// Estimate is the time for what is left of the selected phases, at the pace that the rotation has seen so far.
+// A later phase counts as a whole, so for a rollback it is an upper bound.
 func Estimate(course *intent.Course, roster roll.Roster) report.Estimate {
 	return estimate(course, roster, course.Selected())
 }
 
 func estimate(course *intent.Course, roster roll.Roster, plan phases.Plan) report.Estimate {
-	masters, nodes := count(roster)
-	pace, boot := course.Pace(), BootTime(course)
+	allMasters, allNodes := count(roster)
+	pace, took := course.Pace(), course.State().Audit.Took
+	// A master's boot is the best guess for a node's.
+	boot, drain := cmp.Or(took.NodeBoot, took.MasterBoot, BootTime(course)), cmp.Or(took.NodeDrain, took.MasterDrain, assumedDrain)
+	masterBoot := cmp.Or(took.MasterBoot, boot)
+	update, masterCycle := cmp.Or(took.Update, assumedUpdate), masterBoot+cmp.Or(took.MasterDrain, drain)
 	times := func(count int, each time.Duration) time.Duration { return time.Duration(max(count, 0)) * each }
 	batches := func(count, size int) int { return (count + size - 1) / size }
-	surge, unavailable := roll.Surge(pace.MaxSurge, nodes), roll.Unavailable(pace.MaxUnavailable, nodes)
-	cycle := boot + assumedDrain
+	surge, unavailable := roll.Surge(pace.MaxSurge, allNodes), roll.Unavailable(pace.MaxUnavailable, allNodes)
 
 	var total, extra time.Duration
 	for _, phase := range plan {
-		for _, step := range phase.Steps {
+		for i, step := range phase.Steps {
+			masters, nodes, written := allMasters, allNodes, false
+			if left := course.Left; left.Phase == phase.Name && i <= left.LastStep {
+				masters, nodes, written = left.Masters, left.Nodes, true
+				if step.Trust != course.State().Trust {
+					continue
+				}
+			}
 			switch {
-			case step.Action == phases.WriteKeys:
-				total += assumedUpdate
+			case step.Action == phases.WriteKeys && !written:
+				total += update
 			case step.Action == phases.ReplaceMasters:
-				total += times(masters, max(cycle, pace.MasterInterval))
-			case step.Action == phases.TerminateMasters:
-				total += times(masters-1, pace.MasterInterval) + boot
+				total += times(masters, max(masterCycle, pace.MasterInterval))
+			case step.Action == phases.TerminateMasters && masters > 0:
+				total += times(masters-1, pace.MasterInterval) + masterBoot
 			case !rollsNodes(course, step) || nodes == 0:
 			case step.Action == phases.TerminateNodes:
 				total += times(batches(nodes, max(1, unavailable))-1, pace.NodeInterval) + boot
 			default:
-				byBudget := boot + times(batches(nodes-1, max(1, surge+unavailable)), cycle) // the canary, then the rest
-				byInterval := times(nodes-1, pace.NodeInterval) + cycle
-				took := max(byBudget, byInterval)
-				total, extra = total+took, extra+times(min(surge, nodes), took)
+				byBudget := boot + times(batches(nodes-1, max(1, surge+unavailable)), boot+drain) // the canary, then the rest
+				if nodes < allNodes {
+					byBudget = times(batches(nodes, max(1, surge+unavailable)), boot+drain)
+				}
+				byInterval := times(nodes-1, pace.NodeInterval) + boot + drain
+				lasts := max(byBudget, byInterval)
+				total, extra = total+lasts, extra+times(min(surge, nodes), lasts)
 			}
 		}
 	}
-	return report.Estimate{
-		Seconds:            int(total.Seconds()),
-		ExtraInstanceHours: math.Round(extra.Hours()*10) / 10,
-		Basis:              fmt.Sprintf("with a --boot-time of %s, %s to drain and %s to update", text.Span(boot), text.Span(assumedDrain), text.Span(assumedUpdate)),
+	basis := fmt.Sprintf("with a --boot-time of %s, %s to drain and %s to update", text.Span(boot), text.Span(drain), text.Span(update))
+	if took.MasterBoot+took.NodeBoot > 0 {
+		basis = fmt.Sprintf("with the boots seen so far: %s for a master and %s for a node", text.Span(masterBoot.Round(time.Second)), text.Span(boot.Round(time.Second)))
 	}
+	return report.Estimate{Seconds: int(total.Seconds()), ExtraInstanceHours: math.Round(extra.Hours()*10) / 10, Basis: basis}
 }
 
 // Seen is how long a run has seen things take. Zero means that it has not seen one.

@@ -71,6 +71,7 @@ func (r rollTo) Ended(machines []roll.Machine) {
 	for _, machine := range machines {
 		r.tools.Machines.NoteEnded(machine.ID)
 	}
+	r.tools.noteTook()
 	r.tools.Journal.Edit(func(state *checkpoint.State) { state.RecordReplaced(replacements(machines), time.Now()) })
 }
 

@@ -72,6 +72,7 @@ type Tools struct {
 // Run carries out one step of a phase.
 func Run(ctx context.Context, t *Tools, phase phases.Phase, step phases.Step) error {
 	t.Progress.Step(preview.StepText(t.Course, step))
+	defer t.noteTook()
 	if err := awaitTurn(ctx, t, phase, step); err != nil {
 		return err
 	}

@@ -29,6 +29,16 @@ func (t *Timings) MasterDrain() time.Duration { return t.masterDrains.Or(min(usu
 // NodeDrain is the time from a node's cordon until its termination.
 func (t *Timings) NodeDrain() time.Duration { return t.nodeDrains.Or(min(usualDrain, t.Boot)) }
 
+// UsualMaster is how long a master's boot and drain have mostly taken, or zero.
+func (t *Timings) UsualMaster() (boot, drain time.Duration) {
+	return t.masterBoots.Usual(), t.masterDrains.Usual()
+}
+
+// UsualNode is the same for a node.
+func (t *Timings) UsualNode() (boot, drain time.Duration) {
+	return t.nodeBoots.Usual(), t.nodeDrains.Usual()
+}
+
 // Of returns a disruption of machines with the time that it should take.
 func (t *Timings) Of(kind permit.Kind) permit.Disruption {
 	takes := t.NodeBoot() + t.NodeDrain()

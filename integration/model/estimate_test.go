@@ -1,0 +1,34 @@
+package model
+
+import (
+	"testing"
+	"time"
+
+	"rotator/internal/fault"
+)
+
+// Boots are far from the three minutes that the estimate assumes at first.
+func TestTheEstimateOfAResumeIsWithinAFifth(t *testing.T) {
+	s := smallCluster()
+	s.groups[0].size, s.masterBoot, s.nodeBoot, s.update = 10, 80*time.Second, 50*time.Second, 20*time.Second
+	for _, test := range []struct {
+		terminations int
+		until        string
+	}{{6, ""}, {15, ""}, {20, ""}, {8, "stage"}, {24, "distrust"}} {
+		simulate(t, s, graceful, func(c *cluster) {
+			c.onWrite("ec2 Terminate", test.terminations, func() { c.processes[0].interrupt() })
+			if err := c.rotate().err; fault.KindOf(err) != fault.Interrupted {
+				t.Fatalf("the first run ended with %v", err)
+			}
+			c.settle()
+			c.options.Until = test.until
+			estimate := time.Duration(c.preview(c.options).Estimate.Seconds) * time.Second
+			r := c.rotate()
+			c.wantDone(r)
+			if off := (estimate - r.took).Abs(); off > r.took/5 {
+				t.Errorf("after %d terminations the estimate was %v, and the rest took %v", test.terminations, estimate, r.took)
+			}
+			t.Logf("after %d terminations: %v against %v", test.terminations, estimate, r.took)
+		})
+	}
+}
