@@ -163,7 +163,7 @@ func (l *lab) nodeKubelet(spec node.Spec) kubelet {
 	if l.Kubelets {
 		return &realnode.Kubelet{Spec: spec, Dir: l.dir.Instance(spec.Name), Tools: l.Tools, Images: l.imageArchive()}
 	}
-	return &simnode.Kubelet{Spec: spec, ListenIP: l.ip()}
+	return &simnode.Kubelet{Spec: spec, ListenIP: l.ip(), StaticPods: []string{"kube-proxy"}}
 }
 
 func (l *lab) runKubelet(ctx context.Context, m *machine, config state.NodeupConfig, k kubelet) error {

@@ -69,7 +69,12 @@ func (r *readyMaster) signer(keyID string, nodeBundle []byte) (certs.Pair, error
 	if r.simulated.Config.KeypairIDs[state.KubernetesCA] != keyID {
 		return certs.Pair{}, fmt.Errorf("the master that it has met does not sign with key %s", keyID)
 	}
-	if _, err := r.simulated.Signer.Parsed.Leaf.Verify(x509.VerifyOptions{Roots: certs.Pool(nodeBundle)}); err != nil {
+	// kops-controller sends a bare leaf, so a bridge is of no use here.
+	served, err := r.simulated.Signer.Issue(certs.Subject{Name: "kops-controller", Hosts: []string{"kops-controller"}})
+	if err != nil {
+		return certs.Pair{}, err
+	}
+	if _, err := served.Parsed.Leaf.Verify(x509.VerifyOptions{Roots: certs.Pool(nodeBundle)}); err != nil {
 		return certs.Pair{}, fmt.Errorf("the node does not trust the master that signs with key %s: %w", keyID, err)
 	}
 	return r.simulated.Signer, nil

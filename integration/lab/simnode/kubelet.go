@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"rotator/integration/lab/certs"
 	"rotator/integration/lab/follow"
 	"rotator/integration/lab/network"
 	"rotator/integration/lab/node"
@@ -32,7 +31,10 @@ type Kubelet struct {
 	// StaticPods are the names of the programs that it shows as mirror pods in kube-system.
 	StaticPods []string
 
-	client kubernetes.Interface
+	client    kubernetes.Interface
+	clientCAs clientCAs
+	// present has the names of its pods, as the watch shows them.
+	present sync.Map
 }
 
 // Run is the kubelet's life. It calls listening once its own server can be reached.
@@ -73,12 +75,12 @@ func (k *Kubelet) Run(ctx context.Context, listening func(network.Dialer)) error
 
 // server answers as a kubelet without anonymous access does: 200 to a trusted certificate, and 401 to all else.
 func (k *Kubelet) server() *http.Server {
-	trusted := x509.VerifyOptions{Roots: certs.Pool(k.Bundle), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	return &http.Server{
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{k.Server.Parsed}, ClientAuth: tls.RequestClientCert},
 		ErrorLog:  log.New(io.Discard, "", 0),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if chain := r.TLS.PeerCertificates; len(chain) > 0 {
+				trusted := x509.VerifyOptions{Roots: k.clientCAs.with(k.Bundle), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 				if _, err := chain[0].Verify(trusted); err == nil {
 					_, _ = io.WriteString(w, "ok")
 					return

@@ -49,6 +49,7 @@ func (k *Kubelet) runPods(ctx context.Context) {
 			running, terminate := context.WithCancel(exists)
 			w := &worker{Kubelet: k, changed: make(chan struct{}, 1), terminate: terminate, forget: forget}
 			workers[pod.UID] = w
+			k.present.Store(pod.Name, true)
 			w.update(pod)
 			wg.Go(func() {
 				w.run(running)
@@ -56,6 +57,7 @@ func (k *Kubelet) runPods(ctx context.Context) {
 			})
 		},
 		func(uid types.UID) {
+			k.present.Delete(workers[uid].latest.Load().Name)
 			workers[uid].forget()
 			delete(workers, uid)
 		})
@@ -83,6 +85,7 @@ func (w *worker) run(ctx context.Context) {
 	if err != nil {
 		return
 	}
+	w.clientCAs.start(pod)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	if len(held.token) > 0 && len(held.ca) > 0 {

@@ -109,9 +109,13 @@ func (k *Kubelet) renewLease(ctx context.Context, owner []metav1.OwnerReference)
 }
 
 func (k *Kubelet) createMirrorPod(ctx context.Context, program string, owner []metav1.OwnerReference) error {
+	name := program + "-" + k.Name
+	if _, present := k.present.Load(name); present {
+		return nil
+	}
 	_, err := k.client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            program + "-" + k.Name,
+			Name:            name,
 			Labels:          map[string]string{"k8s-app": program},
 			Annotations:     map[string]string{corev1.MirrorPodAnnotationKey: k.Name, "kubernetes.io/config.source": "file"},
 			OwnerReferences: owner,
