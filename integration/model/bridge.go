@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -170,8 +171,11 @@ func (c client) HasKubeletPatch(ctx context.Context) (bool, error) {
 	return ask(ctx, c, "HasKubeletPatch", func(w *world) bool { return w.patch.exists })
 }
 
-func (c client) TryKubeletPatch(ctx context.Context) error {
-	return c.request(ctx, "TryKubeletPatch", "", reads, func(*world) error { return nil })
+func (c client) TryKubeletPatch(ctx context.Context) (refusal string, err error) {
+	if err = c.request(ctx, "TryKubeletPatch", "", reads, func(*world) error { return nil }); errors.Is(err, errDeniedByPolicy) {
+		return err.Error(), nil
+	}
+	return "", err
 }
 
 func (c client) KubeletClients(ctx context.Context, accounts []kube.Ref) (map[kube.Ref]bool, error) {

@@ -11,7 +11,6 @@ import (
 	"rotator/internal/roll"
 	"rotator/internal/words"
 	"rotator/pkg/cloud"
-	"rotator/pkg/phases"
 )
 
 // SpecsEdited keeps someone's edit from being applied along with the keys.
@@ -33,7 +32,7 @@ func Groups(course *intent.Course, groups []roll.Group) (findings []finding.Find
 	if !slices.ContainsFunc(groups, func(group roll.Group) bool { return group.Role == kops.ControlPlane }) {
 		return finding.Blocker("no-control-plane", "check that the AWS credentials are those of the cluster's account", "AWS lists no control-plane group of %s", course.State().Cluster).Alone()
 	}
-	rolling := course.PhaseOf(phases.ReplaceNodes)
+	rolling := course.PhaseDrainingNodes()
 	for _, group := range groups {
 		switch {
 		case group.Template.ID == "":

@@ -34,7 +34,10 @@ func (c clusterCA) outages() []string {
 	case c.state().Emergency() || !direction.OutgoingSigned:
 		return []string{kubeconfigs}
 	case direction.SparesNodes(phases.Staged):
-		return []string{"Every kubeconfig from before the rotation works until distrust; `rotator kubeconfig` prints one that is right for the present phase."}
+		return []string{
+			"Every kubeconfig from before the rotation works until distrust; `rotator kubeconfig` prints one that is right for the present phase.",
+			firstOnly + "fails from distrust until it reads the bundle again.",
+		}
 	case direction.Back:
 		return []string{kubeconfigs, firstOnly + "fails until promote has ended."}
 	}
@@ -47,9 +50,9 @@ func (c clusterCA) evidence(ctx context.Context, w *Witness, at phases.Trust) ([
 			w.note(server, nil, issuer.ID == c.swap().Incoming, "presents a certificate from the outgoing CA")
 		}
 	}
-	findings := c.bridgeEvidence(ctx, w, at)
-	if at != phases.Staged {
-		return findings, nil
+	findings, err := c.kubeletEvidence(ctx, w, at)
+	if err != nil || at != phases.Staged {
+		return findings, err
 	}
 	read, _, err := c.LackingRootCA(ctx)
 	return append(findings, check.Outdated(read)...), err

@@ -30,7 +30,9 @@ func (k keyset) withBridge(keys pki.Keyset, at phases.Trust) (pki.Keyset, error)
 	to, _ := keys.Key(change.New)
 	if !k.direction().SendsBridge(at) || !phases.ReachOf(k.name).Any(phases.PodCA) {
 		for _, key := range keys.Keys { // an escalation may have left one on the key that it withdrew
-			keys = keys.WithBridge(key.ID, nil)
+			if key.Bridge != nil {
+				keys = keys.WithBridge(key.ID, nil)
+			}
 		}
 		return keys, nil
 	}
@@ -102,11 +104,14 @@ func (c clusterCA) stalePods(ctx context.Context, at phases.Trust) (func(kube.Po
 	}, err
 }
 
-// bridgeEvidence asks the kubelets whether they accept the new CA, and the API servers whether they send the bridge.
-func (c clusterCA) bridgeEvidence(ctx context.Context, w *Witness, at phases.Trust) []finding.Finding {
+// kubeletEvidence asks the nodes that a bridge spares whether they accept the new CA.
+func (c clusterCA) kubeletEvidence(ctx context.Context, w *Witness, at phases.Trust) ([]finding.Finding, error) {
+	if !c.direction().SparesNodes(at) {
+		return nil, nil
+	}
 	request, err := probe.AsAdmin(c.incoming())
-	if err != nil || !c.direction().SparesNodes(at) {
-		return nil
+	if err != nil {
+		return nil, err
 	}
 	var nodes []cloud.Instance
 	for _, machine := range w.machines {
@@ -121,7 +126,7 @@ func (c clusterCA) bridgeEvidence(ctx context.Context, w *Witness, at phases.Tru
 			lacking = append(lacking, report.Subject{Name: kubelet.Name, Reason: "its kubelet refuses the incoming CA"})
 		}
 	}
-	return check.KubeletsRefuse(lacking)
+	return check.KubeletsRefuse(lacking), nil
 }
 
 // proveNoBridge shows that a client with only the outgoing CA now refuses each API server.

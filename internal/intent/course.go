@@ -166,6 +166,20 @@ func (c *Course) PhaseOf(actions ...phases.Action) phases.Name {
 	return ""
 }
 
+// PhaseDrainingNodes is the first selected phase that drains them, or "".
+func (c *Course) PhaseDrainingNodes() phases.Name {
+	for _, phase := range c.Selected() {
+		if phase.Does(phases.ReplaceNodes) && !c.sparesNodesIn(phase.Name) {
+			return phase.Name
+		}
+	}
+	return ""
+}
+
+func (c *Course) sparesNodesIn(phase phases.Name) bool {
+	return phase == phases.Stage && c.Direction().SparesNodes(phases.Staged)
+}
+
 // PhaseReplacing is the first phase still to come, selected or not, that replaces machines of a role, or "".
 func (c *Course) PhaseReplacing(role kops.Role) phases.Name {
 	actions := []phases.Action{phases.ReplaceNodes, phases.TerminateNodes}
@@ -173,7 +187,7 @@ func (c *Course) PhaseReplacing(role kops.Role) phases.Name {
 		actions = []phases.Action{phases.ReplaceMasters, phases.RepairMasters, phases.TerminateMasters}
 	}
 	for _, phase := range c.Plan {
-		spared := !role.IsMaster() && phase.Name == phases.Stage && c.Direction().SparesNodes(phases.Staged)
+		spared := !role.IsMaster() && c.sparesNodesIn(phase.Name)
 		if !c.State().Phases.Done(phase.Name) && phase.Does(actions...) && !spared {
 			return phase.Name
 		}

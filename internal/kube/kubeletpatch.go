@@ -1,32 +1,20 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
+	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
-	"sync"
-
-	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"rotator/internal/wait"
-
-	_ "embed"
 	"path"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-
-	authorizationv1 "k8s.io/api/authorization/v1"
-
 	corev1 "k8s.io/api/core/v1"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 const (
@@ -62,8 +50,9 @@ func (p KubeletPatch) DoneBy(pod Pod) bool {
 // KubeletPatchReader asks about kubelets' clients.
 type KubeletPatchReader interface {
 	HasKubeletPatch(ctx context.Context) (bool, error)
-	// TryKubeletPatch makes the DaemonSet, and a pod of it, as a dry run.
-	TryKubeletPatch(ctx context.Context) error
+	// TryKubeletPatch makes the DaemonSet, and a pod of it, as a dry run. It returns the cluster's reason
+	// for refusing them, or "". An error means that it could not tell.
+	TryKubeletPatch(ctx context.Context) (refusal string, err error)
 	// KubeletClients returns those of these service accounts that kubelets would answer.
 	KubeletClients(ctx context.Context, accounts []Ref) (map[Ref]bool, error)
 }
@@ -90,7 +79,19 @@ func (c *Client) HasKubeletPatch(ctx context.Context) (bool, error) {
 }
 
 // TryKubeletPatch implements KubeletPatchReader.
-func (c *Client) TryKubeletPatch(ctx context.Context) error {
+func (c *Client) TryKubeletPatch(ctx context.Context) (refusal string, err error) {
+	if err = c.rehearsePatch(ctx); isDenial(err) || errors.Is(err, errNoImage) {
+		return err.Error(), nil
+	}
+	return "", err
+}
+
+// isDenial tells what the API server would answer again, such as a policy's no or a dead webhook, from its own passing trouble.
+func isDenial(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || err != nil && strings.Contains(err.Error(), "webhook")
+}
+
+func (c *Client) rehearsePatch(ctx context.Context) error {
 	image, err := c.imageOnEveryNode(ctx)
 	if err != nil {
 		return err
@@ -128,24 +129,6 @@ func (c *Client) RemoveKubeletPatch(ctx context.Context) error {
 	return ignoreGone(KubeletPatchSet.Name, c.typed.AppsV1().DaemonSets(KubeletPatchSet.Namespace).Delete(ctx, KubeletPatchSet.Name, metav1.DeleteOptions{}))
 }
 
-// imageOnEveryNode is the one that kube-system's static pods and DaemonSets run on the most nodes, such as kube-proxy's.
-// Nothing in it is called, but it could still have its say in a process of root's, so no other namespace's will do.
-func (c *Client) imageOnEveryNode(ctx context.Context) (string, error) {
-	nodes, seen := map[string]int{}, map[[2]string]bool{}
-	_, err := each(ctx, c.typed.CoreV1().Pods(metav1.NamespaceSystem).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		trimmed, image := TrimPod(pod), pod.Spec.Containers[0].Image
-		perNode := trimmed.Workload.Kind == Static || trimmed.Workload.Kind == DaemonSet
-		if place := [2]string{image, trimmed.Node}; perNode && trimmed.Ready && len(pod.Spec.ImagePullSecrets) == 0 && !seen[place] {
-			seen[place] = true
-			nodes[image]++
-		}
-	})
-	if err != nil || len(nodes) == 0 {
-		return "", cmp.Or(err, errors.New("no pod of kube-system shows an image that nodes can pull"))
-	}
-	return slices.MaxFunc(slices.Sorted(maps.Keys(nodes)), func(a, b string) int { return nodes[a] - nodes[b] }), nil
-}
-
 func patchSet(patch KubeletPatch, image string) *appsv1.DaemonSet {
 	selector := map[string]string{"app.kubernetes.io/name": KubeletPatchSet.Name}
 	var noMaster corev1.NodeSelectorTerm
@@ -180,27 +163,4 @@ func patchSet(patch KubeletPatch, image string) *appsv1.DaemonSet {
 			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromString("100%"))}},
 		},
 	}
-}
-
-// KubeletClients implements KubeletPatchReader.
-func (c *Client) KubeletClients(ctx context.Context, accounts []Ref) (map[Ref]bool, error) {
-	var mu sync.Mutex
-	clients := map[Ref]bool{}
-	err := wait.Each(ctx, accounts, func(account Ref) error {
-		for _, subresource := range []string{"metrics", "stats", "proxy", "pods"} {
-			review, err := c.typed.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               "system:serviceaccount:" + account.Namespace + ":" + account.Name,
-				Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, "system:authenticated"},
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Resource: "nodes", Subresource: subresource},
-			}}, metav1.CreateOptions{})
-			if err != nil || review.Status.Allowed {
-				mu.Lock()
-				defer mu.Unlock()
-				clients[account] = err == nil
-				return err
-			}
-		}
-		return nil
-	})
-	return clients, err
 }

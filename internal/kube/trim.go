@@ -26,6 +26,7 @@ func TrimNode(node *corev1.Node) Node {
 		trimmed.InstanceID = node.Name // as kOps names it; the cloud controller has yet to say so
 	}
 	trimmed.Labels, trimmed.Taints, trimmed.Volumes = node.Labels, node.Spec.Taints, len(node.Status.VolumesAttached)
+	trimmed.MaxPods = int(node.Status.Allocatable.Pods().Value())
 	trimmed.Master = slices.ContainsFunc(masterRoles, func(role string) bool {
 		return metav1.HasLabel(node.ObjectMeta, role) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == role })
 	})

@@ -47,6 +47,7 @@ type Node struct {
 	Unfit      string    // why pods would not work on it even if it is ready, or ""
 	Excluded   bool      // from Services' load balancers
 	Volumes    int       // that it reports as attached
+	MaxPods    int       // 0 if it has not said
 	Labels     labels.Set
 	Taints     []corev1.Taint
 	Mark       NodeMark

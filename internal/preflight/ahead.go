@@ -134,7 +134,7 @@ func (p *Preflight) addWorkloads(ctx context.Context, roster roll.Roster, outloo
 
 // onlyTargets finds the groups' load balancers whose only healthy target must go.
 func (p *Preflight) onlyTargets(ctx context.Context, roster roll.Roster) ([]finding.Finding, error) {
-	phase := p.Course.PhaseOf(phases.ReplaceNodes)
+	phase := p.Course.PhaseDrainingNodes()
 	if phase == "" || roll.Unavailable(p.Course.Pace().MaxUnavailable, 1) > 0 {
 		return nil, nil
 	}

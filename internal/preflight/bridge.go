@@ -1,32 +1,28 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"rotator/internal/check"
 	"rotator/internal/checkpoint"
+	"rotator/internal/finding"
 	"rotator/internal/intent"
 	"rotator/internal/kube"
-	"rotator/internal/observe"
 	"rotator/internal/roll"
 )
 
 // checkBridge falls back to a roll more where a bridge would not work. Only a start can.
-func (p *Preflight) checkBridge(ctx context.Context, roster roll.Roster) {
+// A passing failure is no reason for that: the plan that was reviewed would change by chance.
+func (p *Preflight) checkBridge(ctx context.Context, roster roll.Roster) []finding.Finding {
 	if p.Course.Kind != intent.Starting || !p.Course.State().Bridged {
-		return
+		return nil
 	}
-	reason := p.Credentials.NoBridge()
-	if file := p.Store.Cluster.Spec.Kubelet.ClientCAFile; reason == "" && file != "" && file != kube.KubeletCAFile {
-		reason = "kubelets read their CAs from a file of your own"
-	}
-	if reason == "" {
-		glance, cancel := context.WithTimeout(ctx, observe.Glance)
-		defer cancel()
-		if err := p.Kube.TryKubeletPatch(glance); err != nil {
-			reason = fmt.Sprintf("the %s, which makes old kubelets accept the new CA, could not be made: %v", kube.KubeletPatchSet.Title(), err)
-		}
+	reason, err := p.whyNoBridge(ctx, roster)
+	if err != nil {
+		return finding.Blocker("unreadable", "mend that, or pass --node-rolls 2", "cannot tell whether the %s may be made: %v", kube.KubeletPatchSet.Title(), err).Alone()
 	}
 	if reason != "" {
 		p.Journal.Edit(func(state *checkpoint.State) {
@@ -38,4 +34,20 @@ func (p *Preflight) checkBridge(ctx context.Context, roster roll.Roster) {
 	} else if slices.ContainsFunc(roster.Machines, func(machine roll.Machine) bool { return machine.Group == "" }) {
 		p.Course.Note("Karpenter takes each update for drift, and so replaces its own nodes more than once.")
 	}
+	return nil
+}
+
+func (p *Preflight) whyNoBridge(ctx context.Context, roster roll.Roster) (string, error) {
+	if file := p.Store.Cluster.Spec.Kubelet.ClientCAFile; file != "" && file != kube.KubeletCAFile {
+		return "kubelets read their CAs from a file of your own", nil
+	}
+	// Without the API the start is refused anyway.
+	if reason := cmp.Or(p.Credentials.NoBridge(), check.Unpatchable(p.API.Cached, roster.Machines)); reason != "" || !p.API.Synced {
+		return reason, nil
+	}
+	refusal, err := p.Kube.TryKubeletPatch(ctx)
+	if refusal == "" {
+		return "", err
+	}
+	return fmt.Sprintf("the %s, which makes old kubelets accept the new CA, could not be made: %s", kube.KubeletPatchSet.Title(), refusal), nil
 }

@@ -28,7 +28,7 @@ type Kubernetes interface {
 	Karpenter(ctx context.Context) (kube.Karpenter, error)
 	Running(ctx context.Context) (kube.Running, error)
 	Rehearse(ctx context.Context, write kube.Rehearsal) error
-	TryKubeletPatch(ctx context.Context) error
+	TryKubeletPatch(ctx context.Context) (refusal string, err error)
 	CanEvict(ctx context.Context, pod kube.Pod) error
 }
 
@@ -92,10 +92,14 @@ func (p *Preflight) Check(ctx context.Context) ([]finding.Finding, roll.Roster) 
 	} else {
 		findings = slices.Concat(findings, p.Credentials.CheckMasterRoll(), check.Groups(course, roster.Groups), p.checkAccess(ctx, roster))
 	}
-	p.checkBridge(ctx, roster)
-	findings = append(findings, p.checkKops(ctx, roster)...)
-	if course.GracefulStart() && err == nil && p.Credentials.Identity().Signer.CanSign() {
-		findings = slices.Concat(findings, p.checkHealth(ctx, roster), p.checkHandRotation(ctx, roster))
+	var away error
+	judgesHealth := course.GracefulStart() && err == nil && p.Credentials.Identity().Signer.CanSign()
+	if judgesHealth {
+		away = p.API.Sync(ctx)
+	}
+	findings = slices.Concat(findings, p.checkBridge(ctx, roster), p.checkKops(ctx, roster))
+	if judgesHealth {
+		findings = slices.Concat(findings, p.checkHealth(ctx, roster, away), p.checkHandRotation(ctx, roster))
 		p.Credentials.ForeseeEtcdKeys(ctx, roll.Instances(roster.RunningMasters()))
 	}
 	p.countLeft(ctx)
@@ -107,9 +111,9 @@ func (p *Preflight) Check(ctx context.Context) ([]finding.Finding, roll.Roster) 
 }
 
 // checkHealth begins the record against which all else is judged.
-func (p *Preflight) checkHealth(ctx context.Context, roster roll.Roster) []finding.Finding {
-	if err := p.API.Sync(ctx); err != nil {
-		return finding.Blocker("api-unreachable", "check the kubeconfig's address, or use --strategy emergency if the API is down for good", "cannot reach the Kubernetes API: %v", err).Alone()
+func (p *Preflight) checkHealth(ctx context.Context, roster roll.Roster, away error) []finding.Finding {
+	if away != nil {
+		return finding.Blocker("api-unreachable", "check the kubeconfig's address, or use --strategy emergency if the API is down for good", "cannot reach the Kubernetes API: %v", away).Alone()
 	}
 	problems, err := p.MasterProblems(ctx, roster)
 	findings := check.UnhealthyMasters(problems)

@@ -14,14 +14,15 @@ import (
 func patchKubelets(ctx context.Context, t *Tools) error {
 	switch patch := t.Credentials.KubeletPatch(); {
 	case t.state().Emergency(): // no fresh node must be given the withdrawn CA
-		return undoPatch(ctx, t)
+		exists, err := t.Kube.HasKubeletPatch(ctx)
+		if err != nil || !exists {
+			return err
+		}
+		return t.Kube.PatchKubelets(ctx, kube.KubeletPatch{})
 	case t.Course.Direction().Back:
 		return nil
 	default:
-		if err := t.Kube.PatchKubelets(ctx, patch); err != nil {
-			return err
-		}
-		return awaitPatch(ctx, t, patch)
+		return applyPatch(ctx, t, patch)
 	}
 }
 
@@ -32,10 +33,7 @@ func unpatchKubelets(ctx context.Context, t *Tools) error {
 		return err
 	}
 	if withdrawn := t.state().Emergency() || t.Course.Direction().Back; withdrawn {
-		if err := undoPatch(ctx, t); err != nil {
-			return err
-		}
-		if err := awaitPatch(ctx, t, kube.KubeletPatch{}); err != nil {
+		if err := applyPatch(ctx, t, kube.KubeletPatch{}); err != nil {
 			return err
 		}
 	}
@@ -46,17 +44,13 @@ func unpatchKubelets(ctx context.Context, t *Tools) error {
 	return nil
 }
 
-func undoPatch(ctx context.Context, t *Tools) error {
-	exists, err := t.Kube.HasKubeletPatch(ctx)
-	if err != nil || !exists {
+// applyPatch returns once every ready node has it.
+func applyPatch(ctx context.Context, t *Tools, patch kube.KubeletPatch) error {
+	if err := t.Kube.PatchKubelets(ctx, patch); err != nil {
 		return err
 	}
-	return t.Kube.PatchKubelets(ctx, kube.KubeletPatch{})
-}
-
-func awaitPatch(ctx context.Context, t *Tools, patch kube.KubeletPatch) error {
 	least := math.MaxInt
-	loop := wait.Loop{Every: time.Second, Patience: t.Course.Patience(), Report: t.Progress.Waiting}
+	loop := wait.Loop{Every: time.Second, Changed: t.API.Changed, Patience: t.Course.Patience(), Report: t.Progress.Waiting}
 	return loop.Until(ctx, func(context.Context) (wait.State, error) {
 		left := check.Unpatched(t.API.Cached, patch)
 		if len(left) == 0 {
