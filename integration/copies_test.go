@@ -66,6 +66,12 @@ func TestTheFirstDryRunFindsHiddenCopies(t *testing.T) {
 	for args, want := range map[string][]string{
 		"rotate -o json --only tokens": {copiedToken},
 		"rotate -o json": {
+			"distrust: ConfigMap default/der ca has the outgoing kubernetes-ca alone",
+			copiedToken,
+			"distrust: Deployment default/web main's command has the outgoing kubernetes-ca alone",
+			"distrust: Pod default/bare main's env CA has the outgoing kubernetes-ca alone",
+		},
+		"rotate -o json --node-rolls 2": {
 			"promote: ConfigMap default/der ca has the outgoing kubernetes-ca alone",
 			"promote: Deployment default/web main's command has the outgoing kubernetes-ca alone",
 			"promote: Pod default/bare main's env CA has the outgoing kubernetes-ca alone",

@@ -52,7 +52,7 @@ func rotateEverything(t *testing.T, l *labtest.Lab) {
 
 	run := expectExit(t, l, exitDone, "rotate --yes")
 
-	replaced := labreport.Replaced{Masters: 9, Nodes: 6}
+	replaced := labreport.Replaced{Masters: 9, Nodes: 3}
 	expectUndisturbed(t, l, replaced)
 	if gap := l.Report().TokenSecretGap; gap <= 0 || gap >= 15 {
 		t.Errorf("the token Secret's gap was %.1f s, want one under 15 s", gap)
@@ -64,10 +64,10 @@ func rotateEverything(t *testing.T, l *labtest.Lab) {
 
 	status := statusOf(t, l)
 	proven := slices.DeleteFunc(slices.Clone(status.Proof), func(check report.Check) bool { return check.Old != report.Refused || check.New != report.Accepted })
-	const servers, keysets, tokens, kubelets, bundles, jwks = 3, 3, 9, 6, 2, 1
+	const servers, keysets, tokens, oldClient, kubelets, bundles, jwks = 3, 3, 9, 1, 6, 2, 1
 	const etcdPorts, encrypted, leaves = servers * 4, 1, servers + kubelets
-	const checks = servers*(keysets+tokens) + kubelets + bundles + jwks + 2*etcdPorts + encrypted + leaves // a port shows its CA and its own key
-	expectProven(t, "the proof", status.Proof, "etcd-manager-ca")                                          // the simulated lab has no etcd-manager
+	const checks = servers*(keysets+tokens+oldClient) + kubelets + bundles + jwks + 2*etcdPorts + encrypted + leaves // a port shows its CA and its own key
+	expectProven(t, "the proof", status.Proof, "etcd-manager-ca")                                                    // the simulated lab has no etcd-manager
 	if status.State != report.Finished || len(status.Replaced) != replaced.Masters+replaced.Nodes || len(proven) != checks {
 		t.Errorf("the status is %s, with %d machines and %d proven checks", status.State, len(status.Replaced), len(proven))
 	}

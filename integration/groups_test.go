@@ -40,7 +40,7 @@ func TestRollingUnusualNodeGroups(t *testing.T) {
 	staleWarm := warmInstances(t, l)
 	l.Reset()
 
-	expectExit(t, l, exitDone, "rotate --yes --only kubernetes-ca --until stage")
+	expectExit(t, l, exitDone, "rotate --yes --only kubernetes-ca --node-rolls 2 --until stage")
 
 	// Had the stale warm instance entered service, a third node would have been replaced.
 	if got := l.Report(); got.AuthFailures != 0 || got.Replaced != (labreport.Replaced{Masters: 1, Nodes: 2}) {

@@ -174,7 +174,7 @@ func TestOutsidersThroughARotation(t *testing.T) {
 	const stage = "rotate --only kubernetes-ca,service-account --until stage"
 	plan := documentOf[report.Plan](t, l, stage)
 	expectSummary(t, plan.Outside, func(b report.Breakage) string { return b.Credential + " " + b.Phase },
-		"kubernetes-ca distrust", "kubernetes-ca promote", "service-account distrust", "service-account reissue")
+		"kubernetes-ca distrust", "kubernetes-ca distrust", "service-account distrust", "service-account reissue")
 	approved := stage + " --yes --plan-id " + plan.PlanID + " --approval " + plan.Approval.ID
 	expectExit(t, l, exitRefused, approved+" --max-unavailable 100% --force-pods", "the pace differs", "are now --force-pods")
 	expectExit(t, l, exitUsage, approved+" --audit-log "+tempFile(t, "no log\n"), "line 1 is not a JSON object")
@@ -192,8 +192,8 @@ func TestOutsidersThroughARotation(t *testing.T) {
 	bundle := tempFile(t, l.MustRun("rotator", "ca-bundle"))
 
 	expectExit(t, l, exitDone, "rotate --yes --until promote")
-	ada.expect("certificate signed by unknown authority")
 	for _, o := range []outsider{ada, deployer, script, argo, expendable} {
+		o.expect("system:authenticated") // by way of the bridge
 		o.trust(bundle)
 		o.expect("system:authenticated")
 	}

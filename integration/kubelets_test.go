@@ -16,6 +16,7 @@ import (
 	"rotator/integration/lab/labtest"
 	labreport "rotator/integration/lab/report"
 	"rotator/integration/lab/state"
+	"rotator/internal/report"
 )
 
 // refusedByPeer matches how kubectl and a kubelet word a 401 or a certificate error.
@@ -24,6 +25,10 @@ var refusedByPeer = regexp.MustCompile(`.*(Unauthorized|provide credentials|x509
 func TestGracefulRotationOnRealKubelets(t *testing.T) {
 	l := labtest.Start(t, labtest.Options{Nodes: 1, Kubelets: true})
 	_, oldKey := soleEncryptionKey(t, l)
+	// These nodes run nothing of kube-system, so there is no image for the DaemonSet that one roll takes.
+	if plan := reportOf[report.Plan](t, l, "rotate"); plan.NodeRolls != 2 || !strings.Contains(strings.Join(plan.Notes, " "), "an image that nodes can pull") {
+		t.Errorf("the plan has %d rolls, with the notes %q", plan.NodeRolls, plan.Notes)
+	}
 
 	for _, phase := range []string{"stage", "promote", "reissue", "distrust", "verify"} {
 		rotateWhileUsingKubelets(t, l, phase)

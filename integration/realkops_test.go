@@ -17,7 +17,7 @@ func TestWithARealKops(t *testing.T) {
 
 	refuseWhatWasNeverRolled(t, l)
 
-	got := rotateWithRealKops(t, l, "graceful", report.Replaced{Masters: 9, Nodes: 4})
+	got := rotateWithRealKops(t, l, "graceful", report.Replaced{Masters: 9, Nodes: 4}, "--node-rolls=2")
 	if got.AuthFailures != 0 || got.Requests == 0 {
 		t.Errorf("%d of %d requests were refused in a graceful rotation: %+v", got.AuthFailures, got.Requests, got.Failures)
 	}

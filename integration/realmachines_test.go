@@ -47,13 +47,16 @@ func TestRealMachinesWithEtcdManager(t *testing.T) {
 func TestRealMachinesRollBackThenHaveAnEmergency(t *testing.T) {
 	onlyInTestReal(t)
 	l := startRealMachines(t, labtest.Options{})
-	original, before := takeCredentials(t, l), keysetsByKops(t, l)
+	original, before, client := takeCredentials(t, l), keysetsByKops(t, l), clientFromBefore(t, l)
 	expectExit(t, l, exitDone, rotateRealMachines+" --until promote")
 	withdrawn := takeCredentials(t, l)
 
 	expectExit(t, l, exitDone, "rollback --yes --balancer-delay 8s")
 
 	expectServed(t, l)
+	expectReplaced(t, l, labreport.Replaced{Masters: 12}) // a rollback before reissue replaces no node
+	expectNothingLeftOfTheBridge(t, l)
+	client.expectServed("after the rollback")
 	original.expect(t, l, http.StatusOK)
 	withdrawn.expect(t, l, http.StatusUnauthorized, adminCertificate, accountToken)
 	for name, keyset := range keysetsByKops(t, l) {
@@ -65,6 +68,24 @@ func TestRealMachinesRollBackThenHaveAnEmergency(t *testing.T) {
 		t.Errorf("the rotation is %s", state)
 	}
 	rotateInAnEmergency(t, l)
+}
+
+func TestRealMachinesEscalateWhileTheBridgeIsUp(t *testing.T) {
+	onlyInTestReal(t)
+	l := labtest.Start(t, labtest.Options{Real: true, Masters: 1, Nodes: 2})
+	original, client := takeCredentials(t, l), clientFromBefore(t, l)
+	expectExit(t, l, exitDone, rotateRealMachines+" --only kubernetes-ca --until promote")
+	client.expectServed("by a lone master") // no other hides one that it refuses
+	withdrawn := takeCredentials(t, l)
+
+	expectExit(t, l, exitDone, "rotate --yes --escalate --only kubernetes-ca --master-interval 1s --node-interval 1s")
+
+	expectReplaced(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
+	expectNothingLeftOfTheBridge(t, l)
+	client.expectToRefuse()
+	original.expect(t, l, http.StatusUnauthorized, adminCertificate)
+	withdrawn.expect(t, l, http.StatusUnauthorized, adminCertificate)
+	expectRecovered(t, l)
 }
 
 // This one runs either way, and with the real etcd-manager if there is one.
@@ -82,6 +103,7 @@ func TestRealMachinesKilledWithAnOwnKeypairAndALaggingName(t *testing.T) {
 	}, strings.Fields(rotateRealMachines+keypair)...)
 
 	expectServed(t, l)
+	expectReplaced(t, l, labreport.Replaced{Masters: 9, Nodes: 2})
 	after := keysetsByKops(t, l)
 	expectRotated(t, before, after)
 	if issuer := after["kubernetes-ca"].Primary.Certificate.Certificate.Issuer.CommonName; issuer != "offline root" {
@@ -103,14 +125,22 @@ func rotateGracefully(t *testing.T, l *labtest.Lab) {
 	t.Helper()
 	old, before := takeCredentials(t, l), keysetsByKops(t, l)
 	old.expect(t, l, http.StatusOK)
+	client := clientFromBefore(t, l)
 
 	expectExit(t, l, exitDone, rotateRealMachines+" --until promote")
 	// Only now does a machine trust a key that it does not sign with, and sign with one that is not the first.
 	t.Run("the simulation boots the same", func(t *testing.T) { expectSimulationAgrees(t, l) })
+	client.expectServed("after promote")
+	loseThePatch(t, l)
+	client.expectServed("after a kubelet's CA file was written anew")
+	expectExit(t, l, exitPaused, rotateRealMachines+" --hold-group nodes-us-east-1b", "held back")
+	client.expectServed("with an old node and a new one")
 	expectExit(t, l, exitDone, rotateRealMachines)
 
 	expectServed(t, l)
-	expectReplaced(t, l, labreport.Replaced{Masters: 9, Nodes: 4})
+	expectReplaced(t, l, labreport.Replaced{Masters: 9, Nodes: 2})
+	expectNothingLeftOfTheBridge(t, l)
+	client.expectToRefuse()
 	old.expect(t, l, http.StatusUnauthorized)
 	takeCredentials(t, l).expect(t, l, http.StatusOK)
 	expectRotated(t, before, keysetsByKops(t, l))

@@ -41,12 +41,12 @@ func TestGracefulKilledInEveryPhase(t *testing.T) {
 	killAt(t, l, []moment{
 		{"stage", "keyset etcd-manager-ca-events"}, // some keysets have their new key and some do not
 		{"promote", "terminated"},
-		{"reissue", "for node groups"}, // the old CA is distrusted in the store
+		{"reissue", "for node groups"}, // the store has neither the old CA nor the bridge, and masters are held
 		{"distrust", "running `kops update"},
 		{"verify", "prove that"},
 	}, "rotate", "--yes")
 
-	expectUndisturbed(t, l, labreport.Replaced{Masters: 9, Nodes: 6})
+	expectUndisturbed(t, l, labreport.Replaced{Masters: 9, Nodes: 3})
 	expectRotated(t, before, keysetsByKops(t, l))
 	old.expect(t, l, http.StatusUnauthorized)
 	expectNoPendingChanges(t, l)

@@ -31,7 +31,7 @@ func TestGatesThenRollback(t *testing.T) {
 	}
 	firstToken := legacyToken()
 
-	expectExit(t, l, exitRefused, "rotate --yes", "cannot promote", "Secret default/deployer", "--abandon-copies")
+	expectExit(t, l, exitRefused, "rotate --yes --node-rolls 2", "cannot promote", "Secret default/deployer", "--abandon-copies")
 	proof := expectExit(t, l, exitRefused, "verify", "still works")
 	// Only an old credential is accepted in capitals.
 	if !strings.Contains(proof.Stdout, "ACCEPTED") {

@@ -105,7 +105,7 @@ metadata: {name: cut-off}
 spec: {policyName: cut-off, validationActions: [Deny]}
 `
 
-const rotateCA = "rotate --yes --only kubernetes-ca --max-surge 50% --balancer-delay 1s"
+const rotateCA = "rotate --yes --only kubernetes-ca --node-rolls 2 --max-surge 50% --balancer-delay 1s"
 
 // One rotation meets each sickness in turn, and goes on once it is healed.
 func TestASickCluster(t *testing.T) {
@@ -142,7 +142,7 @@ func foreseesObstacles(t *testing.T, l *labtest.Lab) {
 	l.MustRun("kubectl", "patch", "secret/sealed", "--patch", `{"immutable":true}`)
 	l.MustRun("kubectl", "label", "namespace/default", "pod-security.kubernetes.io/enforce=restricted")
 	var plan report.Plan
-	if err := json.Unmarshal([]byte(expectExit(t, l, exitDone, "rotate -o json").Stdout), &plan); err != nil {
+	if err := json.Unmarshal([]byte(expectExit(t, l, exitDone, "rotate --node-rolls 2 -o json").Stdout), &plan); err != nil {
 		t.Fatal(err)
 	}
 	var got []string

@@ -32,7 +32,8 @@ func TestTerraformClusterWithAnIntermediateCA(t *testing.T) {
 	expectExit(t, l, exitDone, rotate+" --phase stage")
 	l.MustRun("rotator", "rotate", "--yes", "--apply-command", "terraform apply")
 
-	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 3})
+	// Terraform costs a node one roll more.
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
 	if issuer := keysetsByKops(t, l)["kubernetes-ca"].Primary.Certificate.Certificate.Issuer.CommonName; issuer != "offline root" {
 		t.Errorf("the CA was issued by %q", issuer)
 	}

@@ -85,7 +85,7 @@ func TestANightlyJobKeepsAClusterFresh(t *testing.T) {
 
 	// The first window, with a group held.
 	expectExit(t, l, exitPaused, due+" --hold-group nodes-us-east-1b"+windowFlag(in(-time.Minute), in(time.Hour)), "held back: nodes-us-east-1b")
-	expectReplaced(t, l, labreport.Replaced{Masters: 1, Nodes: 1})
+	expectReplaced(t, l, labreport.Replaced{Masters: 2, Nodes: 1})
 	board.expect(t, notify.Started, notify.Stopped)
 
 	// The group is let go, but too late for that window. Someone pauses the run while it waits.
@@ -106,13 +106,13 @@ func TestANightlyJobKeepsAClusterFresh(t *testing.T) {
 	if status := statusOf(t, l); status.Condition != report.IsPaused || status.Pause == nil || status.Pause.Reason != "INC-2041" {
 		t.Errorf("the rotation is %s, with the pause %+v", status.Condition, status.Pause)
 	}
-	expectReplaced(t, l, labreport.Replaced{Masters: 1, Nodes: 1})
+	expectReplaced(t, l, labreport.Replaced{Masters: 2, Nodes: 1})
 	board.expect(t, notify.Stopped)
 
 	// The second window.
 	expectExit(t, l, exitDone, "resume")
 	expectExit(t, l, exitDone, due+" --soak 3s"+windowFlag(in(-time.Minute), in(time.Hour)), "the end of the soak")
-	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 4})
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
 	board.expect(t, notify.Started, notify.Waiting, notify.Finished)
 
 	// The night after.

@@ -80,7 +80,7 @@ func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
 		}
 	}
 
-	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
+	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 1})
 	checkAuditRecord(t, l, record)
 	checkHookEvents(t, fileContent(t, events))
 	printedJSON[report.Status](t, l, exitDone, "status")

@@ -19,41 +19,51 @@ const (
 	largeSurge = largeNodes / 5
 )
 
-// largeRotation is how long BenchmarkLargeRotation took, for the comparison with kOps in the same run.
+// largeRotation is how long the default took in BenchmarkLargeRotation, for the comparisons in the same run.
 var largeRotation time.Duration
 
 func BenchmarkLargeRotation(b *testing.B) {
 	labtest.Binary(b, "rotator") // built before the clock starts
+	b.Run("one roll", func(b *testing.B) { largeRotation = rotateLarge(b, 1, 1.1, 1.05) })
+	b.Run("two rolls", func(b *testing.B) {
+		if took := rotateLarge(b, 2, 1.2, 2.2); largeRotation > 0 {
+			atMost(b, largeRotation.Seconds()/took.Seconds(), 0.75, "one-roll/two-rolls")
+		}
+	})
+}
+
+func rotateLarge(b *testing.B, nodeRolls int, timesLimit, restartsOfAPod float64) time.Duration {
 	l := labtest.Start(b, labtest.Options{Masters: masters, Nodes: largeNodes, BootTime: bootTime})
 	kops := timeKops(b, l)
-	pods := drainablePods(b, l)
+	pods := len(strings.Fields(l.MustRun("kubectl", "get", "pods", "--namespace", "samples", "--output", "name")))
 	l.Reset()
 
 	began := time.Now()
-	run := l.Run("rotator", "rotate", "--yes", "--kops", kops.path)
-	largeRotation = time.Since(began)
+	run := l.Run("rotator", "rotate", "--yes", "--kops", kops.path, "--node-rolls", fmt.Sprint(nodeRolls))
+	took := time.Since(began)
 
 	got := l.Report()
-	if run.ExitCode != 0 || got.AuthFailures != 0 || got.Replaced != (report.Replaced{Masters: 3 * masters, Nodes: 2 * largeNodes}) {
+	if run.ExitCode != 0 || got.AuthFailures != 0 || got.Replaced != (report.Replaced{Masters: 3 * masters, Nodes: nodeRolls * largeNodes}) {
 		b.Fatalf("exit %d, replaced %+v, failures %+v\n%s", run.ExitCode, got.Replaced, got.Failures, run.Stderr)
 	}
 	// Drains count as instant, which makes the limit stricter.
 	masterBoot, nodeBoot := meanBoot(got, report.Master), meanBoot(got, report.Node)
-	limit := 3*masters*masterBoot + 2*(nodeBoot+(largeNodes-1)*nodeBoot/largeSurge) + kops.spent()
-	evictions := 0
+	limit := 3*masters*masterBoot + time.Duration(nodeRolls)*(nodeBoot+(largeNodes-1)*nodeBoot/largeSurge) + kops.spent()
+	restarts := 0
 	for name, workload := range got.Workloads {
-		if name != "samples/agent" { // the DaemonSet
-			evictions += workload.Evictions
+		if strings.HasPrefix(name, "samples/") {
+			restarts += workload.Evictions + workload.Deletions + workload.Lost
 		}
 	}
-	b.ReportMetric(largeRotation.Seconds(), "s")
+	b.ReportMetric(took.Seconds(), "s")
 	b.ReportMetric(limit.Seconds(), "limit-s")
-	b.Logf("%v against a limit of %v", largeRotation, limit)
-	atMost(b, largeRotation.Seconds()/limit.Seconds(), 1.2, "times-limit")
+	b.Logf("%v against a limit of %v; %d pods went through %+v\n%s", took, limit, pods, got.Workloads, run.Stderr)
+	atMost(b, took.Seconds()/limit.Seconds(), timesLimit, "times-limit")
 	b.ReportMetric(masterBoot.Seconds(), "master-boot-s")
 	b.ReportMetric(nodeBoot.Seconds(), "node-boot-s")
-	atMost(b, float64(evictions)/float64(2*pods), 1.1, "evictions/pod/roll")
+	atMost(b, float64(restarts)/float64(pods), restartsOfAPod, "restarts/pod")
 	b.ReportMetric(float64(got.Unavailable), "unavailable")
+	return took
 }
 
 func meanBoot(got report.Report, role string) time.Duration {
@@ -64,10 +74,6 @@ func meanBoot(got report.Report, role string) time.Duration {
 		}
 	}
 	return total / count
-}
-
-func drainablePods(b *testing.B, l *labtest.Lab) int {
-	return len(strings.Fields(l.MustRun("kubectl", "get", "pods", "--namespace", "samples", "--selector", "app!=agent", "--output", "name")))
 }
 
 // timedKops is the lab's kops behind a script that notes when each call began and ended.

@@ -22,7 +22,7 @@ func BenchmarkVersusKops(b *testing.B) {
 	began := time.Now()
 	l.MustRun("rotator", "rotate", "--yes")
 	ours := time.Since(began)
-	expectReplaced(b, l, "rotator", 2)
+	expectReplaced(b, l, "rotator", 1)
 
 	l.Reset()
 	theirs, furtherNode := rotateWithKops(b, l)
@@ -33,7 +33,7 @@ func BenchmarkVersusKops(b *testing.B) {
 	b.ReportMetric(theirs.Seconds(), "kops-s")
 	b.ReportMetric(furtherNode.Seconds(), "kops-s/further-node")
 	b.ReportMetric(computed.Seconds(), "kops-100-nodes-computed-s")
-	atLeast(b, theirs.Seconds()/ours.Seconds(), 1.5, "times-faster")
+	atLeast(b, theirs.Seconds()/ours.Seconds(), 4.5, "times-faster")
 	if largeRotation > 0 {
 		atLeast(b, computed.Seconds()/largeRotation.Seconds(), 10, "times-faster-100-nodes-computed")
 	}

@@ -38,18 +38,18 @@ func largeCluster(nodes int) shape {
 	return s
 }
 
-// limit is the time that the machines alone need: master boots in series, then for each node roll
+// limit is the time that the machines alone need: master boots in series, then
 // the canary's boot and the nodes' boots and drains divided by the surge, and the updates.
 func (p pace) limit() time.Duration {
 	masterBoot, nodeBoot := p.launch+p.masterBoot+p.targetHealth, p.launch+p.nodeBoot
 	nodeRoll := nodeBoot + time.Duration(float64(nodeBoot+p.podStop)/surgeShare)
-	return 3*3*masterBoot + 2*nodeRoll + 4*p.update
+	return 3*3*masterBoot + nodeRoll + 4*p.update
 }
 
 type figures struct {
 	took, cpu time.Duration
 	calls     int
-	evictions float64 // of a pod in one roll
+	evictions float64 // of a pod
 }
 
 func cpuTime() time.Duration {
@@ -66,7 +66,7 @@ func measure(b *testing.B, nodes int) (f figures) {
 			runtime.GC()
 			began := cpuTime()
 			r := c.rotate()
-			f = figures{took: r.took, cpu: cpuTime() - began, evictions: c.meanEvictions() / 2}
+			f = figures{took: r.took, cpu: cpuTime() - began, evictions: c.meanEvictions()}
 			for _, count := range r.calls {
 				f.calls += count
 			}
@@ -90,10 +90,11 @@ func against(b *testing.B, value, target float64, unit string) {
 
 func BenchmarkFiveThousandNodes(b *testing.B) {
 	for b.Loop() {
-		f := measure(b, 5000)
+		fifth, f := measure(b, 1000), measure(b, 5000)
+		against(b, float64(f.cpu)/float64(fifth.cpu), 6, "x-cpu")
 		b.ReportMetric(f.took.Minutes(), "simulated-min")
 		against(b, float64(f.took)/float64(lifelike.limit()), 1.2, "x-limit")
-		against(b, f.evictions, 1.1, "evictions/pod/roll")
+		against(b, f.evictions, 1.05, "evictions/pod")
 	}
 }
 

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -10,12 +11,9 @@ import (
 	"rotator/internal/kops"
 	"rotator/internal/kube"
 	"rotator/internal/report"
-	"rotator/internal/rotation"
 	"rotator/internal/store"
 	"rotator/pkg/phases"
 )
-
-var bridged = rotation.Options{NodeRolls: 1}
 
 func clusterWithMetrics(masters int) shape {
 	s := smallCluster()
@@ -25,7 +23,7 @@ func clusterWithMetrics(masters int) shape {
 
 // The goal's check counts the launches of each group.
 func TestOneRollRestartsEachPodOnce(t *testing.T) {
-	simulate(t, clusterWithMetrics(3), bridged, func(c *cluster) {
+	simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {
 		if plan := c.preview(c.options); plan.NodeRolls != 1 || c.goal.nodeRolls != 1 {
 			t.Errorf("the plan has %d rolls, and the goal %d", plan.NodeRolls, c.goal.nodeRolls)
 		}
@@ -47,7 +45,7 @@ func TestOneRollRestartsEachPodOnce(t *testing.T) {
 
 func TestARollbackBeforeReissueReplacesNoNode(t *testing.T) {
 	for _, phase := range []phases.Name{phases.Stage, phases.Promote} {
-		simulate(t, clusterWithMetrics(3), bridged, func(c *cluster) {
+		simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {
 			c.rotateUntil(phase)
 			c.options.Rollback, c.goal.rolledBack, c.goal.masterRolls, c.goal.nodeRolls = true, true, unlimited, 0
 			c.finish()
@@ -100,7 +98,7 @@ func TestOneRollBreaksTheInvariantWithoutAnyOfItsParts(t *testing.T) {
 		}, "node i-"},
 	} {
 		t.Run(part, func(t *testing.T) {
-			simulate(t, clusterWithMetrics(3), bridged, func(c *cluster) {
+			simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {
 				c.rotate(test.tamper)
 				c.wantViolation(test.violation)
 			})
@@ -114,7 +112,7 @@ func TestAMasterDiesAtAnyWriteAroundTheNarrowing(t *testing.T) {
 		for _, masters := range []int{1, 3} {
 			s := clusterWithMetrics(masters)
 			s.update = 2 * s.masterBoot
-			simulate(t, s, bridged, func(c *cluster) {
+			simulate(t, s, graceful, func(c *cluster) {
 				c.rotateUntil(phases.Promote)
 				c.onWrite(write, 1, func() { c.terminate(c.machines[c.masters[0]]) })
 				c.goal.masterRolls = unlimited
@@ -125,7 +123,7 @@ func TestAMasterDiesAtAnyWriteAroundTheNarrowing(t *testing.T) {
 }
 
 func TestSomeoneUpdatesTheClusterWhileTheBridgeIsUp(t *testing.T) {
-	simulate(t, clusterWithMetrics(1), bridged, func(c *cluster) {
+	simulate(t, clusterWithMetrics(1), graceful, func(c *cluster) {
 		c.rotateUntil(phases.Promote)
 		c.with(func() {
 			if pending := c.plan(nil); len(pending) > 0 {
@@ -139,7 +137,7 @@ func TestSomeoneUpdatesTheClusterWhileTheBridgeIsUp(t *testing.T) {
 }
 
 func TestAGateNoticesAKubeletThatLostTheCA(t *testing.T) {
-	simulate(t, clusterWithMetrics(3), bridged, func(c *cluster) {
+	simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {
 		c.rotateUntil(phases.Stage)
 		var node *machine
 		c.with(func() {
@@ -162,7 +160,7 @@ func TestThePlanSaysWhyItTakesTwoRolls(t *testing.T) {
 		if arrange != nil {
 			arrange(&s)
 		}
-		simulate(t, s, bridged, func(c *cluster) {
+		simulate(t, s, graceful, func(c *cluster) {
 			if arrange == nil {
 				c.sicken(sickness{refusedWrite: "TryKubeletPatch"})
 				c.goal.nodeRolls = 2
@@ -173,4 +171,23 @@ func TestThePlanSaysWhyItTakesTwoRolls(t *testing.T) {
 			c.finish()
 		})
 	}
+}
+
+func TestABridgeServesACopyOfTheOldCAUntilDistrust(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		pasted := kube.Value{Kind: "ConfigMap", Ref: kube.Ref{Namespace: "shop", Name: "pasted"}, Field: "data", Data: keyOf(kubernetesCA, original).certificatePEM}
+		c.with(func() { c.copies = []kube.Value{pasted} })
+		c.wantStop(c.rotate(), fault.Refused, "cannot distrust", "shop/pasted")
+		c.wantOldStillTrusted(kubernetesCA)
+	})
+}
+
+func TestAPassingFailureDoesNotCostARoll(t *testing.T) {
+	simulate(t, smallCluster(), graceful, func(c *cluster) {
+		failing := func(i *invocation) {
+			i.refuse = flaky(c, 1, func(request call) bool { return request.verb == "TryKubeletPatch" }, errors.New("500 Internal Server Error"))
+		}
+		c.wantNoWrite(func() { c.wantStop(c.rotate(failing), fault.Refused, "500 Internal Server Error", "--node-rolls 2") })
+		c.finish()
+	})
 }

@@ -38,6 +38,7 @@ func smallCluster() shape {
 
 var (
 	graceful  = rotation.Options{}
+	twoRolls  = rotation.Options{NodeRolls: 2}
 	emergency = rotation.Options{Strategy: phases.Emergency}
 )
 

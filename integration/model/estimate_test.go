@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"rotator/internal/fault"
+	"rotator/internal/rotation"
 )
 
 // Boots are far from the three minutes that the estimate assumes at first.
@@ -12,10 +13,14 @@ func TestTheEstimateOfAResumeIsWithinAFifth(t *testing.T) {
 	s := smallCluster()
 	s.groups[0].size, s.masterBoot, s.nodeBoot, s.update = 10, 80*time.Second, 50*time.Second, 20*time.Second
 	for _, test := range []struct {
+		options      rotation.Options
 		terminations int
 		until        string
-	}{{6, ""}, {15, ""}, {20, ""}, {8, "stage"}, {24, "distrust"}} {
-		simulate(t, s, graceful, func(c *cluster) {
+	}{
+		{graceful, 4, "promote"}, {graceful, 8, ""}, {graceful, 12, "reissue"}, {graceful, 15, ""}, {graceful, 17, ""},
+		{twoRolls, 6, ""}, {twoRolls, 15, ""}, {twoRolls, 20, ""}, {twoRolls, 8, "stage"}, {twoRolls, 24, "distrust"},
+	} {
+		simulate(t, s, test.options, func(c *cluster) {
 			c.onWrite("ec2 Terminate", test.terminations, func() { c.processes[0].interrupt() })
 			if err := c.rotate().err; fault.KindOf(err) != fault.Interrupted {
 				t.Fatalf("the first run ended with %v", err)

@@ -51,18 +51,19 @@ func TestTheDryRunForesees(t *testing.T) {
 		options rotation.Options
 		arrange func(*cluster)
 	}{
-		{"closed-budget", phases.Stage, "shop/tight", graceful, deploy(closed)},
+		{"closed-budget", phases.Stage, "shop/tight", twoRolls, deploy(closed)},
+		{"closed-budget", phases.Reissue, "shop/tight", graceful, deploy(closed)},
 		{"closed-budget", phases.Reissue, "shop/tight", only("service-account"), deploy(closed)},
-		{"running-jobs", phases.Stage, "shop/import", graceful, deploy(workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1})},
+		{"running-jobs", phases.Reissue, "shop/import", graceful, deploy(workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1})},
 		{"unmanaged-pods", phases.Distrust, "shop/import", only("service-account"), deploy(workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1, token: true})},
-		{"bare-pods", phases.Stage, "shop/debug", graceful, deploy(workloadShape{Workload: workloadOf(kube.Bare, "shop", "debug"), replicas: 1})},
-		{"single-replica", phases.Stage, "shop/one", graceful, deploy(workloadShape{Workload: workloadOf(deployment, "shop", "one"), replicas: 1})},
+		{"bare-pods", phases.Reissue, "shop/debug", graceful, deploy(workloadShape{Workload: workloadOf(kube.Bare, "shop", "debug"), replicas: 1})},
+		{"single-replica", phases.Reissue, "shop/one", graceful, deploy(workloadShape{Workload: workloadOf(deployment, "shop", "one"), replicas: 1})},
 		{"last-ready-replica", phases.Stage, "shop/db", only("leaf-certs"), func(c *cluster) { c.setReady(c.pods[c.workloadNamed("db").pods[0]], false) }},
-		{"do-not-evict", phases.Stage, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Pinned = true }},
-		{"tied-to-node", phases.Stage, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].TiedToNode = true }},
-		{"pod-finalizers", phases.Stage, "example.com/kept", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Finalizers = []string{"example.com/kept"} }},
+		{"do-not-evict", phases.Reissue, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Pinned = true }},
+		{"tied-to-node", phases.Reissue, "shop/db-0", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].TiedToNode = true }},
+		{"pod-finalizers", phases.Reissue, "example.com/kept", graceful, func(c *cluster) { c.pods[c.workloadNamed("db").pods[0]].Finalizers = []string{"example.com/kept"} }},
 		{"write-refused", phases.Stage, "cordoning the Node", graceful, refuse("MarkNode")},
-		{"write-refused", phases.Stage, "evicting the pod shop/web", graceful, refuse("Evict")},
+		{"write-refused", phases.Reissue, "evicting the pod shop/web", graceful, refuse("Evict")},
 		{"write-refused", phases.Reissue, "shop/db-token", only("service-account"), refuse("ReissueToken")},
 		{"write-refused", phases.Reissue, "rotator-signer-probe", graceful, refuse("SampleToken")},
 		{"write-refused", phases.Stage, "NodePools", graceful, refuse("HoldDrift")},
@@ -91,7 +92,7 @@ func TestTheDryRunForesees(t *testing.T) {
 func TestTheDryRunForeseesABalancersOnlyTarget(t *testing.T) {
 	s := spotless()
 	s.groups = append(s.groups, groupShape{name: "ingress", size: 1, balanced: true})
-	simulate(t, s, graceful, func(c *cluster) { c.wantFinding(c.preview(c.options), "only-target", phases.Stage, "targets-ingress") })
+	simulate(t, s, graceful, func(c *cluster) { c.wantFinding(c.preview(c.options), "only-target", phases.Reissue, "targets-ingress") })
 }
 
 func TestStrictLetsThroughWhatAnOverrideAccepts(t *testing.T) {

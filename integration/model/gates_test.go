@@ -13,6 +13,7 @@ import (
 	"rotator/internal/fault"
 	"rotator/internal/kube"
 	"rotator/internal/rotation"
+	"rotator/pkg/phases"
 )
 
 func TestUnprovenServerClosesTheGate(t *testing.T) {
@@ -97,7 +98,8 @@ func TestUnknownNode(t *testing.T) {
 		simulate(t, smallCluster(), graceful, func(c *cluster) {
 			var stranger *machine
 			c.with(func() { stranger = c.joinByHand() })
-			for range 2 { // once to trust the new CA, once to use it
+			c.goal.nodeRolls = 2 // it rules the bridge out
+			for range 2 {        // once to trust the new CA, once to use it
 				c.wantStop(c.rotate(), fault.Refused, stranger.node.Name, "--abandon-nodes")
 				c.with(func() {
 					if !stranger.connected {
@@ -114,12 +116,27 @@ func TestUnknownNode(t *testing.T) {
 			}
 		})
 	})
+	t.Run("joined under the bridge", func(t *testing.T) {
+		simulate(t, smallCluster(), graceful, func(c *cluster) {
+			var stranger *machine
+			c.rotateUntil(phases.Stage)
+			c.with(func() { stranger = c.joinByHand() })
+			c.settle()
+			c.wantStop(c.rotate(), fault.Refused, stranger.node.Name, "--abandon-nodes")
+			c.with(func() {
+				if !stranger.connected {
+					t.Error("it was locked out")
+				}
+			})
+		})
+	})
 	t.Run("abandoned", func(t *testing.T) {
 		s := smallCluster()
 		s.workloads = s.workloads[1:] // no DaemonSet, whose pod would be abandoned with it
 		simulate(t, s, rotation.Options{Overrides: rotation.Overrides{AbandonNodes: true}}, func(c *cluster) {
 			var stranger *machine
 			c.with(func() { stranger = c.joinByHand() })
+			c.goal.nodeRolls = 2
 			c.wantSaid(c.finish(), stranger.node.Name)
 		})
 	})
@@ -164,7 +181,7 @@ func TestCopiesOfOldCredentials(t *testing.T) {
 	ca := keyOf(kubernetesCA, original)
 	for name, test := range map[string]struct {
 		value  kube.Value
-		signer keys // when the gate says no
+		signer keys // when the gate says no, if there is no bridge
 	}{
 		"the CA in a ConfigMap": {kube.Value{Kind: "ConfigMap", Data: ca.certificatePEM}, original},
 		"a kubeconfig":          {kube.Value{Kind: "Secret", Data: []byte("certificate-authority-data: " + base64.StdEncoding.EncodeToString(ca.certificatePEM))}, original},
@@ -175,7 +192,7 @@ func TestCopiesOfOldCredentials(t *testing.T) {
 	} {
 		for _, abandon := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, abandoned %t", name, abandon), func(t *testing.T) {
-				simulate(t, smallCluster(), graceful, func(c *cluster) {
+				simulate(t, smallCluster(), twoRolls, func(c *cluster) {
 					test.value.Ref, test.value.Field = kube.Ref{Namespace: "shop", Name: "pasted"}, "data"
 					c.with(func() { c.copies = []kube.Value{test.value} })
 					c.wantStop(c.rotate(), fault.Refused, "shop/pasted", "--abandon-copies")

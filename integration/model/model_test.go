@@ -38,13 +38,13 @@ const (
 //
 // A seed fixes the cluster, the options and the disturbances. It cannot fix the
 // order of goroutines that wake at the same instant, so a rare failure may need -count.
-func TestModel(t *testing.T) { exploreSeeds(t, newScenario, testing.Short()) }
+func TestModel(t *testing.T) { exploreSeeds(t, newScenario) }
 
-// TestModelWithOneNodeRoll does the same where a bridge spares the nodes a roll. It takes a sample, unless -exhaust asks for more.
-func TestModelWithOneNodeRoll(t *testing.T) { exploreSeeds(t, newBridgedScenario, true) }
+// TestModelWithOneNodeRoll does the same where a bridge spares the nodes a roll.
+func TestModelWithOneNodeRoll(t *testing.T) { exploreSeeds(t, newBridgedScenario) }
 
-func exploreSeeds(t *testing.T, scenarioOf func(seed uint64) scenario, brief bool) {
-	exhausted, sampled := 63, 140
+func exploreSeeds(t *testing.T, scenarioOf func(seed uint64) scenario) {
+	exhausted, sampled, brief := 63, 140, testing.Short()
 	if brief {
 		exhausted, sampled = 0, 60
 	}

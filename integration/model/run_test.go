@@ -125,7 +125,7 @@ func (w *world) narrows(options rotation.Options) bool {
 
 // bridges reports whether a bridge is to spare the nodes a roll.
 func bridges(options rotation.Options, g goal) bool {
-	return options.NodeRolls == 1 && !g.emergency && g.rotated[kubernetesCA] && !g.rotated[ciliumCA]
+	return options.NodeRolls <= 1 && !g.emergency && g.rotated[kubernetesCA] && !g.rotated[ciliumCA]
 }
 
 // begin sets the rules that these options promise, and returns their goal.

@@ -324,6 +324,9 @@ func TestSickClusters(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			s, d := newScenario(seed*uint64(plotCount)), newDice(seed, sicknessStream)
+			if isBridged := seed/uint64(len(sicknesses))%2 == 1; isBridged {
+				s = newBridgedScenario(seed * uint64(plotCount))
+			}
 			// Karpenter replaces drifted nodes by itself, whatever the cluster's health.
 			s.shape.groups = slices.DeleteFunc(s.shape.groups, func(g groupShape) bool { return g.karpenter })
 			s.shape.workloads = append(s.shape.workloads, workloadShape{Workload: workloadOf(deployment, "shop", "api"), replicas: 2 + d.IntN(7), token: true})

@@ -331,21 +331,23 @@ func (c *cluster) wantReplaced(prefix string, during func()) {
 }
 
 func TestAHeldGroupStaysInServiceAndNoGateOpens(t *testing.T) {
-	simulate(t, twoGroups(), graceful, func(c *cluster) {
-		held := c.options
-		held.HoldGroups = []string{"DB"}
-		for _, phase := range []phases.Name{phases.Stage, phases.Reissue} {
-			c.wantReplaced("nodes", func() { c.wantHeld(held, "db", phase) })
-			c.wantHeld(held, "db", phase)
-			c.wantOldStillTrusted(kubernetesCA)
-			c.rotateUntil(phase)
-		}
-		c.wantFinished(c.runWith(held)) // distrust replaces no node
-	})
+	for _, replacing := range [][]phases.Name{{phases.Reissue}, {phases.Stage, phases.Reissue}} {
+		simulate(t, twoGroups(), rotation.Options{NodeRolls: len(replacing)}, func(c *cluster) {
+			held := c.options
+			held.HoldGroups = []string{"DB"}
+			for _, phase := range replacing {
+				c.wantReplaced("nodes", func() { c.wantHeld(held, "db", phase) })
+				c.wantHeld(held, "db", phase)
+				c.wantOldStillTrusted(kubernetesCA)
+				c.rotateUntil(phase)
+			}
+			c.wantFinished(c.runWith(held)) // distrust replaces no node
+		})
+	}
 }
 
 func TestInstanceGroupHoldsTheMastersToo(t *testing.T) {
-	simulate(t, twoGroups(), graceful, func(c *cluster) {
+	simulate(t, twoGroups(), twoRolls, func(c *cluster) {
 		canary := c.options
 		canary.OnlyGroups = []string{"db"}
 		c.wantReplaced("db", func() { c.wantHeld(canary, "control-plane", phases.Stage) })

@@ -19,12 +19,12 @@ var (
 	later   = now.Add(time.Hour)
 )
 
-// edit changes one thing about a graceful start of a rotation of the cluster's CA, its token key and its token file.
+// edit changes one thing about a graceful start of a rotation of the cluster's CA, its token key and its token file, with no bridge.
 type edit func(*intent.Course)
 
 func courseWith(t *testing.T, edits ...edit) *intent.Course {
 	t.Helper()
-	course, err := intent.Resolve(intent.Options{}, intent.Cluster{Name: "c", Now: now, Offers: []intent.Offer{
+	course, err := intent.Resolve(intent.Options{NodeRolls: 2}, intent.Cluster{Name: "c", Now: now, Offers: []intent.Offer{
 		{Name: phases.KubernetesCA, Reach: phases.ReachOf(phases.KubernetesCA)},
 		{Name: phases.ServiceAccount, Reach: phases.ReachOf(phases.ServiceAccount)},
 		{Name: phases.Tokens, Reach: phases.StaticTokens | phases.InTokenFile},
@@ -45,6 +45,8 @@ func emergency(c *intent.Course) {
 	c.State().Strategy = phases.Emergency
 	c.State().Restart(now)
 }
+
+func bridged(c *intent.Course) { c.State().Bridged = true }
 
 func only(name string) edit { return func(c *intent.Course) { c.State().Credentials = []string{name} } }
 

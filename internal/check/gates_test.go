@@ -49,6 +49,7 @@ func TestNodesOutsideEveryGroup(t *testing.T) {
 		want string
 	}{
 		"before promote":            {nil, phases.Staged, found},
+		"before promote, bridged":   {bridged, phases.Staged, ""},
 		"before reissue":            {nil, phases.Promoted, ""},
 		"before distrust":           {nil, phases.NodesNarrowed, found},
 		"abandoned":                 {func(c *intent.Course) { c.Overrides.AbandonNodes = true }, phases.Staged, "outside-nodes old, outside-nodes-unready down"},
@@ -92,6 +93,7 @@ func TestWhenACopyStopsWorking(t *testing.T) {
 		want     phases.Name
 	}{
 		"a lone CA":                    {nil, phases.Staged, loneCA, false, phases.Promote},
+		"foreseen, with a bridge":      {bridged, phases.NodesNarrowed, loneCA, false, phases.Distrust},
 		"foreseen":                     {nil, phases.NodesNarrowed, loneCA, false, phases.Promote},
 		"a webhook's, before promote":  {nil, phases.Staged, loneCA, true, ""},
 		"a webhook's, before distrust": {inPhase(phases.Reissue), phases.NodesNarrowed, loneCA, true, phases.Distrust},

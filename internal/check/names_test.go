@@ -19,7 +19,7 @@ import (
 
 func startWithNames(t *testing.T, named intent.Named) *intent.Course {
 	offers := []intent.Offer{{Name: phases.KubernetesCA, Reach: phases.ReachOf(phases.KubernetesCA)}, {Name: phases.ServiceAccount, Reach: phases.ReachOf(phases.ServiceAccount)}}
-	course, err := intent.Resolve(intent.Options{Overrides: intent.Overrides{Named: named}}, intent.Cluster{Offers: offers}, nil)
+	course, err := intent.Resolve(intent.Options{NodeRolls: 2, Overrides: intent.Overrides{Named: named}}, intent.Cluster{Offers: offers}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

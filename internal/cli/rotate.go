@@ -52,7 +52,7 @@ and verify.`,
 		for _, file := range credential.Files() {
 			flags.Var(supplied(&options.Files, file), file.Flag, file.Usage)
 		}
-		flags.Var(parsed(&options.NodeRolls, "1|2|3", parseNodeRolls), "node-rolls", "how often each node is replaced; 1 takes a bridge from the old CA, and 3 is kOps' own order (default 2)")
+		flags.Var(parsed(&options.NodeRolls, "1|2|3", parseNodeRolls), "node-rolls", "how often each node is replaced; 1 takes a bridge from the old CA, and 3 is kOps' own order (default 1)")
 		flags.BoolVar(&options.Escalate, "escalate", false, "turn an unfinished rotation into an emergency of all credentials, with fresh keys; an emergency starts over")
 	})
 	completeWith(command, "only", credential.Names())

@@ -41,7 +41,7 @@ func (c *Course) Terms() report.Approval {
 	if c.WaitForJobs != nil { // with which gates wait too, so no value is its default
 		terms.Pace = append(terms.Pace, "--wait-for-jobs="+c.WaitForJobs.String())
 	}
-	if c.NodeRolls == 1 || c.NodeRolls == 3 {
+	if c.NodeRolls > 1 {
 		terms.Pace = append(terms.Pace, fmt.Sprint("--node-rolls=", c.NodeRolls))
 	}
 	windows := words.Map(c.Windows, func(w window.Window) string { return fmt.Sprintf("--window='%s'", w) })

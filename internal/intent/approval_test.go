@@ -38,7 +38,7 @@ func TestAnApprovalBindsPaceAndOverrides(t *testing.T) {
 		want   string
 	}{
 		"one phase, with a timeout": {func(o *Options) { o.Until, o.ID, o.BootTime = "stage", "spring", time.Hour }, ""},
-		"a default that is typed":   {func(o *Options) { o.MaxSurge, o.NodeRolls = new(intstr.Parse("20%")), 2 }, ""},
+		"a default that is typed":   {func(o *Options) { o.MaxSurge, o.NodeRolls = new(intstr.Parse("20%")), 1 }, ""},
 		"names in another order":    {func(o *Options) { o.Overrides.Named.Tokens = []string{"ci/b", "CI/a", "ci/b"} }, ""},
 		"all nodes at once":         {func(o *Options) { o.MaxUnavailable = new(intstr.Parse("100%")) }, "--max-unavailable=100%"},
 		"more surge":                {func(o *Options) { o.MaxSurge = new(intstr.Parse("20")) }, pace},
@@ -47,6 +47,7 @@ func TestAnApprovalBindsPaceAndOverrides(t *testing.T) {
 		"less patience":             {func(o *Options) { o.WaitTimeout = time.Minute }, pace},
 		"no wait for Jobs":          {func(o *Options) { o.WaitForJobs = new(time.Duration(0)) }, pace},
 		"no wait for balancers":     {func(o *Options) { o.BalancerDelay = new(time.Duration(0)) }, pace},
+		"a second roll":             {func(o *Options) { o.NodeRolls = 2 }, pace},
 		"a third roll":              {func(o *Options) { o.NodeRolls = 3 }, pace},
 		"a soak":                    {func(o *Options) { o.Soak = time.Hour }, pace},
 		"a window":                  {func(o *Options) { o.Windows = window.Set{night} }, "--window='Sat 01:00-05:00 UTC'"},

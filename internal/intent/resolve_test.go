@@ -64,7 +64,8 @@ func TestWhichCredentialsAreChosen(t *testing.T) {
 		want    string
 		version int
 	}{
-		"nothing named":              {Options{}, usual, 1},
+		"nothing named":              {Options{}, usual, 2},
+		"with no bridge":             {Options{NodeRolls: 2}, usual, 1},
 		"only, as typed":             {Options{Only: []string{"Service_Account", " tokens"}}, "service-account tokens", 1},
 		"except":                     {Options{Except: []string{ca}}, "service-account tokens", 1},
 		"also":                       {Options{Also: []string{"made"}}, usual + " made", 2},

@@ -24,7 +24,7 @@ func (r *resolver) start() error {
 		ID:       cmp.Or(r.ID, r.cluster.Now.UTC().Format("20060102-150405")),
 		Strategy: cmp.Or(r.Strategy, phases.Graceful), Credentials: r.chosenOrDefault(), NodeRolls: 2,
 	}
-	r.state.Bridged = r.NodeRolls == 1 && !r.state.Emergency() && r.Reach().Any(phases.PodCA)
+	r.state.Bridged = r.NodeRolls <= 1 && !r.state.Emergency() && r.Reach().Any(phases.PodCA)
 	if previous != nil {
 		r.state.Past = map[string]bool{previous.ID: previous.Rollback == nil}
 		maps.Copy(r.state.Past, previous.Past)

@@ -40,6 +40,13 @@ func TestWhatEachPhaseCosts(t *testing.T) {
 		want    []string // phase, restarts and breaks
 	}{
 		"everything": {intent.Options{}, 3, Workloads{}, []string{
+			"stage: " + masters + "; " + stragglers + ": " + lone,
+			"promote: " + masters + ": ",
+			"reissue: " + nodes + "; " + stragglers + ": " + lone + "; " + secret,
+			"distrust: " + masters + ": " + kubeconfig + "; " + certificate + "; " + token,
+			"verify: : ",
+		}},
+		"in two rolls": {intent.Options{NodeRolls: 2}, 3, Workloads{}, []string{
 			"stage: " + masters + "; " + nodes + "; " + stragglers + ": " + lone,
 			"promote: " + masters + ": " + kubeconfig,
 			"reissue: " + nodes + "; " + stragglers + ": " + lone + "; " + secret,
@@ -77,7 +84,7 @@ func TestWhatEachPhaseCosts(t *testing.T) {
 func TestWhoOutsideBreaksWhen(t *testing.T) {
 	// after returns a rotation whose first phases are done, and that has begun to write a point of trust.
 	after := func(done int, at phases.Trust) *checkpoint.State {
-		state := courseForImpacts(t, intent.Options{}, nil).State()
+		state := courseForImpacts(t, intent.Options{NodeRolls: 2}, nil).State()
 		state.Trust = at
 		for i := range done {
 			state.Phases[i].StartedAt, state.Phases[i].FinishedAt = time.Now(), time.Now()
@@ -89,8 +96,8 @@ func TestWhoOutsideBreaksWhen(t *testing.T) {
 		latest  *checkpoint.State
 		want    string
 	}{
-		"graceful":                 {intent.Options{Until: "stage"}, nil, "promote reissue distrust distrust"},
-		"with a bridge":            {intent.Options{NodeRolls: 1}, nil, "reissue distrust distrust distrust"},
+		"graceful":                 {intent.Options{NodeRolls: 2, Until: "stage"}, nil, "promote reissue distrust distrust"},
+		"with a bridge":            {intent.Options{}, nil, "reissue distrust distrust distrust"},
 		"after promote":            {intent.Options{}, after(2, phases.Promoted), "reissue distrust distrust"},
 		"an emergency":             {intent.Options{Strategy: phases.Emergency}, nil, "masters masters masters masters"},
 		"back from inside stage":   {intent.Options{Rollback: true}, after(0, phases.Staged), "stage stage"},
