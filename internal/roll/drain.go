@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// evictingPerLook keeps the first machines to be empty from waiting for the evictions of the last.
-	evictingPerLook = 200 * time.Millisecond
+	// A look evicts for only so long, and only so many. That keeps the first machines to be empty from
+	// waiting for the evictions of the last. Both are measured in the time between two looks.
+	restsOfEvicting    = 2
+	evictionsPerSecond = 5000
 	// givingBackLimit bounds the writes of a roll that has stopped.
 	givingBackLimit = 5 * time.Second
 )
@@ -104,8 +106,9 @@ func (r *Roller) seePods(ctx context.Context, drains []*schedule.Drain) error {
 }
 
 func (r *Roller) evict(ctx context.Context, drains []*schedule.Drain) error {
-	deadline := time.Now().Add(evictingPerLook)
-	err := wait.Each(ctx, schedule.NextEvictions(drains), func(queue []*schedule.Eviction) error {
+	rest := r.betweenLooks()
+	deadline := time.Now().Add(restsOfEvicting * rest)
+	err := wait.Each(ctx, schedule.NextEvictions(drains, int(rest.Seconds()*evictionsPerSecond)), func(queue []*schedule.Eviction) error {
 		for _, e := range queue {
 			if time.Now().After(deadline) {
 				break

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	lookEvery  = time.Second
-	guardEvery = 30 * time.Second
+	lookEvery      = time.Second
+	guardEvery     = 30 * time.Second
+	restPerMachine = 100 * time.Microsecond
 	// guardServes spares a surge from reading everything back several times a second.
 	// A group takes longer than this to launch, so no guard could be much fresher.
 	guardServes = 2 * time.Second
@@ -37,12 +38,17 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 		r.standing = r.judge.Machines(Judged(r.roster))
 		state, err := look(ctx)
 		state.Advanced = state.Advanced || r.advanced
-		state.Within = r.nextTargetRead()
+		state.Within, state.After = r.nextTargetRead(), r.betweenLooks()
 		if r.busy {
 			state.Within = wait.Settle
 		}
 		return state, err
 	})
+}
+
+// betweenLooks grows with the cluster, as the cost of a look does. So looking takes the same share of a core at any size.
+func (r *Roller) betweenLooks() time.Duration {
+	return max(wait.Settle, time.Duration(len(r.roster.Machines))*restPerMachine)
 }
 
 // picture is the present look's, with the time and the roll's own writes up to date.

@@ -40,6 +40,7 @@ type State struct {
 	Hint     string        // what to do if it never comes
 	Advanced bool          // something moved, so patience starts again
 	Within   time.Duration // if set, the next look comes no later
+	After    time.Duration // if set, the next look comes no sooner, whatever Within says
 	Until    time.Time     // set for a wait that the operator asked for: when it ends
 }
 
@@ -100,10 +101,11 @@ func (l Loop) Until(ctx context.Context, look func(context.Context) (State, erro
 			return gaveUp(l.Patience, state)
 		}
 		l.Tell(state)
-		if err := Sleep(ctx, max(Settle, backOff)); err != nil {
+		settle := max(Settle, state.After)
+		if err := Sleep(ctx, max(settle, backOff)); err != nil {
 			return err
 		}
-		if err := sleep(ctx, min(l.Every, cmp.Or(state.Within, l.Every))-Settle, changed); err != nil {
+		if err := sleep(ctx, min(l.Every, cmp.Or(state.Within, l.Every))-settle, changed); err != nil {
 			return err
 		}
 	}

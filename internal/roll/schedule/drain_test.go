@@ -34,7 +34,7 @@ func lookAtPods(w *world, d *Drain) string {
 	switch {
 	case d.Empty():
 		return "empty"
-	case len(NextEvictions([]*Drain{d})) > 0:
+	case len(NextEvictions([]*Drain{d}, 1)) > 0:
 		return "evict"
 	}
 	return d.waitingFor

@@ -11,8 +11,6 @@ import (
 const (
 	firstEvictionRetry   = 500 * time.Millisecond
 	slowestEvictionRetry = 5 * time.Second
-	// evictionsPerLook keeps the first machines to be empty from waiting for the evictions of the last.
-	evictionsPerLook = 512
 )
 
 // Eviction is the attempts to move one pod.
@@ -60,7 +58,7 @@ func (d *Drain) waitFor(refused *Eviction) {
 // NextEvictions returns a queue for each workload. The queues may run in parallel, but each in turn:
 // evictions under one disruption budget collide, and the API server makes the loser sleep half a second.
 // Pods that were never tried come first, so that no number of refusals can crowd them out.
-func NextEvictions(drains []*Drain) [][]*Eviction {
+func NextEvictions(drains []*Drain, most int) [][]*Eviction {
 	var untried, refused []*Eviction
 	for _, d := range drains {
 		for _, e := range d.due {
@@ -76,7 +74,7 @@ func NextEvictions(drains []*Drain) [][]*Eviction {
 
 	var queues [][]*Eviction
 	position := map[kube.Workload]int{}
-	for _, e := range due[:min(len(due), evictionsPerLook)] {
+	for _, e := range due[:min(len(due), most)] {
 		i, known := position[e.Pod.Workload]
 		if !known {
 			i, queues = len(queues), append(queues, nil)
