@@ -234,6 +234,9 @@ func (w *world) startContainers(p *pod) {
 	}
 	if p.HasToken {
 		issuer := w.machines[w.masters[w.chance(p.id, len(w.masters))]]
+		if own := w.machines[p.machine]; own.role.IsMaster() { // its kubelet calls 127.0.0.1
+			issuer = own
+		}
 		p.token = issuer.credentials[serviceAccount].signs
 	}
 	if secret := w.secretOf(p); secret != nil {

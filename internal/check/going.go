@@ -43,7 +43,7 @@ func WhatGoes(course *intent.Course, pods observe.Cached, machines []roll.Machin
 	running, bridged := pods.Running(), course.Direction().SparesNodes(phases.Staged)
 	for i, pod := range running {
 		p := GoingPod{Pod: &running[i]}
-		switch uses := trust.UsesOf(pod, tokenSecrets); {
+		switch uses := trust.UsesOf(pods, pod, tokenSecrets); {
 		case tokens && uses.TokenSecret:
 			p.Reason, p.Phase, p.stopsAt = "uses a token Secret", phases.Reissue, phases.Reissue
 		case going.Nodes[pod.Node] != "":
@@ -53,7 +53,7 @@ func WhatGoes(course *intent.Course, pods observe.Cached, machines []roll.Machin
 			if bridged {
 				p.Phase, p.stopsAt = phases.Reissue, phases.Distrust
 			}
-		case tokens && uses.Token && trust.NotAfter(pod.ScheduledAt, state.Milestones.Tokens):
+		case tokens && uses.Token && trust.NotAfter(pod.ScheduledAt, trust.TokenMilestone(state.Milestones, uses)):
 			p.Reason, p.Phase, p.stopsAt = "holds an old token", phases.Reissue, phases.Distrust
 		default:
 			continue

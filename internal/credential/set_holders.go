@@ -52,7 +52,7 @@ func (s *Set) StalePods(ctx context.Context, at phases.Trust) ([]check.StalePod,
 		if err != nil {
 			return nil, err
 		}
-		tests = append(tests, func(pod kube.Pod) string { return rule.Stale(pod, trust.UsesOf(pod, tokenSecrets)) })
+		tests = append(tests, func(pod kube.Pod) string { return rule.Stale(pod, trust.UsesOf(s.API, pod, tokenSecrets)) })
 	}
 	for _, each := range rotated[podJudge](s) {
 		test, err := each.stalePods(ctx, at)

@@ -26,6 +26,14 @@ func (p Cached) Running() []kube.Pod {
 	})
 }
 
+// RunsAPIServer does not go by a Node's labels alone, which anyone may have set.
+func (p Cached) RunsAPIServer(name string) bool {
+	node, _ := p.Node(name)
+	return node.Master && slices.ContainsFunc(p.PodsOn(name), func(pod kube.Pod) bool {
+		return pod.Workload.Kind == kube.Static && pod.Name == "kube-apiserver-"+name
+	})
+}
+
 // Ghosts has the UIDs of pods on machines that are gone. They count as ready
 // until Kubernetes collects them, which may be a minute after their Node.
 func (p Cached) Ghosts() map[string]bool {

@@ -134,7 +134,7 @@ func (h *Holders) addMachines(ctx context.Context) error {
 func (h *Holders) addPods(ctx context.Context, name string) error {
 	tokenSecrets, err := h.run.tools.API.TokenSecretRefs(ctx)
 	for _, pod := range h.run.tools.API.Running() {
-		via, milestone := trust.PodHolding(h.run.State(), h.run.ReachOf(name), trust.UsesOf(pod, tokenSecrets))
+		via, milestone := trust.PodHolding(h.run.State(), h.run.ReachOf(name), trust.UsesOf(h.run.tools.API, pod, tokenSecrets))
 		if via == "" {
 			continue
 		}

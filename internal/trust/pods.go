@@ -12,17 +12,31 @@ import (
 // Uses says which cluster credentials a pod reads at its start.
 type Uses struct {
 	RootCA, Token, TokenSecret bool
+	// LocalIssuer means that its kubelet asks the API server of the same machine for tokens, as kOps has it on masters.
+	LocalIssuer bool
 }
 
+// Cluster tells the Nodes that run an API server.
+type Cluster interface{ RunsAPIServer(node string) bool }
+
 // UsesOf takes the cluster's token Secrets, which hold both the CA and a token.
-func UsesOf(pod kube.Pod, tokenSecrets map[kube.Ref]bool) Uses {
+func UsesOf(cluster Cluster, pod kube.Pod, tokenSecrets map[kube.Ref]bool) Uses {
 	secret := slices.ContainsFunc(pod.Secrets, func(name string) bool { return tokenSecrets[kube.Ref{Namespace: pod.Namespace, Name: name}] })
-	return Uses{RootCA: pod.ReadsRootCA || secret, Token: pod.HasToken, TokenSecret: secret}
+	return Uses{RootCA: pod.ReadsRootCA || secret, Token: pod.HasToken, TokenSecret: secret, LocalIssuer: cluster.RunsAPIServer(pod.Node)}
 }
 
 // NotAfter counts a milestone's whole second, and everything while there is no milestone yet.
 func NotAfter(t time.Time, milestone *time.Time) bool {
 	return milestone == nil || t.Before(milestone.Add(time.Second))
+}
+
+// TokenMilestone is when a pod's projected token became the incoming one. The milestone stands only while every master signs
+// with that key, which a master does from its boot. So a token from the pod's own master is right however early it came.
+func TokenMilestone(milestones checkpoint.Milestones, uses Uses) *time.Time {
+	if uses.LocalIssuer && milestones.Tokens != nil {
+		return &time.Time{}
+	}
+	return milestones.Tokens
 }
 
 // PodRule says what pods must have got anew by a point of trust.
@@ -51,7 +65,8 @@ func (r PodRule) Stale(pod kube.Pod, uses Uses) string {
 	switch {
 	case r.RootCA && uses.RootCA && NotAfter(pod.ScheduledAt, r.Milestones.RootCA):
 		return "started before the CA reached it"
-	case r.Tokens && (uses.Token || uses.TokenSecret && r.TokenSecrets) && NotAfter(pod.ScheduledAt, r.Milestones.Tokens):
+	case r.Tokens && uses.Token && NotAfter(pod.ScheduledAt, TokenMilestone(r.Milestones, uses)),
+		r.Tokens && uses.TokenSecret && r.TokenSecrets && NotAfter(pod.ScheduledAt, r.Milestones.Tokens):
 		return "holds a token from the outgoing key"
 	}
 	return ""
@@ -65,7 +80,7 @@ func PodHolding(state *checkpoint.State, reach phases.Reach, uses Uses) (via str
 	case !reach.Any(phases.PodTokens):
 		return "", nil
 	case uses.Token:
-		return "projected token", state.Milestones.Tokens
+		return "projected token", TokenMilestone(state.Milestones, uses)
 	case uses.TokenSecret && state.Emergency():
 		return "token Secret", state.Milestones.Tokens
 	case uses.TokenSecret:

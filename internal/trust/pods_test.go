@@ -26,6 +26,7 @@ func TestWhichPodsAreStale(t *testing.T) {
 		"the CA is not rotated":          {phases.Graceful, phases.PodTokens, phases.Staged, Uses{RootCA: true}, -time.Hour, ""},
 		"an old token, while it is good": {phases.Graceful, both, phases.Promoted, Uses{Token: true}, -time.Hour, ""},
 		"an old token, before distrust":  {phases.Graceful, both, phases.NodesNarrowed, Uses{Token: true}, -time.Hour, token},
+		"a token from its own master":    {phases.Graceful, both, phases.NodesNarrowed, Uses{Token: true, LocalIssuer: true}, -time.Hour, ""},
 		"restarted with its Secret":      {phases.Graceful, both, phases.NodesNarrowed, Uses{TokenSecret: true}, -time.Hour, ""},
 		"a Secret in an emergency":       {phases.Emergency, phases.PodTokens, phases.Regenerated, Uses{TokenSecret: true}, -time.Hour, token},
 		"it uses nothing":                {phases.Emergency, both, phases.Regenerated, Uses{}, -time.Hour, ""},
@@ -35,7 +36,7 @@ func TestWhichPodsAreStale(t *testing.T) {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}
-	if !NotAfter(time.Now(), nil) {
+	if !NotAfter(time.Now(), TokenMilestone(checkpoint.Milestones{}, Uses{LocalIssuer: true})) {
 		t.Error("a pod counts as current before there is a milestone")
 	}
 }
