@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"rotator/internal/fault"
 	"rotator/internal/report"
+	"rotator/pkg/phases"
 )
 
 // The world objects to a master's termination while drift is free, and to an EC2 termination of Karpenter's node.
@@ -14,8 +16,10 @@ func TestKarpenter(t *testing.T) {
 	s := smallCluster()
 	s.groups = append(s.groups, groupShape{name: "spot", size: 3, karpenter: true})
 	simulate(t, s, graceful, func(c *cluster) {
-		c.goal = c.goal.anyRolls()
-		c.finish()
+		c.rotateUntil(phases.Stage)
+		c.wantSaid(c.runs[0], "drift stays held until reissue")
+		time.Sleep(time.Hour)
+		c.finish() // with one launch for each of its nodes
 		if len(c.writes("kubernetes HoldDrift true")) == 0 {
 			t.Error("drift was never held")
 		}
@@ -30,7 +34,7 @@ func TestKarpenter(t *testing.T) {
 			}
 		})
 	}
-	simulate(t, s, graceful, func(c *cluster) {
+	simulate(t, s, twoRolls, func(c *cluster) {
 		c.goal = c.goal.anyRolls()
 		c.with(func() { c.groups[0].duds = 1 })
 		c.wantStop(c.rotate(), fault.Failed, "master")

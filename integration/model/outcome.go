@@ -26,7 +26,7 @@ func (g goal) rollsOf(group *group) int {
 	switch {
 	case group.role.IsMaster():
 		return g.masterRolls
-	case group.karpenter && (g.nodeRolls > 1 || g.before.state.rules.bridged):
+	case group.karpenter && g.nodeRolls > 1:
 		return unlimited // it also replaces, by itself, what each update makes drift
 	}
 	return g.nodeRolls

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"rotator/internal/check"
 	"rotator/internal/checkpoint"
@@ -31,8 +30,6 @@ func (p *Preflight) checkBridge(ctx context.Context, roster roll.Roster) []findi
 		})
 		p.Course.Note("Each node is replaced twice, not once: %s.", reason)
 		p.Course.Replan()
-	} else if slices.ContainsFunc(roster.Machines, func(machine roll.Machine) bool { return machine.Group == "" }) {
-		p.Course.Note("Karpenter takes each update for drift, and so replaces its own nodes more than once.")
 	}
 	return nil
 }

@@ -47,9 +47,14 @@ func holdDrift(ctx context.Context, t *Tools) error {
 	return t.Kube.HoldDrift(ctx, true)
 }
 
-// ReleaseDrift lets Karpenter replace drifted nodes again.
+// SparesDrifted reports whether a bridge still serves the nodes that Karpenter would replace, once for each update.
+func (t *Tools) SparesDrifted() bool {
+	return t.Course.Direction().SparesNodes(phases.Staged) && !t.state().Phases.Started(phases.Reissue)
+}
+
+// ReleaseDrift lets Karpenter replace drifted nodes again, unless they are spared.
 func ReleaseDrift(ctx context.Context, t *Tools) error {
-	if !t.DriftHeld {
+	if !t.DriftHeld || t.SparesDrifted() {
 		return nil
 	}
 	err := t.Kube.HoldDrift(ctx, false)

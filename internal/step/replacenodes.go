@@ -11,6 +11,12 @@ import (
 
 // replaceNodes replaces the stale ones within the budget, drained: first those of groups, then Karpenter's.
 func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
+	// Where no update comes between promote and this, nothing else has ended the hold of a bridge.
+	if t.Course.Direction().SparesNodes(phases.Staged) {
+		if err := ReleaseDrift(ctx, t); err != nil {
+			return err
+		}
+	}
 	roster, err := t.Survey.All(ctx, at)
 	if err != nil {
 		return err
