@@ -217,7 +217,12 @@ func (a *addon) askWith(certificate *tls.Certificate) error {
 	}
 	set(certificate)
 	defer set(nil)
-	return a.ask(a.t.Context())
+	// A request that was cancelled while it dialled leaves the API server a connection that has had its handshake.
+	for before := a.handshakeCount(); ; {
+		if err := a.ask(a.t.Context()); err != nil || a.handshakeCount() > before {
+			return err
+		}
+	}
 }
 
 func (a *addon) secret(name string) map[string][]byte {
