@@ -66,6 +66,9 @@ func endsJob(condition batchv1.JobCondition) bool {
 }
 
 func specValues(workload Workload, spec *corev1.PodSpec, visit func(Value)) {
+	if workload == KubeletPatchSet { // its CA is no one's copy, and goes with the rotation
+		return
+	}
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		field := func(name, text string) {
 			if text != "" {

@@ -25,7 +25,7 @@ func TestValuesOfEveryKindThatWillMakePods(t *testing.T) {
 	client := simulatedServer(t, map[string]string{
 		"/apis/apps/v1/deployments":      list(plain),
 		"/apis/apps/v1/statefulsets":     list(plain),
-		"/apis/apps/v1/daemonsets":       list(plain),
+		"/apis/apps/v1/daemonsets":       list(plain, strings.Replace(objectJSON(KubeletPatchSet.Name, "", templateJSON, ""), "shop", KubeletPatchSet.Namespace, 1)),
 		"/apis/apps/v1/replicasets":      list(plain, objectJSON("revision", owned, templateJSON, "")),
 		"/api/v1/replicationcontrollers": list(plain, objectJSON("no-template", "", "{}", "")),
 		"/apis/batch/v1/cronjobs":        list(objectJSON("a", "", `{"jobTemplate":{"spec":`+templateJSON+`}}`, "")),
