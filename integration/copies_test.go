@@ -67,8 +67,8 @@ func TestTheFirstDryRunFindsHiddenCopies(t *testing.T) {
 		"rotate -o json --only tokens": {copiedToken},
 		"rotate -o json": {
 			"distrust: ConfigMap default/der ca has the outgoing kubernetes-ca alone",
-			copiedToken,
 			"distrust: Deployment default/web main's command has the outgoing kubernetes-ca alone",
+			copiedToken,
 			"distrust: Pod default/bare main's env CA has the outgoing kubernetes-ca alone",
 		},
 		"rotate -o json --node-rolls 2": {

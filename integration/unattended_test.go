@@ -111,7 +111,7 @@ func TestANightlyJobKeepsAClusterFresh(t *testing.T) {
 
 	// The second window.
 	expectExit(t, l, exitDone, "resume")
-	expectExit(t, l, exitDone, due+" --soak 3s"+windowFlag(in(-time.Minute), in(time.Hour)), "the end of the soak")
+	expectExit(t, l, exitDone, due+" --soak 10s"+windowFlag(in(-time.Minute), in(time.Hour)), "the end of the soak")
 	expectNoRefusals(t, l, labreport.Replaced{Masters: 3, Nodes: 2})
 	board.expect(t, notify.Started, notify.Waiting, notify.Finished)
 
