@@ -15,6 +15,7 @@ import (
 )
 
 func TestEmergencyWithTheAPIDown(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 3})
 	old, before := takeCredentials(t, l), keysetsByKops(t, l)
 	old.expect(t, l, http.StatusOK)

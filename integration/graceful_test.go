@@ -16,6 +16,7 @@ import (
 
 // One lab serves all three, in the order in which an operator might meet them.
 func TestGracefulRotations(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 3})
 	previewWritesNothing(t, l)
 	rotateEverything(t, l)

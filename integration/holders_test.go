@@ -21,6 +21,7 @@ const restartTokenHolders = "service-account --restart --yes"
 
 // A disruption budget keeps a rotation from restarting one Deployment, and `rotator consumers` does it later.
 func TestRestartingTheHoldersOfACredential(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Nodes: 1})
 	for _, credential := range []string{"kubernetes-ca", "service-account", "tokens", "encryption-key", "leaf-certs"} {
 		expectHolders(t, l, credential+" --restart --yes", "exit 0")

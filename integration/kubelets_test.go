@@ -23,6 +23,7 @@ import (
 var refusedByPeer = regexp.MustCompile(`.*(Unauthorized|provide credentials|x509:).*`)
 
 func TestGracefulRotationOnRealKubelets(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Nodes: 1, Kubelets: true})
 	_, oldKey := soleEncryptionKey(t, l)
 	// These nodes run nothing of kube-system, so there is no image for the DaemonSet that one roll takes.

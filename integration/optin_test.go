@@ -11,6 +11,7 @@ import (
 )
 
 func TestOptInCredentialsWithARealKops(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 1, Nodes: 1, NoWorkloads: true, Kops: labtest.RealKops(t)})
 	oldKey, oldLogins, oldIPsec := newSSHKey(t), newDockerConfig(), newIPsecKey("15")
 	equip(t, l, oldKey, oldLogins, oldIPsec)
@@ -47,6 +48,7 @@ func TestOptInCredentialsWithARealKops(t *testing.T) {
 }
 
 func TestOptInCredentialsAreRefusedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 1, Nodes: 1, NoWorkloads: true})
 	oldKey, oldLogins, oldIPsec := newSSHKey(t), newDockerConfig(), newIPsecKey("3")
 	key := newSSHKey(t)

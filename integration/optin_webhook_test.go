@@ -265,6 +265,7 @@ func (a *addon) withoutRefusal(act func()) {
 }
 
 func TestAddonCAsAreReplacedWithNoRequestRefused(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 1, NoWorkloads: true})
 	a := installAddon(t, l)
 	a.follow()

@@ -13,6 +13,7 @@ import (
 )
 
 func TestWhatARealKopsWouldNotChangeIsNotPending(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{NoWorkloads: true, Kops: labtest.RealKops(t)})
 	const file = "backups/etcd/main/control/etcd-cluster-spec"
 	spec := must(l.Store.Read(t.Context(), file))(t)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestWithARealKops(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 2, Kops: labtest.RealKops(t)})
 	t.Logf("kOps %s", strings.TrimSpace(l.MustRun("kops", "version", "--short")))
 

@@ -32,7 +32,6 @@ func killAt(t *testing.T, l *labtest.Lab, moments []moment, args ...string) {
 	}
 }
 
-// These spend most of their time waiting for a dead run's lease, so they share the machine.
 func TestGracefulKilledInEveryPhase(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 3})

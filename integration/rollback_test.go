@@ -17,6 +17,7 @@ import (
 )
 
 func TestGatesThenRollback(t *testing.T) {
+	t.Parallel()
 	l := labtest.Start(t, labtest.Options{Masters: 3, Nodes: 2})
 	original, before := takeCredentials(t, l), keysetsByKops(t, l)
 	secrets := l.Kube.CoreV1().Secrets("default")

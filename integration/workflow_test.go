@@ -34,6 +34,7 @@ func TestWorkflowAsksBeforeEachRiskyPhase(t *testing.T) {
 
 // The jobs take turns at running first with the released binary and with the installed one.
 func TestWorkflowRotatesWithEveryJobRunTwice(t *testing.T) {
+	t.Parallel()
 	kops := labtest.Binary(t, "lab") // the stand-in, once the workflow has named it kops
 	archives := []string{releaseArchive(t), installedArchive(t)}
 	l := labtest.Start(t, labtest.Options{Masters: 1, Nodes: 1})
