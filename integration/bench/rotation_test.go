@@ -57,7 +57,7 @@ func rotateLarge(b *testing.B, nodeRolls int, timesLimit, restartsOfAPod float64
 	}
 	b.ReportMetric(took.Seconds(), "s")
 	b.ReportMetric(limit.Seconds(), "limit-s")
-	b.Logf("%v against a limit of %v; %d pods went through %+v\n%s", took, limit, pods, got.Workloads, run.Stderr)
+	b.Logf("%v against a limit of %v; %d pods went through %+v", took, limit, pods, got.Workloads)
 	atMost(b, took.Seconds()/limit.Seconds(), timesLimit, "times-limit")
 	b.ReportMetric(masterBoot.Seconds(), "master-boot-s")
 	b.ReportMetric(nodeBoot.Seconds(), "node-boot-s")

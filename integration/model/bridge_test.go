@@ -91,7 +91,9 @@ func TestOneRollBreaksTheInvariantWithoutAnyOfItsParts(t *testing.T) {
 		"the patch": {func(i *invocation) {
 			i.editPlan = func(plan phases.Plan) phases.Plan {
 				for n, phase := range plan {
-					plan[n].Steps = slices.DeleteFunc(phase.Steps, func(step phases.Step) bool { return step.Action == phases.PatchKubelets || step.Action == phases.Gate })
+					plan[n].Steps = slices.DeleteFunc(phase.Steps, func(step phases.Step) bool {
+						return slices.Contains([]phases.Action{phases.PatchKubelets, phases.AwaitKubelets, phases.Gate}, step.Action)
+					})
 				}
 				return plan
 			}

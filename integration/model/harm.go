@@ -62,7 +62,7 @@ func (w *world) works(m *machine) bool {
 	}
 	return !slices.ContainsFunc(m.pods, func(id int) bool {
 		p := w.pods[id]
-		return p.Workload.Kind == kube.DaemonSet && p.HostNetwork && !p.running
+		return p.Workload.Kind == kube.DaemonSet && p.HostNetwork && !p.running && p.Workload != kube.KubeletPatchSet
 	})
 }
 

@@ -232,7 +232,12 @@ func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
 	s := smallCluster()
 	s.groups = append(s.groups, groupShape{name: "spot", size: 2, karpenter: true})
 	s.workloads = append(s.workloads, workloadShape{Workload: workloadOf(kube.Job, "shop", "import"), replicas: 1, runsFor: time.Minute})
-	simulate(t, s, graceful, func(c *cluster) {
+	t.Run("two rolls", func(t *testing.T) { stopAgainAndAgain(t, s, twoRolls, phases.Promote) })
+	t.Run("bridged", func(t *testing.T) { stopAgainAndAgain(t, s, graceful, phases.Stage, phases.Promote, phases.Reissue) })
+}
+
+func stopAgainAndAgain(t *testing.T, s shape, options rotation.Options, driftMayBeHeldBefore ...phases.Name) {
+	simulate(t, s, options, func(c *cluster) {
 		c.goal = c.goal.anyRolls() // Karpenter replaces what has drifted whenever it is released
 		timeout := fault.Paused.Errorf("the time is up").WithHint("run it again")
 		for range 200 {
@@ -243,7 +248,7 @@ func TestStopAtAnyMomentReleasesEverything(t *testing.T) {
 			}
 			c.wantStop(r, fault.Paused, "the time is up")
 			c.with(func() {
-				if c.driftHeld && (r.status.NextPhase != string(phases.Promote) || !strings.Contains(r.said(), "drift stays held")) {
+				if c.driftHeld && (!slices.Contains(driftMayBeHeldBefore, phases.Name(r.status.NextPhase)) || !strings.Contains(r.said(), "drift stays held")) {
 					c.violate("a stop left Karpenter's drift held")
 				}
 				for _, m := range c.membersOf(c.groupNamed("nodes"), (*machine).detached) {

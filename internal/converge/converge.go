@@ -3,6 +3,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -61,6 +62,8 @@ type Converger struct {
 
 	// LastUpdate is how long the latest took, until it showed.
 	LastUpdate time.Duration
+	// PlainlyLater is when a machine may be launched, and not be taken for one from before the last write.
+	PlainlyLater time.Time
 
 	groups []cloud.Group // as they were last read back
 }
@@ -73,14 +76,10 @@ func (c *Converger) To(ctx context.Context, at phases.Trust) error {
 	if err := c.Keep(ctx); err != nil {
 		return err
 	}
-	// A replacement has to be plainly later than what its launch time is compared with.
-	switch cutoff := c.Credentials.Cutoff(kops.ControlPlane); {
-	case cutoff.At.IsZero():
-		return nil
-	case !cutoff.SeenAt.IsZero():
-		return wait.Sleep(ctx, clockStep-time.Since(cutoff.SeenAt))
+	if cutoff := c.Credentials.Cutoff(kops.ControlPlane); !cutoff.At.IsZero() {
+		c.PlainlyLater = cmp.Or(cutoff.SeenAt, time.Now()).Add(clockStep)
 	}
-	return wait.Sleep(ctx, clockStep)
+	return nil
 }
 
 // Keep holds them at the recorded point. It usually finds nothing to do, and it undoes a stray `kops promote keypair` or update.

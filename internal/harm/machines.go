@@ -130,6 +130,9 @@ func (j Judge) missingDaemons(machines []Machine, nodes []kube.Node) map[string]
 		if j.Record == nil && !set.Critical { // it may have been broken all along
 			continue
 		}
+		if set.Workload == kube.KubeletPatchSet { // no node needs it to work, and it has a gate of its own
+			continue
+		}
 		broken := j.brokenAtStart(set.Workload)
 		var lacking []Machine
 		serving, proven := 0, false

@@ -56,6 +56,9 @@ func revive(ctx context.Context, t *Tools) error {
 			if err := t.Converge.To(ctx, phases.Staged); err != nil {
 				return err
 			}
+			if err := t.awaitClocks(ctx); err != nil {
+				return err
+			}
 		}
 		// Masters that booted with what it withdraws may be why the API is down.
 		if err := t.roller(t.state().Trust).ReapFailedMasters(ctx); err != nil {

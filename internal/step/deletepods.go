@@ -15,6 +15,9 @@ import (
 
 // deletePods is for an emergency, in which the stale pods are broken already and budgets protect nothing.
 func deletePods(ctx context.Context, t *Tools, at phases.Trust) error {
+	if err := t.awaitClocks(ctx); err != nil {
+		return err
+	}
 	stale, err := t.Credentials.StalePods(ctx, at)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"rotator/internal/checkpoint"
-	"rotator/internal/wait"
 )
 
 // milestone picks one of the times after which a pod gets the incoming credential.
@@ -14,7 +13,7 @@ type milestone func(*checkpoint.Milestones) **time.Time
 func rootCAMilestone(m *checkpoint.Milestones) **time.Time { return &m.RootCA }
 func tokensMilestone(m *checkpoint.Milestones) **time.Time { return &m.Tokens }
 
-// reach notes the API server's time, unless it is noted already, and lets that second pass.
+// reach notes the API server's time, unless it is noted already.
 func reach(ctx context.Context, t *Tools, pick milestone) error {
 	if *pick(&t.state().Milestones) != nil {
 		return nil
@@ -26,5 +25,6 @@ func reach(ctx context.Context, t *Tools, pick milestone) error {
 	if err := t.Journal.Save(ctx, func(state *checkpoint.State) { *pick(&state.Milestones) = &now }); err != nil {
 		return err
 	}
-	return wait.Sleep(ctx, time.Second+serverSkew)
+	t.plainlyLater = time.Now().Add(time.Second + serverSkew)
+	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // patchKubelets adds the new CA to what the old nodes' kubelets accept. On the way back, what is there stays until no master needs it.
 func patchKubelets(ctx context.Context, t *Tools) error {
-	switch patch := t.Credentials.KubeletPatch(); {
+	switch {
 	case t.state().Emergency(): // no fresh node must be given the withdrawn CA
 		exists, err := t.Kube.HasKubeletPatch(ctx)
 		if err != nil || !exists {
@@ -21,9 +21,16 @@ func patchKubelets(ctx context.Context, t *Tools) error {
 		return t.Kube.PatchKubelets(ctx, kube.KubeletPatch{})
 	case t.Course.Direction().Back:
 		return nil
-	default:
-		return applyPatch(ctx, t, patch)
 	}
+	return t.Kube.PatchKubelets(ctx, t.Credentials.KubeletPatch())
+}
+
+// awaitKubelets comes after the masters' roll, during which the patch has had its time.
+func awaitKubelets(ctx context.Context, t *Tools) error {
+	if t.Course.Direction().Back {
+		return nil
+	}
+	return applyPatch(ctx, t, t.Credentials.KubeletPatch())
 }
 
 // unpatchKubelets leaves nothing of that: no DaemonSet, and no kubelet that accepts a CA which was withdrawn.

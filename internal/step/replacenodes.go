@@ -27,6 +27,11 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 	if err := finding.Refusal("replace nodes", check.BarePodsOn(t.Course, t.API, due)); err != nil {
 		return err
 	}
+	if len(due) > 0 {
+		if err := t.awaitClocks(ctx); err != nil {
+			return err
+		}
+	}
 	if err := t.roller(at).Nodes(ctx, roster); err != nil {
 		return err
 	}

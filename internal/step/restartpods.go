@@ -53,6 +53,9 @@ func Restart(ctx context.Context, t *Tools, pods []kube.Pod) error {
 	if len(reachable)+len(stranded) == 0 {
 		return nil
 	}
+	if err := t.awaitClocks(ctx); err != nil {
+		return err
+	}
 	cluster, restarted := hidingPods{t.judged(evict.Ordinary), t.API.Ghosts()}, 0
 	defer func() { countPods(t, restarted) }()
 	options := restart.Options{

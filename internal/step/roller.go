@@ -19,12 +19,15 @@ func (t *Tools) roller(at phases.Trust) *roll.Roller {
 	pace.Patience = t.patienceWithPods()
 	return &roll.Roller{
 		Cloud: t.Cloud, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
-		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.retireEtcdKeys,
+		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.seeMastersOff,
 		Leave: t.Course.Leave(), Permit: t.When.Permit, Rest: t.When.Rest, Timings: &t.Timings,
 	}
 }
 
-func (t *Tools) retireEtcdKeys(ctx context.Context, masters []roll.Machine, within time.Duration) error {
+func (t *Tools) seeMastersOff(ctx context.Context, masters []roll.Machine, within time.Duration) error {
+	if err := t.awaitClocks(ctx); err != nil {
+		return err
+	}
 	return t.Credentials.RetireEtcdKeys(ctx, roll.Instances(masters), within)
 }
 

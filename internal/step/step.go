@@ -67,6 +67,8 @@ type Tools struct {
 	DriftHeld bool
 	// mastersPromoted means that this run has seen every master sign with the incoming keys.
 	mastersPromoted bool
+	// plainlyLater is when the clocks will have passed what a new machine's or pod's age is compared with.
+	plainlyLater time.Time
 }
 
 // Run carries out one step of a phase.
@@ -119,6 +121,8 @@ func perform(ctx context.Context, t *Tools, phase phases.Phase, action phases.Ac
 		return awaitRootCA(ctx, t)
 	case phases.PatchKubelets:
 		return patchKubelets(ctx, t)
+	case phases.AwaitKubelets:
+		return awaitKubelets(ctx, t)
 	case phases.UnpatchKubelets:
 		return unpatchKubelets(ctx, t)
 	case phases.ReissueTokens:
@@ -163,6 +167,11 @@ func (t *Tools) UnsafeStretch() string { return t.Course.UnsafeStretch(t.masters
 
 // HoldTimeoutIfUnsafe lets --timeout end the run only at a safe point.
 func (t *Tools) HoldTimeoutIfUnsafe() { t.Course.Timeout.Hold(t.UnsafeStretch()) }
+
+// awaitClocks comes before a machine or a pod is replaced, or its replacement could be taken for an old one.
+func (t *Tools) awaitClocks(ctx context.Context) error {
+	return wait.Sleep(ctx, max(time.Until(t.plainlyLater), time.Until(t.Converge.PlainlyLater)))
+}
 
 func (t *Tools) state() *checkpoint.State { return t.Course.State() }
 

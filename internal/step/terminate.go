@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,7 +20,7 @@ func terminateMasters(ctx context.Context, t *Tools, at phases.Trust) (err error
 	}()
 	roller := t.roller(at)
 	roller.Leaving = func(ctx context.Context, masters []roll.Machine, within time.Duration) error {
-		return t.Credentials.WithOutgoingMasters(func() error { return t.retireEtcdKeys(ctx, masters, within) })
+		return t.Credentials.WithOutgoingMasters(func() error { return t.seeMastersOff(ctx, masters, within) })
 	}
 	if err := roller.TerminateMasters(ctx); err != nil {
 		return err
@@ -33,7 +34,7 @@ func terminateMasters(ctx context.Context, t *Tools, at phases.Trust) (err error
 
 // terminateNodes is an emergency's: they go in batches, undrained.
 func terminateNodes(ctx context.Context, t *Tools, at phases.Trust) error {
-	if err := awaitNodePools(ctx, t, at); err != nil {
+	if err := cmp.Or(t.awaitClocks(ctx), awaitNodePools(ctx, t, at)); err != nil {
 		return err
 	}
 	return t.roller(at).TerminateNodes(ctx)

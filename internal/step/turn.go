@@ -13,7 +13,7 @@ import (
 
 // asksForItself are the actions that disrupt nothing, and those that ask for a permit before each machine, pod or token.
 var asksForItself = []phases.Action{
-	phases.Gate, phases.AwaitRootCA, phases.Prove,
+	phases.Gate, phases.AwaitRootCA, phases.AwaitKubelets, phases.Prove,
 	phases.ReplaceMasters, phases.RepairMasters, phases.ReplaceNodes, phases.ReplaceBastions, phases.RestartPods, phases.ReissueTokens,
 }
 

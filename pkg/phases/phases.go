@@ -11,9 +11,10 @@ var strategies = map[Strategy][]template{
 		{Stage, []rule{
 			{WriteKeys, Staged, InKeyset | Encrypts | OnMachines | OnBastions | InObjects},
 			{Deliver, Staged, InObjects},
+			{PatchKubelets, Staged, bridging},
 			{ReplaceMasters, Staged, InKeyset | Encrypts | OnMachines},
 			{AwaitRootCA, Staged, PodCA},
-			{PatchKubelets, Staged, bridging},
+			{AwaitKubelets, Staged, bridging},
 			{ReplaceNodes, Staged, OnNodes | OnMachines},
 			{ReplaceBastions, Staged, OnBastions},
 			{RestartPods, Staged, PodCA},
@@ -38,9 +39,9 @@ var strategies = map[Strategy][]template{
 			{Gate, NodesNarrowed, InKeyset | Encrypts | InTokenFile | InObjects},
 			{WriteKeys, Final, InKeyset | Encrypts | StaticTokens | InObjects},
 			{Deliver, Final, InObjects},
+			{UnpatchKubelets, Final, bridging},
 			{ReplaceMasters, Final, InKeyset | Encrypts | InTokenFile},
 			{ReplaceNodes, Final, OnNodes},
-			{UnpatchKubelets, Final, bridging},
 			{PruneAggregation, Final, ClientCA},
 		}},
 		{Verify, []rule{

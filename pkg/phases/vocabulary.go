@@ -54,6 +54,7 @@ const (
 	TerminateNodes   Action = "terminate-nodes"   // in batches, undrained
 	AwaitRootCA      Action = "await-root-ca"     // until every namespace has the new CA
 	PatchKubelets    Action = "patch-kubelets"    // have running kubelets accept the new CA
+	AwaitKubelets    Action = "await-kubelets"    // until each does
 	UnpatchKubelets  Action = "unpatch-kubelets"  // leave nothing of that
 	ReissueTokens    Action = "reissue-tokens"    // token Secrets
 	RestartPods      Action = "restart-pods"      // evict stale holders, one at a time in a workload
