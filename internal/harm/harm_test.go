@@ -129,6 +129,28 @@ func TestImpliedBudget(t *testing.T) {
 	}
 }
 
+func TestWhichEvictionsNeedNotWaitForEachOther(t *testing.T) {
+	for name, test := range map[string]struct {
+		kind   string
+		budget bool
+		going  int
+		want   bool
+	}{
+		"under a budget": {kube.Deployment, true, 2, true},
+		"with none":      {kube.Deployment, false, 2, false},
+		"the last ones":  {kube.Deployment, true, 3, false},
+		"in order":       {kube.StatefulSet, true, 2, false},
+	} {
+		p, load := withNodes(3), workload(test.kind, "web")
+		if p.deploy(load, 3, 3); test.budget {
+			p.PutBudget(kube.Budget{Ref: load.Ref, Selector: labels.Everything()})
+		}
+		if got := p.judge().LeavesToBudget(p.PodsOf(load)[:test.going]); got != test.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestAnOverrideThatNamesOneWorkloadSparesTheOthers(t *testing.T) {
 	p, db := withNodes(3), workload(kube.Deployment, "db")
 	p.deploy(web, 2, 2)

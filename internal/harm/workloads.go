@@ -153,6 +153,14 @@ func (j Judge) MayEvict(pod kube.Pod) error {
 	return j.servicesCanLose(pod)
 }
 
+// LeavesToBudget reports whether these pods of one workload may be evicted without waiting for each other's answers.
+// So it is where the API server keeps the count, and they have no order and are not the last.
+func (j Judge) LeavesToBudget(pods []kube.Pod) bool {
+	workload := pods[0].Workload
+	return workload.Kind == kube.Deployment && j.Cluster.Serving(workload) > len(pods) &&
+		!slices.ContainsFunc(pods, func(pod kube.Pod) bool { return len(j.Cluster.BudgetsOf(pod)) == 0 })
+}
+
 // unreadyPredecessor finds the pod for which a StatefulSet that starts its pods in order would wait.
 func (j Judge) unreadyPredecessor(pod kube.Pod) (kube.Pod, bool) {
 	if controller, _ := j.Cluster.Controller(pod.Workload); controller.InOrder && j.Cluster.Serving(pod.Workload) < controller.Replicas {

@@ -3,7 +3,6 @@ package roll
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,14 +14,8 @@ import (
 	"rotator/pkg/cloud"
 )
 
-const (
-	// A look evicts for only so long, and only so many. That keeps the first machines to be empty from
-	// waiting for the evictions of the last. Both are measured in the time between two looks.
-	restsOfEvicting    = 2
-	evictionsPerSecond = 5000
-	// givingBackLimit bounds the writes of a roll that has stopped.
-	givingBackLimit = 5 * time.Second
-)
+// givingBackLimit bounds the writes of a roll that has stopped.
+const givingBackLimit = 5 * time.Second
 
 // advance does what can be done for these drains now, the earliest first, without waiting.
 // One machine's failure does not keep the others back.
@@ -103,29 +96,6 @@ func (r *Roller) seePods(ctx context.Context, drains []*schedule.Drain) error {
 		}
 		return err
 	})
-}
-
-func (r *Roller) evict(ctx context.Context, drains []*schedule.Drain) error {
-	rest := r.betweenLooks()
-	deadline := time.Now().Add(restsOfEvicting * rest)
-	err := wait.Each(ctx, schedule.NextEvictions(drains, int(rest.Seconds()*evictionsPerSecond)), func(queue []*schedule.Eviction) error {
-		for _, e := range queue {
-			if time.Now().After(deadline) {
-				break
-			}
-			err := r.Kube.Evict(ctx, e.Pod)
-			if e.Answered(err, time.Now()); err != nil && !errors.Is(err, kube.ErrBudget) {
-				return fmt.Errorf("evicting %s: %w", e.Pod, err)
-			}
-		}
-		return nil
-	})
-	p := r.picture()
-	for _, d := range drains {
-		evicted, more := d.NoteEvictions(p)
-		r.advanced, r.busy = r.advanced || len(evicted) > 0 || d.OnTime(p), r.busy || more
-	}
-	return err
 }
 
 func (r *Roller) uncordon(ctx context.Context, u schedule.Uncordon) error {

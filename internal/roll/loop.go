@@ -26,6 +26,7 @@ func (r *Roller) loop() wait.Loop {
 
 // until runs look on a recent view of the roster until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
+	defer r.outstanding.running.Wait()
 	return r.loop().Until(ctx, func(ctx context.Context) (wait.State, error) {
 		if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
 			return wait.State{}, err

@@ -46,6 +46,7 @@ type Roller struct {
 	Leaving func(ctx context.Context, masters []Machine, within time.Duration) error
 
 	view
+	outstanding outstanding
 	// judge and standing are from the present look.
 	judge     harm.Judge
 	standing  harm.Machines

@@ -85,6 +85,14 @@ func NextEvictions(drains []*Drain, most int) [][]*Eviction {
 	return queues
 }
 
+// PodsOf returns the pods of a queue.
+func PodsOf(queue []*Eviction) (pods []kube.Pod) {
+	for _, e := range queue {
+		pods = append(pods, e.Pod)
+	}
+	return pods
+}
+
 // NoteEvictions takes in the answers of this look. It returns the evictions that happened, and whether others are still to be tried.
 func (d *Drain) NoteEvictions(p *Picture) (evicted []*Eviction, more bool) {
 	evicted = d.tookEffect(p)
