@@ -29,6 +29,8 @@ const (
 	updateAttempts = 3
 	// clockStep outlasts the whole seconds in which S3 and EC2 tell time.
 	clockStep = 2 * time.Second
+	// awsSkew is how far their clocks may differ before a new machine is taken for an old one, and replaced again.
+	awsSkew = 250 * time.Millisecond
 )
 
 // Cloud lists the groups.
@@ -77,7 +79,7 @@ func (c *Converger) To(ctx context.Context, at phases.Trust) error {
 		return err
 	}
 	if cutoff := c.Credentials.Cutoff(kops.ControlPlane); !cutoff.At.IsZero() {
-		c.PlainlyLater = cmp.Or(cutoff.SeenAt, time.Now()).Add(clockStep)
+		c.PlainlyLater = cmp.Or(cutoff.SeenAt, time.Now()).Add(time.Second + awsSkew)
 	}
 	return nil
 }

@@ -125,9 +125,6 @@ func awaitLeader(ctx context.Context, t *Tools) error {
 // reissueInUse keeps the gap short: one Secret, then at once its consumers.
 func reissueInUse(ctx context.Context, t *Tools, secret kube.Ref) error {
 	if t.state().Reissuing != secret.String() {
-		if err := t.awaitClocks(ctx); err != nil { // now, and not while the token is revoked
-			return err
-		}
 		if err := t.When.AwaitReady(ctx, t.reissuing(t.API.BySecret()[secret]), func() error { return awaitEvictable(ctx, t, secret) }); err != nil {
 			return err
 		}

@@ -27,6 +27,11 @@ func restartPods(ctx context.Context, t *Tools, at phases.Trust) error {
 		return err
 	}
 	free, left := nodes.split(stale)
+	if len(free) > 0 {
+		if err := t.awaitClocks(ctx); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(Restart(ctx, t, free), left.stop())
 }
 
@@ -52,9 +57,6 @@ func Restart(ctx context.Context, t *Tools, pods []kube.Pod) error {
 	}
 	if len(reachable)+len(stranded) == 0 {
 		return nil
-	}
-	if err := t.awaitClocks(ctx); err != nil {
-		return err
 	}
 	cluster, restarted := hidingPods{t.judged(evict.Ordinary), t.API.Ghosts()}, 0
 	defer func() { countPods(t, restarted) }()

@@ -43,6 +43,7 @@ type rollTo struct {
 }
 
 func (r rollTo) Survey(ctx context.Context) (roll.Roster, error) {
+	r.tools.Survey.Forget() // a roll keeps its own pace
 	roster, err := r.tools.Survey.All(ctx, r.at)
 	if err == nil {
 		r.tools.Health.NoteSurvey(roster)
@@ -74,6 +75,7 @@ func (r rollTo) Ended(machines []roll.Machine) {
 	for _, machine := range machines {
 		r.tools.Machines.NoteEnded(machine.ID)
 	}
+	r.tools.Survey.Forget()
 	r.tools.noteTook()
 	r.tools.Journal.Edit(func(state *checkpoint.State) { state.RecordReplaced(replacements(machines), time.Now()) })
 }

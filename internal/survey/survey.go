@@ -4,6 +4,7 @@ package survey
 import (
 	"context"
 	"slices"
+	"time"
 
 	"rotator/internal/checkpoint"
 	"rotator/internal/credential"
@@ -34,11 +35,31 @@ type Surveyor struct {
 	Credentials *credential.Set
 	Cloud       Cloud
 	Journal     Journal
+
+	recent   cloud.Inventory
+	recentAt time.Time
+}
+
+// inventoryServes spares the steps that follow each other at once a listing each. AWS' own answers lag by more.
+const inventoryServes = time.Second
+
+// Forget follows a write that the next listing should show.
+func (s *Surveyor) Forget() { s.recentAt = time.Time{} }
+
+func (s *Surveyor) inventory(ctx context.Context) (cloud.Inventory, error) {
+	if time.Since(s.recentAt) < inventoryServes {
+		return s.recent, nil
+	}
+	inventory, err := s.Cloud.Inventory(ctx)
+	if err == nil {
+		s.recent, s.recentAt = inventory, time.Now()
+	}
+	return inventory, err
 }
 
 // All surveys the masters and the nodes.
 func (s *Surveyor) All(ctx context.Context, at phases.Trust) (roll.Roster, error) {
-	inventory, err := s.Cloud.Inventory(ctx)
+	inventory, err := s.inventory(ctx)
 	if err != nil {
 		return roll.Roster{}, err
 	}
