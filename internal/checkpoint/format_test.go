@@ -12,7 +12,10 @@ import (
 // The checkpoint is one from the lab, shortened, with the optional fields filled in.
 
 func TestStoredCheckpointsOpenWhole(t *testing.T) {
-	for _, sample := range []string{"checkpoint-v1.json", "checkpoint-v1-earlier-plans.json", "checkpoint-v1-etcd-keys.json", "checkpoint-v1-causes.json", "checkpoint-v2.json"} {
+	for _, sample := range []string{
+		"checkpoint-v1.json", "checkpoint-v1-earlier-plans.json", "checkpoint-v1-etcd-keys.json", "checkpoint-v1-causes.json",
+		"checkpoint-v2.json", "checkpoint-v2-bridged.json",
+	} {
 		stored, err := os.ReadFile("testdata/" + sample)
 		if err != nil {
 			t.Fatal(err)
