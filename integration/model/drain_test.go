@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,6 +100,18 @@ func TestNodeThatFlapsIsStillDrained(t *testing.T) {
 		c.finish()
 		if lived := flapping.terminatedAt.Sub(flapping.detachedAt); lived < time.Minute+c.shape.nodeBoot {
 			t.Errorf("it was given up after %v", lived)
+		}
+	})
+}
+
+// Far from the API every answer comes after its look has gone on, and often after the cache has shown the pod leaving.
+func TestADrainThatGetsOnIsNotTakenForStuckFarFromTheAPI(t *testing.T) {
+	s := smallCluster()
+	s.latency, s.podStart, s.podsOnNode = 80*time.Millisecond, 20*time.Second, 30
+	s.workloads = []workloadShape{{Workload: workloadOf(deployment, "shop", "web"), replicas: 24, minAvailable: 23}}
+	simulate(t, s, only("leaf-certs"), func(c *cluster) {
+		if said := c.finish().said(); strings.Contains(said, "after waiting for") {
+			t.Errorf("a drain was given up:\n%s", said)
 		}
 	})
 }

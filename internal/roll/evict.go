@@ -46,6 +46,7 @@ func (r *Roller) evict(ctx context.Context, drains []*schedule.Drain) error {
 			}
 			answered, err := r.outstanding.ask(e, mayGoOn, func() error { return r.Kube.Evict(ctx, e.Pod) })
 			if !answered {
+				e.Outstanding = true
 				continue
 			}
 			if e.Answered(err, time.Now()); err != nil && !errors.Is(err, kube.ErrBudget) {

@@ -28,7 +28,7 @@ type Drain struct {
 	readyAt        time.Time       // its Node has not been seen ready since
 	first          map[string]bool // the pods that it had when evictions began, by UID
 	evictions      map[string]*Eviction
-	unanswered     []*Eviction // those that failed in a way that may still have evicted the pod
+	unanswered     []*Eviction // those that are outstanding, or failed in a way that may still have evicted the pod
 	jobsSince      time.Time   // it has waited for Jobs since then
 
 	// A drain that a budget refuses for long is set aside if that lets another node go, and otherwise rests, once.

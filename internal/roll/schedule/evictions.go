@@ -18,6 +18,8 @@ type Eviction struct {
 	Pod kube.Pod
 	// At is the time of the last attempt.
 	At time.Time
+	// Outstanding means that an attempt has been sent, and its answer not yet taken.
+	Outstanding bool
 
 	accepted   bool
 	refusal    error // the last answer, if it was no
@@ -26,7 +28,7 @@ type Eviction struct {
 
 // Answered takes the result of an attempt.
 func (e *Eviction) Answered(refusal error, now time.Time) {
-	e.accepted, e.refusal, e.At = refusal == nil, refusal, now
+	e.accepted, e.refusal, e.At, e.Outstanding = refusal == nil, refusal, now, false
 	e.retryAfter = min(max(firstEvictionRetry, e.retryAfter*3/2), slowestEvictionRetry)
 }
 
@@ -99,24 +101,28 @@ func (d *Drain) NoteEvictions(p *Picture) (evicted []*Eviction, more bool) {
 	for _, e := range d.due {
 		switch {
 		case e.accepted:
-			evicted, d.refusedSince, d.movedAt = append(evicted, e), time.Time{}, p.Now
+			evicted = append(evicted, e)
 			d.unanswered = slices.DeleteFunc(d.unanswered, func(other *Eviction) bool { return other == e })
-		case !p.Now.Before(e.retryAt()): // its turn did not come
+		case !p.Now.Before(e.retryAt()): // its turn, or its answer, has yet to come
 			more = true
 		default:
 			d.waitFor(e)
 			if d.refusedSince.IsZero() {
 				d.refusedSince = p.Now
 			}
-			if !errors.Is(e.refusal, kube.ErrBudget) && !slices.Contains(d.unanswered, e) {
-				d.unanswered = append(d.unanswered, e)
-			}
 		}
+		mayHaveEvicted := e.Outstanding || e.refusal != nil && !errors.Is(e.refusal, kube.ErrBudget)
+		if mayHaveEvicted && !slices.Contains(d.unanswered, e) {
+			d.unanswered = append(d.unanswered, e)
+		}
+	}
+	if len(evicted) > 0 {
+		d.refusedSince, d.movedAt = time.Time{}, p.Now
 	}
 	return evicted, more
 }
 
-// tookEffect finds the evictions whose reply was lost, by their pods' leaving.
+// tookEffect finds the evictions whose reply was lost or is late, by their pods' leaving.
 func (d *Drain) tookEffect(p *Picture) (evicted []*Eviction) {
 	d.unanswered = slices.DeleteFunc(d.unanswered, func(e *Eviction) bool {
 		stays := slices.ContainsFunc(p.Cluster.PodsOn(e.Pod.Node), func(pod kube.Pod) bool { return pod.UID == e.Pod.UID && !pod.Terminating })
