@@ -92,7 +92,9 @@ func TestTheDryRunForesees(t *testing.T) {
 func TestTheDryRunForeseesABalancersOnlyTarget(t *testing.T) {
 	s := spotless()
 	s.groups = append(s.groups, groupShape{name: "ingress", size: 1, balanced: true})
-	simulate(t, s, graceful, func(c *cluster) { c.wantFinding(c.preview(c.options), "only-target", phases.Reissue, "targets-ingress") })
+	simulate(t, s, graceful, func(c *cluster) {
+		c.wantFinding(c.preview(c.options), "only-target", phases.Reissue, "targets-ingress")
+	})
 }
 
 func TestStrictLetsThroughWhatAnOverrideAccepts(t *testing.T) {

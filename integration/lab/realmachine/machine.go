@@ -39,9 +39,10 @@ type Machine struct {
 	Spec
 	site *Site
 	// config is the group's nodeupconfig.yaml at the start of the boot.
-	config []byte
-	first  *proc.Process
-	inside sandbox.Network
+	config  []byte
+	first   *proc.Process
+	cgroups sandbox.Cgroups
+	inside  sandbox.Network
 	// orders is the other end of init.sh's standard input.
 	orders *os.File
 	// undo is what Stop does, last first.
@@ -59,7 +60,7 @@ func (m *Machine) Boot(ctx context.Context) error {
 	if err := m.confine(); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { m.first.Stop(0) })()
+	defer context.AfterFunc(ctx, func() { m.cgroups.Stop(m.first, 0) })()
 	if err := m.await("confined"); err != nil {
 		return fmt.Errorf("the sandbox could not be made; see %s: %w", m.log(), err)
 	}
@@ -84,7 +85,7 @@ func (m *Machine) Done() <-chan struct{} { return m.first.Done() }
 // ShutDown gives the machine's programs SIGTERM, and a moment.
 func (m *Machine) ShutDown() {
 	if m.first != nil {
-		m.first.Stop(3 * time.Second)
+		m.cgroups.Stop(m.first, 3*time.Second)
 	}
 }
 
@@ -108,7 +109,7 @@ var exported = regexp.MustCompile(`(?m)^export ((?:AWS_REGION|S3_\w+)=\S+)$`)
 // confine starts init.sh.
 func (m *Machine) confine() error {
 	cgroups, err := sandbox.MakeCgroups("rotator-lab-" + m.ID)
-	m.undo = append(m.undo, cgroups.Remove)
+	m.cgroups, m.undo = cgroups, append(m.undo, cgroups.Remove)
 	if err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func (m *Machine) confine() error {
 		Log: m.log(), Input: input, Namespaces: sandbox.Namespaces,
 	})
 	if err == nil {
-		m.undo = append(m.undo, func() { m.first.Stop(0) })
+		m.undo = append(m.undo, func() { cgroups.Stop(m.first, 0) })
 	}
 	return err
 }

@@ -50,7 +50,7 @@ func (k *Kubelet) Run(ctx context.Context, listening func(network.Dialer)) error
 	if err != nil {
 		return err
 	}
-	defer first.Stop(3 * time.Second)
+	defer cgroups.Stop(first, 3*time.Second)
 
 	inside, err := sandbox.NetworkOf(first.PID())
 	if err != nil {

@@ -9,9 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"rotator/integration/lab/proc"
 )
 
 // hierarchies maps the controllers of each cgroup v1 hierarchy to the directory of this process's cgroup.
@@ -74,9 +77,35 @@ func (c Cgroups) Env() []string {
 	return []string{"CGROUPS=" + strings.Join(c.dirs, " "), "HIERARCHIES=" + strings.Join(c.controllers, " ")}
 }
 
-// Remove removes them, with all that the kubelet made below.
-func (c Cgroups) Remove() {
-	var tree []string
+// Stop ends the first process that runs in them. runc freezes a container to kill it, and if runc is
+// killed just then, the container can never die, nor that process end. So they are thawed until it has.
+func (c Cgroups) Stop(first *proc.Process, grace time.Duration) {
+	var thawing sync.WaitGroup
+	defer thawing.Wait()
+	thawing.Go(func() {
+		for {
+			select {
+			case <-first.Done():
+				return
+			case <-time.After(time.Second):
+				c.thaw()
+			}
+		}
+	})
+	first.Stop(grace)
+}
+
+func (c Cgroups) thaw() {
+	for _, dir := range c.tree() {
+		if state, err := os.OpenFile(filepath.Join(dir, "freezer.state"), os.O_WRONLY, 0); err == nil {
+			_, _ = state.WriteString("THAWED") // the cgroup may be gone by now
+			state.Close()
+		}
+	}
+}
+
+// tree lists them with all that the kubelet made below, parents first.
+func (c Cgroups) tree() (tree []string) {
 	for _, dir := range c.dirs {
 		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
@@ -85,9 +114,14 @@ func (c Cgroups) Remove() {
 			return nil
 		})
 	}
+	return tree
+}
+
+// Remove removes them all.
+func (c Cgroups) Remove() {
 	// A cgroup stays busy for a moment after its last process has ended.
 	deadline := time.Now().Add(5 * time.Second)
-	for _, dir := range slices.Backward(tree) {
+	for _, dir := range slices.Backward(c.tree()) {
 		err := unix.Rmdir(dir)
 		for errors.Is(err, unix.EBUSY) && time.Now().Before(deadline) {
 			time.Sleep(20 * time.Millisecond)
