@@ -115,3 +115,23 @@ func TestADrainThatGetsOnIsNotTakenForStuckFarFromTheAPI(t *testing.T) {
 		}
 	})
 }
+
+func TestAHeldNodeGivesItsSlotToAnotherGroup(t *testing.T) {
+	happened := false
+	for seed := range uint64(4) {
+		s := fleet(groupShape{name: "a", size: 1}, groupShape{name: "b", size: 1})
+		s.seed, s.workloads = seed, []workloadShape{{Workload: workloadOf(statefulSet, "shop", "ledger"), replicas: 1}}
+		simulate(t, s, oneRoll("1", "0"), func(c *cluster) {
+			ledger := c.workloadNamed("ledger")
+			home := c.machines[c.pods[ledger.pods[0]].machine]
+			c.onWrite("ec2 Detach", 1, func() { ledger.minAvailable, happened = 1, happened || home.detached() })
+			c.wantStop(c.rotate(), fault.Failed, "shop/ledger-0", "budget")
+			if ended := c.nodesEnded(c.goal.before.at); ended != 1 {
+				t.Errorf("%d nodes were ended beside the held one", ended)
+			}
+		})
+	}
+	if !happened {
+		t.Error("the held node never had the only slot, so the test did not happen")
+	}
+}
