@@ -206,7 +206,7 @@ func (r *Run) leaveDrift(ctx context.Context, outcome error) {
 	if r.tools.DriftHeld && (awaitsTerraform || r.tools.UnsafeStretch() == intent.NodesCannotJoin) {
 		note = "Karpenter's drift stays held until a later run has replaced the masters"
 	} else if r.tools.DriftHeld && r.tools.SparesDrifted() {
-		note = "Karpenter's drift stays held until reissue or a rollback, so that its nodes are replaced only once"
+		note = "Karpenter's drift stays held until reissue gets to the nodes, or a rollback, so that they are replaced only once"
 	} else if err := step.ReleaseDrift(ctx, r.tools); err != nil {
 		note = fmt.Sprintf("Karpenter's drift may stay held until the next run: %v", err)
 	}

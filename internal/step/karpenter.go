@@ -47,14 +47,21 @@ func holdDrift(ctx context.Context, t *Tools) error {
 	return t.Kube.HoldDrift(ctx, true)
 }
 
-// SparesDrifted reports whether a bridge still serves the nodes that Karpenter would replace, once for each update.
+// SparesDrifted reports whether a bridge may still serve the nodes that Karpenter would replace, once for each update.
 func (t *Tools) SparesDrifted() bool {
-	return t.Course.Direction().SparesNodes(phases.Staged) && !t.state().Phases.Started(phases.Reissue)
+	return t.Course.Direction().SparesNodes(phases.Staged) && !t.state().Phases.Done(phases.Reissue)
 }
 
 // ReleaseDrift lets Karpenter replace drifted nodes again, unless they are spared.
 func ReleaseDrift(ctx context.Context, t *Tools) error {
-	if !t.DriftHeld || t.SparesDrifted() {
+	if t.SparesDrifted() {
+		return nil
+	}
+	return endHold(ctx, t)
+}
+
+func endHold(ctx context.Context, t *Tools) error {
+	if !t.DriftHeld {
 		return nil
 	}
 	err := t.Kube.HoldDrift(ctx, false)

@@ -13,6 +13,10 @@ import (
 
 // prove ends a rotation only when the outgoing credentials are refused, and keeps the proof for the audit record.
 func prove(ctx context.Context, t *Tools, phase phases.Phase) error {
+	// An escalation may have inherited the hold, and no run comes after one that is killed at its very end.
+	if err := ReleaseDrift(ctx, t); err != nil {
+		return err
+	}
 	// An API server on its way out may have added its CAs once more, in this rotation or an earlier one.
 	if err := t.Credentials.PruneAggregation(ctx); err != nil {
 		return err

@@ -11,9 +11,8 @@ import (
 
 // replaceNodes replaces the stale ones within the budget, drained: first those of groups, then Karpenter's.
 func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
-	// Where no update comes between promote and this, nothing else has ended the hold of a bridge.
-	if t.Course.Direction().SparesNodes(phases.Staged) {
-		if err := ReleaseDrift(ctx, t); err != nil {
+	if t.SparesDrifted() && !t.Course.Direction().SparesNodes(at) { // this is the one roll
+		if err := endHold(ctx, t); err != nil {
 			return err
 		}
 	}
