@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -109,8 +110,8 @@ func describeCertificate(keysets map[string]*fi.Keyset, c *x509.Certificate) str
 
 func nameKey(keysets map[string]*fi.Keyset, matches func(*x509.Certificate) bool) string {
 	for name, keyset := range keysets {
-		for id, item := range keyset.Items {
-			if matches(item.Certificate.Certificate) {
+		for _, id := range slices.Sorted(maps.Keys(keyset.Items)) { // a bridge and its companion have one key
+			if matches(keyset.Items[id].Certificate.Certificate) {
 				return name + " " + id
 			}
 		}
