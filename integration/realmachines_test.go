@@ -114,10 +114,10 @@ func TestRealMachinesKilledWithAnOwnKeypairAndALaggingName(t *testing.T) {
 	expectAllProven(t, l)
 }
 
-// awaitName waits until the lagging name has let go of the last master that was terminated.
+// awaitName waits until the lagging name has taken up the newest master, and so has let go of those before it.
 func awaitName(l *labtest.Lab) {
 	for _, instance := range l.Report().Instances {
-		time.Sleep(time.Until(instance.Terminated.Add(apiNameLag + 5*time.Second)))
+		time.Sleep(time.Until(instance.Ready.Add(apiNameLag + 5*time.Second)))
 	}
 }
 
