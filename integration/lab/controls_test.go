@@ -85,7 +85,7 @@ func TestTheWaysInAndTheControls(t *testing.T) {
 
 	l.CrashControlPlane()
 	asAdmin(direct, lab.APIName, unreachable)
-	awaitFailure(l, report.Unavailable, "pod samples/stateful-0", "no API server is ready")
+	awaitFailure(l, report.Unavailable, "pod samples/stateful-0", "the balancer has no target")
 	replace(t, l, report.Master)
 	asAdmin(l.APIServer(), lab.APIName, http.StatusOK)
 
