@@ -3,7 +3,6 @@ package credential
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"rotator/internal/checkpoint"
@@ -17,36 +16,44 @@ import (
 const restoreKeyset = "restore the keyset from the bucket's earlier versions"
 
 // WriteKeysets writes those of some reach that are not as they should be at a point of trust.
-// It reads them all at once, because it runs before every termination.
+// It prepares them all at once, because it runs before every termination, and a new key takes long to make.
 func (s *Set) WriteKeysets(ctx context.Context, reach phases.Reach, at phases.Trust) error {
-	names := slices.DeleteFunc(s.state().Keysets(), func(name string) bool { return !phases.ReachOf(name).Any(reach) })
-	var mu sync.Mutex
-	stored := map[string]kops.StoredKeyset{}
-	err := wait.Each(ctx, names, func(name string) error {
-		read, err := s.cluster().Keyset(ctx, name)
-		mu.Lock()
-		defer mu.Unlock()
-		stored[name] = read
+	var edits []*keysetEdit
+	for _, name := range s.state().Keysets() {
+		if phases.ReachOf(name).Any(reach) {
+			edits = append(edits, &keysetEdit{keyset: keyset{Scope: s.Scope, name: name}})
+		}
+	}
+	err := wait.Each(ctx, edits, func(edit *keysetEdit) (err error) {
+		if edit.stored, err = s.cluster().Keyset(ctx, edit.name); err == nil {
+			edit.wanted, edit.refusal = edit.arrange(edit.stored.Keyset, at)
+		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		read := stored[name]
-		edited, err := keyset{Scope: s.Scope, name: name}.arrange(read.Keyset, at)
-		if err != nil {
-			return err
+	for _, edit := range edits {
+		if edit.refusal != nil {
+			return edit.refusal
 		}
-		if !edited.SameTrust(read.Keyset) {
-			if err := s.cluster().WriteKeyset(ctx, read, edited); err != nil {
+		if !edit.wanted.SameTrust(edit.stored.Keyset) {
+			if err := s.cluster().WriteKeyset(ctx, edit.stored, edit.wanted); err != nil {
 				return err
 			}
-			s.Progress.Info("wrote the keyset " + name)
+			s.Progress.Info("wrote the keyset " + edit.name)
 		}
-		s.Store.Keysets[name] = edited
+		s.Store.Keysets[edit.name] = edit.wanted
 	}
 	return nil
+}
+
+// keysetEdit is a keyset as it is stored, and either how it should be or why it must be left alone.
+type keysetEdit struct {
+	keyset
+	stored  kops.StoredKeyset
+	wanted  pki.Keyset
+	refusal error
 }
 
 // arrange returns the keyset as it should be at a point of trust.
