@@ -119,6 +119,9 @@ func repeated(thousands int) io.Reader {
 }
 
 func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow with the race detector")
+	}
 	tally, inUse := NewTally(Known{Now: time.Now()}), map[int]int64{}
 	_, err := read(repeated(100), func(event Event) error {
 		if count := tally.coverage.events; count == 1000 || count == 99_000 {

@@ -49,6 +49,9 @@ type endless string
 func (e endless) Read(buffer []byte) (int, error) { return copy(buffer, e), nil }
 
 func TestOutputOfAnyLengthTakesLittleMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short runs with the race detector, which empties pools at random and so adds allocations")
+	}
 	for _, text := range []string{"no line ends ", "a line of ordinary length, again and again\n"} {
 		for name, consume := range map[string]func(io.Reader){
 			"relayed": func(output io.Reader) { child.Relay(output, func(string) {}) },

@@ -109,6 +109,9 @@ func rendered(t *testing.T, document Document) string {
 
 // The judge is a Markdown parser: whatever the names, it must find the same elements.
 func TestNamesStayTextInMarkdown(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow with the race detector")
+	}
 	elements := func(page string) []string { return tag.FindAllString(codeSpan.ReplaceAllString(page, ""), -1) }
 	for _, name := range awkwardNames {
 		ordinary := samples(5, asIs)
