@@ -131,6 +131,9 @@ func expectNothingLeftOfTheBridge(t *testing.T, l *labtest.Lab) {
 			t.Error("the DaemonSet was left")
 		}
 	}
+	for _, node := range must(l.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: kube.PatchedNodeLabel}))(t).Items {
+		t.Errorf("%s keeps the DaemonSet's label", node.Name)
+	}
 	for id, item := range keysetsByKops(t, l)[state.KubernetesCA].Items {
 		if certificate := item.Certificate.Certificate; item.PrivateKey == nil || certificate.CheckSignatureFrom(certificate) != nil {
 			t.Errorf("the store's item %s is a bridge or its companion", id)

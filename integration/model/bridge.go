@@ -192,11 +192,31 @@ func (c client) PatchKubelets(ctx context.Context, patch kube.KubeletPatch) erro
 	return c.change(ctx, "PatchKubelets", patch.Name(), func(w *world) {
 		was := w.patch
 		w.patch = kubeletPatch{true, patch.Name(), keysIn(kubernetesCA, patch.CA)}
-		switch {
-		case w.workloadOf(kube.KubeletPatchSet) == nil:
+		switch load := w.workloadOf(kube.KubeletPatchSet); {
+		case load == nil:
 			w.deploy(workloadShape{Workload: kube.KubeletPatchSet, hostNetwork: true, nodesOnly: true})
-		case was != w.patch:
+		case was != w.patch || load.confinedTo != nil:
+			load.confinedTo = nil
 			w.replacePatchPods()
+			w.startDaemonsEverywhere()
+		}
+	})
+}
+
+func (c client) ConfineKubeletPatch(ctx context.Context, nodes []string) error {
+	return c.change(ctx, "ConfineKubeletPatch", "", func(w *world) {
+		load := w.workloadOf(kube.KubeletPatchSet)
+		if load == nil || load.confinedTo != nil {
+			return
+		}
+		load.confinedTo = map[string]bool{}
+		for _, name := range nodes {
+			load.confinedTo[name] = true
+		}
+		for _, id := range slices.Clone(load.pods) {
+			if p := w.pods[id]; !load.confinedTo[p.Node] {
+				w.deletePod(p)
+			}
 		}
 	})
 }

@@ -43,6 +43,22 @@ func TestOneRollRestartsEachPodOnce(t *testing.T) {
 	})
 }
 
+func TestThePatchStaysOffNewNodesWhereItCan(t *testing.T) {
+	for refused, onNewNodes := range map[string]bool{"": false, "ConfineKubeletPatch": true} {
+		simulate(t, smallCluster(), graceful, func(c *cluster) {
+			c.sicken(sickness{refusedWrite: refused})
+			c.rotateUntil(phases.Reissue)
+			c.with(func() {
+				stays := func(id int) bool { return c.machines[c.pods[id].machine].alive() }
+				if got := slices.ContainsFunc(c.workloadOf(kube.KubeletPatchSet).pods, stays); got != onNewNodes {
+					t.Errorf("with %q refused, a new node has its pod: %v", refused, got)
+				}
+			})
+			c.finish()
+		})
+	}
+}
+
 func TestARollbackBeforeReissueReplacesNoNode(t *testing.T) {
 	for _, phase := range []phases.Name{phases.Stage, phases.Promote} {
 		simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {
@@ -74,6 +90,10 @@ func (s withoutHold) Put(ctx context.Context, url string, data []byte, version s
 	return s.Store.Put(ctx, url, data, version)
 }
 
+type withoutPatch struct{ kube.Cluster }
+
+func (withoutPatch) PatchKubelets(context.Context, kube.KubeletPatch) error { return nil }
+
 type withoutKubeletClients struct{ kube.Cluster }
 
 func (withoutKubeletClients) KubeletClients(context.Context, []kube.Ref) (map[kube.Ref]bool, error) {
@@ -92,11 +112,12 @@ func TestOneRollBreaksTheInvariantWithoutAnyOfItsParts(t *testing.T) {
 			i.editPlan = func(plan phases.Plan) phases.Plan {
 				for n, phase := range plan {
 					plan[n].Steps = slices.DeleteFunc(phase.Steps, func(step phases.Step) bool {
-						return slices.Contains([]phases.Action{phases.PatchKubelets, phases.AwaitKubelets, phases.Gate}, step.Action)
+						return slices.Contains([]phases.Action{phases.AwaitKubelets, phases.Gate}, step.Action)
 					})
 				}
 				return plan
 			}
+			i.edges.Kube = withoutPatch{i.edges.Kube}
 		}, "node i-"},
 	} {
 		t.Run(part, func(t *testing.T) {

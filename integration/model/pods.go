@@ -49,13 +49,17 @@ func (w *world) deploy(s workloadShape) *workload {
 		w.addPod(id, s.Name+"-"+strconv.Itoa(i), nobody)
 	}
 	if s.Kind == kube.DaemonSet {
-		for _, m := range w.machines {
-			if m.node.Ready {
-				w.startDaemons(m)
-			}
-		}
+		w.startDaemonsEverywhere()
 	}
 	return load
+}
+
+func (w *world) startDaemonsEverywhere() {
+	for _, m := range w.machines {
+		if m.node.Ready {
+			w.startDaemons(m)
+		}
+	}
 }
 
 // describeTo tells a cache of the workload's controller, budget and Service.
@@ -77,7 +81,7 @@ func (l *workload) describeTo(cache *kube.Index) {
 
 func (s *workloadShape) belongsOn(node kube.Node) bool {
 	if s.nodesOnly { // it tolerates every taint
-		return !node.Master
+		return !node.Master && (s.confinedTo == nil || s.confinedTo[node.Name])
 	}
 	return node.Mark != kube.Fenced
 }

@@ -84,9 +84,10 @@ type workloadShape struct {
 	hostNetwork    bool
 	neverStarts    bool
 	dialsKubelets  bool
-	nodesOnly      bool // for a DaemonSet
-	volume         bool // it has one attached
-	localService   bool // a load balancer sends traffic to the nodes that run it
+	nodesOnly      bool            // for a DaemonSet
+	confinedTo     map[string]bool // the only Nodes that it may then run on; replaced, never changed
+	volume         bool            // it has one attached
+	localService   bool            // a load balancer sends traffic to the nodes that run it
 }
 
 func workloadOf(kind, namespace, name string) kube.Workload {

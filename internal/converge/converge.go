@@ -66,6 +66,8 @@ type Converger struct {
 	LastUpdate time.Duration
 	// PlainlyLater is when a machine may be launched, and not be taken for one from before the last write.
 	PlainlyLater time.Time
+	// KeptAt is when all was last found right, or zero if it has not been since.
+	KeptAt time.Time
 
 	groups []cloud.Group // as they were last read back
 }
@@ -90,6 +92,7 @@ func (c *Converger) Keep(ctx context.Context) error {
 	if at == "" {
 		return nil
 	}
+	c.KeptAt = time.Time{}
 	if err := c.Credentials.Write(ctx, at); err != nil {
 		return err
 	}
@@ -110,10 +113,13 @@ func (c *Converger) Keep(ctx context.Context) error {
 		off, err = c.readBack(ctx, at, off)
 		c.LastUpdate = time.Since(began)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = c.checkLaunches(ctx, updates)
 	}
-	return c.checkLaunches(ctx, updates)
+	if err == nil {
+		c.KeptAt = time.Now()
+	}
+	return err
 }
 
 // readBack waits until the update shows, or something else is off than before it.

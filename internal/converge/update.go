@@ -48,6 +48,7 @@ func (c *Converger) toItsEnd(ctx context.Context, update func(context.Context) e
 	if err := c.Journal.Save(ctx, func(state *checkpoint.State) { state.Updating = true }); err != nil {
 		return err
 	}
+	defer c.Survey.Forget()
 	if err := update(ctx); err != nil {
 		return err
 	}

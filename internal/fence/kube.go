@@ -99,6 +99,10 @@ func (k fencedKube) PatchKubelets(ctx context.Context, patch kube.KubeletPatch) 
 	return k.fence.Do(func() error { return k.writer.PatchKubelets(ctx, patch) })
 }
 
+func (k fencedKube) ConfineKubeletPatch(ctx context.Context, nodes []string) error {
+	return k.fence.Do(func() error { return k.writer.ConfineKubeletPatch(ctx, nodes) })
+}
+
 func (k fencedKube) RemoveKubeletPatch(ctx context.Context) error {
 	return k.fence.Do(func() error { return k.writer.RemoveKubeletPatch(ctx) })
 }

@@ -59,7 +59,10 @@ type KubeletPatchReader interface {
 
 // KubeletPatchWriter makes and deletes KubeletPatchSet.
 type KubeletPatchWriter interface {
+	// PatchKubelets sends its pod to every node.
 	PatchKubelets(ctx context.Context, patch KubeletPatch) error
+	// ConfineKubeletPatch keeps it to these Nodes, whose pods go on running. A second call changes nothing.
+	ConfineKubeletPatch(ctx context.Context, nodes []string) error
 	RemoveKubeletPatch(ctx context.Context) error
 }
 
@@ -117,8 +120,8 @@ func (c *Client) PatchKubelets(ctx context.Context, patch KubeletPatch) error {
 		if image, err = c.imageOnEveryNode(ctx); err == nil {
 			_, err = sets.Create(ctx, patchSet(patch, image), metav1.CreateOptions{})
 		}
-	case set.Spec.Template.Labels[PatchLabel] != patch.Name():
-		set.Spec.Template = patchSet(patch, set.Spec.Template.Spec.Containers[0].Image).Spec.Template
+	case set.Spec.Template.Labels[PatchLabel] != patch.Name() || isConfined(set):
+		set.Spec = patchSet(patch, set.Spec.Template.Spec.Containers[0].Image).Spec
 		_, err = sets.Update(ctx, set, metav1.UpdateOptions{})
 	}
 	return err
@@ -126,6 +129,10 @@ func (c *Client) PatchKubelets(ctx context.Context, patch KubeletPatch) error {
 
 // RemoveKubeletPatch implements KubeletPatchWriter.
 func (c *Client) RemoveKubeletPatch(ctx context.Context) error {
+	// The labels go first, because a later run looks only for the DaemonSet.
+	if err := c.unlabelPatchedNodes(ctx); err != nil {
+		return err
+	}
 	return ignoreGone(KubeletPatchSet.Name, c.typed.AppsV1().DaemonSets(KubeletPatchSet.Namespace).Delete(ctx, KubeletPatchSet.Name, metav1.DeleteOptions{}))
 }
 

@@ -69,12 +69,18 @@ func (r *Roller) leaveBalancers(ctx context.Context, d *schedule.Drain) error {
 			states[balancer] = state
 		}
 	}
-	for _, balancer := range d.LeaveBalancers(states) {
+	told := d.LeaveBalancers(states)
+	for _, balancer := range told {
 		if err := r.Cloud.Deregister(ctx, balancer, d.Machine.ID); err != nil {
 			return err
 		}
 		d.Deregistered(balancer)
 		r.watchClosely(balancer)
+	}
+	// A balancer with no delay lets go at once. Nodes are too many to ask for each.
+	if len(told) > 0 && d.Machine.Role.IsMaster() {
+		clear(r.balancers)
+		return r.leaveBalancers(ctx, d)
 	}
 	return nil
 }

@@ -13,9 +13,11 @@ const (
 	lookEvery      = time.Second
 	guardEvery     = 30 * time.Second
 	restPerMachine = 100 * time.Microsecond
-	// guardServes spares a surge from reading everything back several times a second.
-	// A group takes longer than this to launch, so no guard could be much fresher.
-	guardServes = 2 * time.Second
+	// One guard serves a surge for restPerGuard times its own duration, within these bounds.
+	// A group takes longer than either to launch, so no guard could be much fresher.
+	guardServesAtLeast = 2 * time.Second
+	guardServesAtMost  = 5 * time.Second
+	restPerGuard       = 10
 )
 
 var lookAgain = schedule.LookAgain
@@ -27,24 +29,42 @@ func (r *Roller) loop() wait.Loop {
 // until runs look on a recent view of the roster until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
 	defer r.outstanding.running.Wait()
+	if time.Since(r.GuardedAt) >= guardServesAtLeast { // a roll that finds nothing to do has no other
+		r.GuardedAt = time.Time{}
+	}
 	return r.loop().Until(ctx, func(ctx context.Context) (wait.State, error) {
-		if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
-			return wait.State{}, err
+		before := r.replaced
+		state, err := r.lookOnce(ctx, look)
+		// A termination frees a slot of the surge, which need not wait for the next look where looks are cheap.
+		if err == nil && r.replaced > before && len(r.detached) > 0 && r.betweenLooks() == wait.Settle {
+			state, err = r.lookOnce(ctx, look)
+			state.Advanced = true
 		}
-		if err := r.survey(ctx); err != nil {
-			return wait.State{}, err
-		}
-		r.advanced, r.busy = false, false
-		r.judge = r.Rotation.Judge()
-		r.standing = r.judge.Machines(Judged(r.roster))
-		state, err := look(ctx)
-		state.Advanced = state.Advanced || r.advanced
-		state.Within, state.After = r.nextTargetRead(), r.betweenLooks()
-		if r.busy {
-			state.Within = wait.Settle
+		if booting := len(r.detached) > 0 || r.replaced > 0; booting && err == nil && r.Meanwhile != nil {
+			r.Meanwhile(ctx)
+			r.Meanwhile = nil
 		}
 		return state, err
 	})
+}
+
+func (r *Roller) lookOnce(ctx context.Context, look func(context.Context) (wait.State, error)) (wait.State, error) {
+	if err := r.guardUnlessWithin(ctx, guardEvery); err != nil {
+		return wait.State{}, err
+	}
+	if err := r.survey(ctx); err != nil {
+		return wait.State{}, err
+	}
+	r.advanced, r.busy = false, false
+	r.judge = r.Rotation.Judge()
+	r.standing = r.judge.Machines(Judged(r.roster))
+	state, err := look(ctx)
+	state.Advanced = state.Advanced || r.advanced
+	state.Within, state.After = r.nextTargetRead(), r.betweenLooks()
+	if r.busy {
+		state.Within = wait.Settle
+	}
+	return state, err
 }
 
 // betweenLooks grows with the cluster, as the cost of a look does. So looking takes the same share of a core at any size.
@@ -109,15 +129,21 @@ func (r *Roller) count(noun string, tally schedule.Tally) {
 }
 
 func (r *Roller) guard(ctx context.Context) error {
+	began := time.Now()
 	if err := r.Rotation.Guard(ctx); err != nil {
 		return err
 	}
-	r.guardedAt = time.Now()
+	r.GuardedAt, r.guardTook = time.Now(), time.Since(began)
 	return nil
 }
 
+// guardServes keeps a surge from spending its time on reading everything back, where that is slow.
+func (r *Roller) guardServes() time.Duration {
+	return min(max(guardServesAtLeast, restPerGuard*r.guardTook), guardServesAtMost)
+}
+
 func (r *Roller) guardUnlessWithin(ctx context.Context, recent time.Duration) error {
-	if time.Since(r.guardedAt) < recent {
+	if time.Since(r.GuardedAt) < recent {
 		return nil
 	}
 	return r.guard(ctx)

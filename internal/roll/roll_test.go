@@ -126,9 +126,18 @@ func (c *cluster) Waiting(string)                                  {}
 func (c *cluster) Info(string)                                     {}
 func (c *cluster) Warn(string)                                     {}
 
+func (c *cluster) roller() *Roller {
+	return &Roller{Cloud: c, Kube: c, Progress: c, Rotation: c, Pace: Pace{MaxSurge: intstr.FromInt32(1), Patience: 30 * time.Second}}
+}
+
 func (c *cluster) roll(ctx context.Context, ask permit.Func) error {
+	r := c.roller()
+	r.Permit = ask
+	return c.rollWith(ctx, r)
+}
+
+func (c *cluster) rollWith(ctx context.Context, r *Roller) error {
 	roster, _ := c.Survey(ctx)
-	r := &Roller{Cloud: c, Kube: c, Progress: c, Rotation: c, Permit: ask, Pace: Pace{MaxSurge: intstr.FromInt32(1), Patience: 30 * time.Second}}
 	return r.Nodes(ctx, roster)
 }
 
@@ -181,6 +190,43 @@ func TestWhatARollWrites(t *testing.T) {
 			})
 			if cluster.story() != c.story || fault.KindOf(err) != c.ends {
 				t.Errorf("%s: %s: %v", name, cluster.story(), err)
+			}
+		})
+	}
+}
+
+func TestOtherWorkIsDoneOnceWhileTheFirstMachineBoots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		r := c.roller()
+		r.Meanwhile = func(context.Context) { _ = c.write("other", nil, nil) }
+		want := strings.Replace(firstNode, ", ", ", other, ", 1) + ", " + secondNode
+		if err := c.rollWith(t.Context(), r); err != nil || c.story() != want {
+			t.Errorf("%s: %v", c.story(), err)
+		}
+	})
+}
+
+func TestTheCallersGuardServesOnlyWhileItIsFresh(t *testing.T) {
+	for age, first := range map[time.Duration]string{time.Second: "detach n0", 2 * time.Second: "guard"} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster()
+			r := c.roller()
+			r.GuardedAt = time.Now().Add(-age)
+			if err := c.rollWith(t.Context(), r); err != nil || c.log[0] != first {
+				t.Errorf("after %v: %v: %v", age, c.log, err)
+			}
+		})
+	}
+}
+
+func TestASlowGuardServesLongerWithinBounds(t *testing.T) {
+	for takes, serves := range map[time.Duration]time.Duration{0: 2 * time.Second, 300 * time.Millisecond: 3 * time.Second, time.Minute: 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster()
+			c.onWrite = func(string) error { time.Sleep(takes); return nil }
+			if r := c.roller(); r.guard(t.Context()) != nil || r.guardServes() != serves {
+				t.Errorf("one of %v serves for %v", takes, r.guardServes())
 			}
 		})
 	}

@@ -44,13 +44,17 @@ type Roller struct {
 	Timings *Timings
 	// Leaving, if set, hears of masters that will all be terminated within this time, while the API still serves.
 	Leaving func(ctx context.Context, masters []Machine, within time.Duration) error
+	// Meanwhile, if set, is called once, while the first new machine boots.
+	Meanwhile func(context.Context)
+	// GuardedAt is when the guard last ran. The caller may have run it just before the roll.
+	GuardedAt time.Time
 
 	view
 	outstanding outstanding
 	// judge and standing are from the present look.
 	judge     harm.Judge
 	standing  harm.Machines
-	guardedAt time.Time
+	guardTook time.Duration
 	// A roll that has replaced many times the most machines that it ever saw is going in circles.
 	replaced, mostAlive int
 	// What the present look did, and whether it left something that can be done at once.

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"time"
 
@@ -25,7 +26,22 @@ func patchKubelets(ctx context.Context, t *Tools) error {
 	return t.Kube.PatchKubelets(ctx, t.Credentials.KubeletPatch())
 }
 
-// awaitKubelets comes after the masters' roll, during which the patch has had its time.
+// patchEarly gives the patch's pods the time of the masters' roll to start in. If it fails, patchKubelets says why.
+func (t *Tools) patchEarly(ctx context.Context) { _ = patchKubelets(ctx, t) }
+
+// confinePatch keeps the patch's pod off the nodes that are about to be launched, which boot with the new CA.
+func (t *Tools) confinePatch(ctx context.Context) {
+	var old []string
+	for _, node := range t.API.Nodes() {
+		if !node.Master {
+			old = append(old, node.Name)
+		}
+	}
+	if err := t.Kube.ConfineKubeletPatch(ctx, old); err != nil && ctx.Err() == nil {
+		t.Progress.Warn(fmt.Sprintf("new nodes may get a pod of the %s, which has nothing to do there: %v", kube.KubeletPatchSet.Title(), err))
+	}
+}
+
 func awaitKubelets(ctx context.Context, t *Tools) error {
 	if t.Course.Direction().Back {
 		return nil

@@ -19,6 +19,9 @@ func replaceMasters(ctx context.Context, t *Tools, at phases.Trust) error {
 		kind = evict.OnlyMaster
 	}
 	roller.Kube = t.judged(kind)
+	if at == phases.Staged && t.Course.Direction().SparesNodes(at) && kind != evict.OnlyMaster {
+		roller.Meanwhile = t.patchEarly
+	}
 	began, before := time.Now(), len(t.state().Audit.Replaced)
 	if err := roller.Masters(ctx); err != nil {
 		return err

@@ -31,7 +31,11 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 			return err
 		}
 	}
-	if err := t.roller(at).Nodes(ctx, roster); err != nil {
+	roller := t.roller(at)
+	if at == phases.NodesNarrowed && t.Course.Direction().SparesNodes(phases.Staged) {
+		roller.Meanwhile = t.confinePatch
+	}
+	if err := roller.Nodes(ctx, roster); err != nil {
 		return err
 	}
 	// Even a NodePool with no node must be right for its next.
@@ -39,6 +43,9 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 		return err
 	}
 	if UsesKarpenter(roster) {
+		if roller.Meanwhile != nil { // no group had a node to replace
+			roller.Meanwhile(ctx)
+		}
 		if err := t.roller(at).NodeClaims(ctx); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func (t *Tools) roller(at phases.Trust) *roll.Roller {
 	return &roll.Roller{
 		Cloud: t.Cloud, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
 		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.seeMastersOff,
-		Leave: t.Course.Leave(), Permit: t.When.Permit, Rest: t.When.Rest, Timings: &t.Timings,
+		Leave: t.Course.Leave(), Permit: t.When.Permit, Rest: t.When.Rest, Timings: &t.Timings, GuardedAt: t.Converge.KeptAt,
 	}
 }
 

@@ -41,7 +41,7 @@ type Surveyor struct {
 }
 
 // inventoryServes spares the steps that follow each other at once a listing each. AWS' own answers lag by more.
-const inventoryServes = time.Second
+const inventoryServes = 3 * time.Second
 
 // Forget follows a write that the next listing should show.
 func (s *Surveyor) Forget() { s.recentAt = time.Time{} }

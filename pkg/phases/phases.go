@@ -11,8 +11,8 @@ var strategies = map[Strategy][]template{
 		{Stage, []rule{
 			{WriteKeys, Staged, InKeyset | Encrypts | OnMachines | OnBastions | InObjects},
 			{Deliver, Staged, InObjects},
-			{PatchKubelets, Staged, bridging},
 			{ReplaceMasters, Staged, InKeyset | Encrypts | OnMachines},
+			{PatchKubelets, Staged, bridging},
 			{AwaitRootCA, Staged, PodCA},
 			{AwaitKubelets, Staged, bridging},
 			{ReplaceNodes, Staged, OnNodes | OnMachines},
