@@ -13,6 +13,7 @@ import (
 	"rotator/integration/lab/labtest"
 	labreport "rotator/integration/lab/report"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 )
 
 const (
@@ -70,7 +71,7 @@ func reinstatingKeepsTheOperatorsCordon(t *testing.T, l *labtest.Lab) {
 			t.Helper()
 			node := must(nodes.Get(t.Context(), name, metav1.GetOptions{}))(t)
 			excluded := metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
-			if got := kube.TrimNode(node).Mark; err != nil || got != mark || node.Spec.Unschedulable != outOfService || excluded != outOfService {
+			if got := kubeapi.TrimNode(node).Mark; err != nil || got != mark || node.Spec.Unschedulable != outOfService || excluded != outOfService {
 				t.Errorf("the %s Node has mark %d, cordon %v and label %v: %v", name, got, node.Spec.Unschedulable, excluded, err)
 			}
 		}
@@ -81,7 +82,7 @@ func reinstatingKeepsTheOperatorsCordon(t *testing.T, l *labtest.Lab) {
 
 		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)
 		l.MustRun("kubectl", "uncordon", name)
-		if got := kube.TrimNode(must(nodes.Get(t.Context(), name, metav1.GetOptions{}))(t)); got.Mark != kube.Retiring || !got.Uncordoned {
+		if got := kubeapi.TrimNode(must(nodes.Get(t.Context(), name, metav1.GetOptions{}))(t)); got.Mark != kube.Retiring || !got.Uncordoned {
 			t.Errorf("uncordoned, it reads as %+v", got)
 		}
 		expect(client.MarkNode(t.Context(), name, kube.Retiring), kube.Retiring, true)

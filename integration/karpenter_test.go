@@ -17,7 +17,7 @@ import (
 	"rotator/integration/lab/follow"
 	"rotator/integration/lab/labtest"
 	"rotator/integration/lab/node"
-	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 )
 
 // karpenterVariable names a folder with Karpenter's kwok build, as `karpenter`, and its CRDs in crds/.
@@ -100,7 +100,7 @@ func TestRealKarpenterDoesWhatTheModelAssumes(t *testing.T) {
 	if serving := awaitWebOnAnother(t, l, ""); serving != first {
 		t.Fatalf("the pod left for %s", serving)
 	}
-	if got := kube.TrimNode(must(l.Kube.CoreV1().Nodes().Get(ctx, first, metav1.GetOptions{}))(t)); !got.Disrupted {
+	if got := kubeapi.TrimNode(must(l.Kube.CoreV1().Nodes().Get(ctx, first, metav1.GetOptions{}))(t)); !got.Disrupted {
 		t.Errorf("while it is being replaced, it reads as %+v", got)
 	}
 	booting.Store(false)

@@ -14,6 +14,7 @@ import (
 	"rotator/integration/lab/labtest"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 )
 
 // These are the reads and writes that the lab's own cluster gives no occasion for.
@@ -128,7 +129,7 @@ func awaitCRDs(l *labtest.Lab) {
 	})
 }
 
-func holdAndReleaseDrift(t *testing.T, l *labtest.Lab, client *kube.Client) {
+func holdAndReleaseDrift(t *testing.T, l *labtest.Lab, client *kubeapi.Client) {
 	budgets := func() string {
 		return l.MustRun("kubectl", "get", "nodepool/pool", "-o", "jsonpath={.spec.disruption.budgets}")
 	}
@@ -151,7 +152,7 @@ func holdAndReleaseDrift(t *testing.T, l *labtest.Lab, client *kube.Client) {
 	}
 }
 
-func readUnusualObjects(t *testing.T, client *kube.Client) {
+func readUnusualObjects(t *testing.T, client *kubeapi.Client) {
 	if got := must(client.NodePoolUserData(t.Context()))(t); string(got["pool"]) != "script" {
 		t.Errorf("user data: %q", got)
 	}
@@ -172,7 +173,7 @@ func readUnusualObjects(t *testing.T, client *kube.Client) {
 	}
 }
 
-func driftAndDeleteANodesClaim(t *testing.T, l *labtest.Lab, client *kube.Client) {
+func driftAndDeleteANodesClaim(t *testing.T, l *labtest.Lab, client *kubeapi.Client) {
 	uid := l.MustRun("kubectl", "get", "nodeclaim/claim", "-o", "jsonpath={.metadata.uid}")
 	apply(t, l, fmt.Sprintf(claimedNode, uid))
 	err := client.DriftNodeClaim(t.Context(), "claimed")
@@ -186,7 +187,7 @@ func driftAndDeleteANodesClaim(t *testing.T, l *labtest.Lab, client *kube.Client
 }
 
 // Removing the finalizers of a stuck namespace leaves its objects behind, and nothing can update them.
-func rewriteASecretWithNoNamespace(t *testing.T, l *labtest.Lab, client *kube.Client) {
+func rewriteASecretWithNoNamespace(t *testing.T, l *labtest.Lab, client *kubeapi.Client) {
 	apply(t, l, undeletableSecret)
 	l.MustRun("kubectl", "delete", "namespace/forced", "--wait=false")
 	namespaces := l.Kube.CoreV1().Namespaces()
@@ -209,9 +210,9 @@ func rewriteASecretWithNoNamespace(t *testing.T, l *labtest.Lab, client *kube.Cl
 }
 
 // kubeEdge is rotator's own Kubernetes client, as an administrator of the lab.
-func kubeEdge(t *testing.T, l *labtest.Lab) *kube.Client {
+func kubeEdge(t *testing.T, l *labtest.Lab) *kubeapi.Client {
 	cluster := operatorsCluster(t, l)
-	client := must(kube.NewClient(t.Context(), kube.Endpoint{Server: cluster.Server, TLSServerName: lab.APIName, ProxyURL: cluster.ProxyURL}))(t)
+	client := must(kubeapi.NewClient(t.Context(), kube.Endpoint{Server: cluster.Server, TLSServerName: lab.APIName, ProxyURL: cluster.ProxyURL}))(t)
 	ca := must(kops.ParseKeyset("kubernetes-ca", must(l.Store.Read(t.Context(), "pki/private/kubernetes-ca/keyset.yaml"))(t)))(t)
 	client.UseIdentity(kube.Identity{Signer: ca.Keys[0], Roots: ca.Keys})
 	return client

@@ -8,6 +8,7 @@ import (
 
 	"rotator/integration/lab/labtest"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/report"
 )
 
@@ -51,7 +52,7 @@ func expectProven(t *testing.T, what string, checks []report.Check, excused ...s
 }
 
 // findEveryObjectOnAShelf checks where rotator looks in etcd: in a wrong place it would find nothing amiss.
-func findEveryObjectOnAShelf(t *testing.T, l *labtest.Lab, client *kube.Client) {
+func findEveryObjectOnAShelf(t *testing.T, l *labtest.Lab, client *kubeapi.Client) {
 	shelves := must(client.Shelves(t.Context(), []string{"*.*"}))(t)
 	// These are the API server's own notes, which are no resources.
 	shelves = append(shelves, kube.Shelf{Prefix: "/registry/masterleases/"}, kube.Shelf{Prefix: "/registry/ranges/"})

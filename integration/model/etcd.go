@@ -13,6 +13,7 @@ import (
 
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/probe"
 	"rotator/internal/words"
 )
@@ -73,7 +74,7 @@ func (n network) List(ctx context.Context, request probe.Request, prefix string,
 }
 
 func (client) Shelves(context.Context, []string) ([]kube.Shelf, error) {
-	return []kube.Shelf{kube.ShelfOf(schema.GroupResource{Resource: "secrets"})}, nil
+	return []kube.Shelf{kubeapi.ShelfOf(schema.GroupResource{Resource: "secrets"})}, nil
 }
 
 func (c client) CanTakeEtcdKeys(ctx context.Context, id string) error {

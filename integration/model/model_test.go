@@ -46,7 +46,7 @@ func TestModelWithOneNodeRoll(t *testing.T) { exploreSeeds(t, newBridgedScenario
 func exploreSeeds(t *testing.T, scenarioOf func(seed uint64) scenario) {
 	exhausted, sampled, brief := 63, 140, testing.Short()
 	if brief {
-		exhausted, sampled = 0, 60
+		exhausted, sampled = 0, 2*int(plotCount)
 	}
 	seedsChosen := *exhaustSeeds >= 0 || *sampleSeeds >= 0
 	if seedsChosen {

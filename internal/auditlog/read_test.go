@@ -119,12 +119,14 @@ func repeated(thousands int) io.Reader {
 }
 
 func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
+	thousands := 100
 	if testing.Short() {
-		t.Skip("too slow with the race detector")
+		thousands = 10
 	}
+	last := (thousands - 1) * 1000
 	tally, inUse := NewTally(Known{Now: time.Now()}), map[int]int64{}
-	_, err := read(repeated(100), func(event Event) error {
-		if count := tally.coverage.events; count == 1000 || count == 99_000 {
+	_, err := read(repeated(thousands), func(event Event) error {
+		if count := tally.coverage.events; count == 1000 || count == last {
 			var stats runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&stats)
@@ -132,7 +134,7 @@ func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
 		}
 		return tally.Add(event)
 	})
-	if growth := inUse[99_000] - inUse[1000]; err != nil || len(inUse) != 2 || growth > 1<<20 {
-		t.Errorf("the heap grew by %d bytes over 20 MB of log: %v", growth, err)
+	if growth := inUse[last] - inUse[1000]; err != nil || len(inUse) != 2 || growth > int64(10*last) {
+		t.Errorf("the heap grew by %d bytes over %d calls: %v", growth, last, err)
 	}
 }

@@ -189,9 +189,6 @@ func TestGaps(t *testing.T) {
 }
 
 func TestTooManyCredentialsAreRefused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too slow with the race detector")
-	}
 	tally := NewTally(beforeDistrust())
 	for i := range mostEntries + 1 {
 		if err := tally.Add(token(fmt.Sprint("JTI=", i), 45)); err != nil {

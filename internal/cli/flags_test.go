@@ -63,9 +63,6 @@ func TestNoFlagTakesAnEmptyValue(t *testing.T) {
 
 // Two values must be refused, reported, or give something other than the later one alone.
 func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too slow with the race detector")
-	}
 	pairs := [][2]string{{"true", "false"}, {"1", "2"}, {"48h", "72h"}, {"a=b", "c=d"}}
 	tried := 0
 	for _, command := range NewRoot().Commands() {

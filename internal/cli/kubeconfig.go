@@ -16,6 +16,7 @@ import (
 	"rotator/internal/fault"
 	"rotator/internal/handout"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
 	"rotator/internal/text"
@@ -178,7 +179,7 @@ func (k *kubeconfigCommand) credential(ctx context.Context, s session, state rot
 }
 
 func (k *kubeconfigCommand) token(ctx context.Context, s session, state rotation.Handouts, end time.Time) (handout.Credential, error) {
-	client, err := kube.NewClient(ctx, s.endpoint)
+	client, err := kubeapi.NewClient(ctx, s.endpoint)
 	if err != nil {
 		return handout.Credential{}, err
 	}

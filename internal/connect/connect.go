@@ -18,6 +18,7 @@ import (
 	"rotator/internal/fault"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/probe"
 	"rotator/internal/rotation"
 	"rotator/internal/store"
@@ -71,7 +72,7 @@ func Open(ctx context.Context, target Target) (rotation.Edges, kube.Endpoint, er
 	if err != nil {
 		return fail(err)
 	}
-	client, err := kube.NewClient(ctx, endpoint)
+	client, err := kubeapi.NewClient(ctx, endpoint)
 	if err != nil {
 		return fail(fmt.Errorf("the API's address %s: %w", endpoint.Server, err))
 	}

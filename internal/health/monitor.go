@@ -29,6 +29,8 @@ type Journal interface {
 // Surveyor lists the machines.
 type Surveyor interface {
 	All(context.Context, phases.Trust) (roll.Roster, error)
+	// Forget has the next listing ask the cloud.
+	Forget()
 }
 
 // Monitor serves one command. Evictions read and raise its record from several goroutines.

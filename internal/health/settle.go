@@ -26,6 +26,7 @@ func (m *Monitor) Settled(ctx context.Context, when check.Occasion, patience tim
 	deadline := time.Now().Add(patience)
 	if when != check.BetweenPhases {
 		m.recentAt = time.Time{}
+		m.Survey.Forget()
 	}
 	loop := wait.Loop{Every: time.Second, Patience: patience + time.Minute, Changed: m.API.Changed, Report: m.Progress.Waiting}
 	err = loop.Until(ctx, func(ctx context.Context) (wait.State, error) {

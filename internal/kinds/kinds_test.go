@@ -6,12 +6,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	builtin "k8s.io/client-go/kubernetes/scheme"
 
 	"rotator/internal/reload/custom"
 )
 
 func TestEachRowAgreesWithTheScheme(t *testing.T) {
-	scheme := custom.Scheme()
+	scheme := custom.Scheme(builtin.AddToScheme)
 	for kind := range table {
 		object, list := kind.Empty()
 		for suffix, empty := range map[string]runtime.Object{"": object, "List": list} {

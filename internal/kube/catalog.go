@@ -41,8 +41,8 @@ func (s Service) Selects(pod Pod) bool {
 	return pod.Namespace == s.Namespace && s.Selector.Matches(pod.Labels)
 }
 
-// attachment is a VolumeAttachment.
-type attachment struct{ name, node string }
+// Attachment is a VolumeAttachment.
+type Attachment struct{ Name, Node string }
 
 // Catalog holds what says how Nodes and pods should be. Its zero value is empty.
 type Catalog struct {
@@ -50,7 +50,7 @@ type Catalog struct {
 
 	budgets     shelf[Budget]
 	services    shelf[Service]
-	attachments shelf[attachment]
+	attachments shelf[Attachment]
 }
 
 func (c *Catalog) controllers(kind string) *shelf[Controller] {
@@ -66,6 +66,29 @@ func (c *Catalog) controllers(kind string) *shelf[Controller] {
 	}
 	return nil
 }
+
+// Cached is what an Index holds.
+type Cached interface {
+	Node | Pod | Controller | Budget | Service | Attachment
+}
+
+// Sink takes the lists and the changes of one kind of object.
+type Sink[T Cached] struct {
+	Replace     func([]T)
+	Put, Remove func(T)
+}
+
+// ControllerSink is for one of the kinds that the catalog holds.
+func (c *Catalog) ControllerSink(kind string) Sink[Controller] { return c.controllers(kind).sink() }
+
+// BudgetSink is for PodDisruptionBudgets.
+func (c *Catalog) BudgetSink() Sink[Budget] { return c.budgets.sink() }
+
+// ServiceSink is for Services.
+func (c *Catalog) ServiceSink() Sink[Service] { return c.services.sink() }
+
+// AttachmentSink is for VolumeAttachments.
+func (c *Catalog) AttachmentSink() Sink[Attachment] { return c.attachments.sink() }
 
 // PutController adds or updates a controller of a kind that the catalog holds.
 func (c *Catalog) PutController(controller Controller) {
@@ -125,8 +148,8 @@ var byNodes = bucket{value: "by nodes"}
 
 func (c Controller) key() Ref       { return c.Ref }
 func (c Controller) bucket() bucket { return bucket{} }
-func (a attachment) key() Ref       { return Ref{Name: a.name} }
-func (a attachment) bucket() bucket { return bucket{value: a.node} }
+func (a Attachment) key() Ref       { return Ref{Name: a.Name} }
+func (a Attachment) bucket() bucket { return bucket{value: a.Node} }
 func (s Service) key() Ref          { return s.Ref }
 func (b Budget) key() Ref           { return b.Ref }
 
@@ -149,7 +172,7 @@ func (b Budget) bucket() bucket {
 }
 
 type shelved interface {
-	Controller | Budget | Service | attachment
+	Controller | Budget | Service | Attachment
 	key() Ref
 	bucket() bucket
 }
@@ -164,6 +187,8 @@ type shelf[T shelved] struct {
 	bucketOf map[Ref]bucket
 	buckets  map[bucket]map[Ref]T
 }
+
+func (s *shelf[T]) sink() Sink[T] { return Sink[T]{Replace: s.replace, Put: s.put, Remove: s.remove} }
 
 func (s *shelf[T]) get(key Ref) (T, bool) {
 	s.mu.RLock()

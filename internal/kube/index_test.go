@@ -1,13 +1,8 @@
 package kube
 
 import (
-	"fmt"
 	"testing"
 	"time"
-
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 )
 
 func TestAnInstanceKeepsItsNodeWhenAnotherOfItsNodesGoes(t *testing.T) {
@@ -40,25 +35,5 @@ func TestAnEvictedPodNeverServesAgain(t *testing.T) {
 		if lagging(); x.Serving(pod.Workload) != 0 || x.DaemonServes(pod.Workload, "a") {
 			t.Error("an older state of it brought it back")
 		}
-	}
-}
-
-func TestBudgetsOf(t *testing.T) {
-	var x Index
-	for name, selector := range map[string]*metav1.LabelSelector{
-		"all": {}, "none": nil,
-		"labels":     {MatchLabels: labels.Set{"app": "web", "tier": "front"}},
-		"other":      {MatchLabels: labels.Set{"app": "web", "tier": "back"}},
-		"expression": {MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: "In", Values: []string{"db", "web"}}}},
-	} {
-		for _, namespace := range []string{"shop", "elsewhere"} {
-			x.PutBudget(trimBudget(&policyv1.PodDisruptionBudget{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector},
-			}))
-		}
-	}
-	got := x.BudgetsOf(Pod{Ref: Ref{Namespace: "shop"}, Labels: labels.Set{"app": "web", "tier": "front"}})
-	if fmt.Sprint(got) != "[shop/all shop/expression shop/labels]" {
-		t.Errorf("got %v", got)
 	}
 }

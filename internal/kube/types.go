@@ -1,5 +1,5 @@
-// Package kube is rotator's edge to Kubernetes: a client whose certificate
-// follows the rotation, and one cache of trimmed Nodes and pods.
+// Package kube is what a rotation knows of Kubernetes and asks of it: trimmed objects, the cache that holds them,
+// and the interfaces. Package kubeapi has the client, so that what only decides does not link one.
 package kube
 
 import (
@@ -167,6 +167,12 @@ const (
 	StatefulSet = string(kinds.StatefulSet)
 )
 
+// The ConfigMaps in which Kubernetes publishes CAs.
+const (
+	RootCAConfigMap      = "kube-root-ca.crt"
+	AggregationConfigMap = "extension-apiserver-authentication"
+)
+
 // TokenSecret is a Secret of the type kubernetes.io/service-account-token.
 type TokenSecret struct {
 	Ref
@@ -190,3 +196,6 @@ type Value struct {
 	Data     []byte
 	CABundle bool // the API server verifies a webhook or an aggregated server with it
 }
+
+// ShortestToken is the least validity that an API server grants.
+const ShortestToken = 10 * time.Minute

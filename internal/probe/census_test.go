@@ -12,6 +12,7 @@ import (
 
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/words"
 	"rotator/pkg/pki"
 )
@@ -19,7 +20,7 @@ import (
 func TestShelveFollowsTheFirstRuleAndTheSpecsClusters(t *testing.T) {
 	var shelves []kube.Shelf
 	for _, name := range []string{"secrets", "configmaps", "events", "nodes", "leases.coordination.k8s.io", "deployments.apps", "nodes.example.com"} {
-		shelves = append(shelves, kube.ShelfOf(schema.ParseGroupResource(name)))
+		shelves = append(shelves, kubeapi.ShelfOf(schema.ParseGroupResource(name)))
 	}
 	rules := []kops.EncryptionRule{{Resources: []string{"configmaps"}}, {Resources: []string{"*.apps", "secrets"}, Prefix: "a"}, {Resources: []string{"*.*"}, Prefix: "b"}}
 	got := words.Map(Shelve(shelves, rules, []kops.EtcdCluster{{Name: "main"}, {Name: "events"}}), func(s Shelving) string { return s.Cluster + " " + s.Prefix + " " + s.Want })

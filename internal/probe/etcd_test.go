@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"rotator/internal/kops"
-	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/words"
 	"rotator/pkg/pki"
 )
@@ -146,7 +146,7 @@ func TestCountReadsEveryPageOfARealEtcd(t *testing.T) {
 	ca := newCA("clients")
 	keyset := pki.Keyset{Name: "etcd-clients-ca", PrimaryID: ca.ID, Keys: []pki.Key{ca}}
 	e := startEtcd(t, ca, newCA("peers"))
-	shelves := []Shelving{{kube.ShelfOf(schema.GroupResource{Resource: "secrets"}), "main", current}}
+	shelves := []Shelving{{kubeapi.ShelfOf(schema.GroupResource{Resource: "secrets"}), "main", current}}
 	closed := localMember(kops.EtcdClient, freePort(t))
 	count := func(keyset pki.Keyset) Census {
 		return directOnly().Count(t.Context(), []Member{closed, e.peer, e.client}, keyset, shelves)[0]

@@ -109,15 +109,15 @@ func rendered(t *testing.T, document Document) string {
 
 // The judge is a Markdown parser: whatever the names, it must find the same elements.
 func TestNamesStayTextInMarkdown(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too slow with the race detector")
-	}
 	elements := func(page string) []string { return tag.FindAllString(codeSpan.ReplaceAllString(page, ""), -1) }
+	ordinary := map[string][]string{}
+	for kind, document := range samples(5, asIs) {
+		ordinary[kind] = elements(rendered(t, document))
+	}
 	for _, name := range awkwardNames {
-		ordinary := samples(5, asIs)
 		for kind, document := range samples(5, func(s string) string { return name + " " + s }) {
 			page := rendered(t, document)
-			if !slices.Equal(elements(page), elements(rendered(t, ordinary[kind]))) {
+			if !slices.Equal(elements(page), ordinary[kind]) {
 				t.Errorf("%q changes the structure of the %s:\n%s", name, kind, page)
 			}
 			if prose := tag.ReplaceAllString(codeSpan.ReplaceAllString(chart.ReplaceAllString(page, ""), ""), ""); strings.ContainsAny(prose, "@#$") || strings.Contains(prose, ":smile:") || strings.Contains(prose, "GH-12") {

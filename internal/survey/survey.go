@@ -40,8 +40,8 @@ type Surveyor struct {
 	recentAt time.Time
 }
 
-// inventoryServes spares the steps that follow each other at once a listing each. AWS' own answers lag by more.
-const inventoryServes = 3 * time.Second
+// inventoryServes spares the steps that follow each other a listing each. AWS' own answers may lag by more.
+const inventoryServes = observe.ReadLag / 2
 
 // Forget follows a write that the next listing should show.
 func (s *Surveyor) Forget() { s.recentAt = time.Time{} }

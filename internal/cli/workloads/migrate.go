@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	builtin "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -60,7 +61,7 @@ func (c *migrateCommand) run(command *cobra.Command, _ []string) error {
 		return err
 	}
 	ctrllog.SetLogger(logr.Discard())
-	api, err := client.New(config, client.Options{Scheme: custom.Scheme()})
+	api, err := client.New(config, client.Options{Scheme: custom.Scheme(builtin.AddToScheme)})
 	if err != nil {
 		return err
 	}

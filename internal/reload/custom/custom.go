@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // The API groups.
@@ -19,10 +18,10 @@ var (
 	SecretsStore = schema.GroupVersion{Group: "secrets-store.csi.x-k8s.io", Version: "v1"}
 )
 
-// Scheme knows these kinds and the built-in ones.
-func Scheme() *runtime.Scheme {
+// Scheme knows these kinds and the built-in ones. The caller brings those, since every API group is slow to link.
+func Scheme(addBuiltIn func(*runtime.Scheme) error) *runtime.Scheme {
 	known := runtime.NewScheme()
-	utilruntime.Must(scheme.AddToScheme(known))
+	utilruntime.Must(addBuiltIn(known))
 	add(known, Argo.WithKind("Rollout"), &Rollout{})
 	add(known, OpenShift.WithKind("DeploymentConfig"), &DeploymentConfig{})
 	add(known, SecretsStore.WithKind("SecretProviderClass"), &ProviderClass{})

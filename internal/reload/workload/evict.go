@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"rotator/internal/kube"
+	"rotator/internal/kube/kubeapi"
 	"rotator/internal/restart"
 )
 
@@ -47,7 +48,7 @@ func (e Evictor) Replace(ctx context.Context, w Workload, until time.Time, patie
 func (w Workload) trim(pods []corev1.Pod) []kube.Pod {
 	trimmed := make([]kube.Pod, len(pods))
 	for i := range pods {
-		trimmed[i] = kube.TrimPod(&pods[i])
+		trimmed[i] = kubeapi.TrimPod(&pods[i])
 		trimmed[i].Workload = kube.Workload{Kind: string(w.Kind), Ref: kube.Ref{Namespace: w.Namespace, Name: w.Name}}
 	}
 	return trimmed
@@ -76,5 +77,5 @@ func (l *livePods) Evict(ctx context.Context, pod kube.Pod) error {
 	if l.err != nil {
 		return l.err // the pod was picked from an old list
 	}
-	return kube.Evict(ctx, l.core, pod)
+	return kubeapi.Evict(ctx, l.core, pod)
 }

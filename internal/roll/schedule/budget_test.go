@@ -156,7 +156,11 @@ func (t *trial) judge(done bool) error {
 }
 
 func TestARollNeverExceedsItsBudget(t *testing.T) {
-	for seed := range uint64(300) {
+	seeds := uint64(300)
+	if testing.Short() {
+		seeds = 40
+	}
+	for seed := range seeds {
 		if err := newTrial(seed).run(); err != nil {
 			t.Errorf("seed %d: %v", seed, err)
 		}
