@@ -55,12 +55,12 @@ func echoOn4001(w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{"portforward.k8s.io"}); err != nil {
 		return
 	}
-	streams := make(chan httpstream.Stream, 2)
+	streams := map[string]chan httpstream.Stream{corev1.StreamTypeError: make(chan httpstream.Stream), corev1.StreamTypeData: make(chan httpstream.Stream)}
 	session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
-		go func() { <-replied; streams <- stream }()
+		go func() { <-replied; streams[stream.Headers().Get(corev1.StreamType)] <- stream }()
 		return nil
 	})
-	complaints, data := <-streams, <-streams
+	complaints, data := <-streams[corev1.StreamTypeError], <-streams[corev1.StreamTypeData]
 	if data.Headers().Get(corev1.PortHeader) == "4001" {
 		_, _ = io.CopyN(data, data, 5)
 	} else {
