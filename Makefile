@@ -77,9 +77,15 @@ lint: $(GOLANGCI_LINT) ## the compiler, go vet and golangci-lint, over tests too
 
 # Left to itself, go turns cgo on where it finds a C compiler. The detector would sleep for a second as each process ends.
 RACE = $(filter 1,$(shell env -u CGO_ENABLED go env CGO_ENABLED))
-quick: ## the tests that need no lab; the product's with their coverage, and with the race detector where cgo is there
+quick: ## the unit tests with their coverage, and with the race detector where cgo is there; and a sample of the model
+	@GOGC=200 $(MAKE) --no-print-directory --keep-going -j 2 quick-units quick-model
+
+.PHONY: quick-units quick-model
+quick-units:
 	$(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race,go test) -short -cover ./internal/... ./pkg/...
-	go test -short ./deploy/... ./integration/...
+
+quick-model:
+	go test -short -run '^(TestModel|TestSickClusters)' ./integration/model
 
 FUZZTIME ?= 1m
 GOVULNCHECK_VERSION := v1.10.0

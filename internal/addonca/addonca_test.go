@@ -162,7 +162,11 @@ func (w *world) expectOnly(kept, gone chain.Pair) {
 }
 
 func TestNoServerIsRefusedOnTheWayThereOrBackFromAnywhere(t *testing.T) {
-	for seed := range uint64(100) {
+	seeds := uint64(100)
+	if testing.Short() {
+		seeds = 16
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, rounds := newWorld(t, seed), []int{99, 99, 99, 99}
 			rounds[seed%4] = w.random.IntN(4)

@@ -31,7 +31,11 @@ func encoded(t *testing.T, state *State) string {
 
 // A write may fail after its change was worked out, so no transition may touch the state that it came from.
 func TestAnySequenceOfTransitionsSurvivesARoundTripAndLeavesItsPastAlone(t *testing.T) {
-	for seed := range uint64(200) {
+	seeds := uint64(200)
+	if testing.Short() {
+		seeds = 30
+	}
+	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 0))
 		name := func() string { return fmt.Sprint("name-", random.IntN(4)) }
 		now := func() time.Time { return time.Unix(random.Int64N(1<<32)+1, random.Int64N(1e9)) }

@@ -69,14 +69,20 @@ func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			for _, pair := range pairs {
 				first, second := "--"+flag.Name+"="+pair[0], "--"+flag.Name+"="+pair[1]
+				if flag.Value.Type() == "names" { // a list of names shows only its last part
+					continue
+				}
 				alone, err := parse(t, command.Name(), second)
-				if err != nil || flag.Value.Type() == "names" { // a list of names shows only its last part
+				if err != nil {
 					continue
 				}
 				tried++
 				both, err := parse(t, command.Name(), first, second)
 				if err == nil && len(flagcheck.Overridden(both)) == 0 && both.Flag(flag.Name).Value.String() == alone.Flag(flag.Name).Value.String() {
 					t.Errorf("%s %s %s drops the first", command.Name(), first, second)
+				}
+				if testing.Short() {
+					break // one pair for each flag
 				}
 			}
 		})

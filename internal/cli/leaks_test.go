@@ -73,7 +73,8 @@ users:
 	}
 	const bare = `echo 'status: {token: {{SECRET}}}'`
 	const whole = `echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"SECRET"}}'`
-	for _, test := range []struct {
+	lines := []string{"consumers secret/db", "controller --metrics-address 0 --health-address 0", "sync --from secret/db --dir DIR/files"}
+	for i, test := range []struct {
 		name, old, new, want string
 		atRequest            bool // the file itself is sound, so it is not named
 	}{
@@ -98,7 +99,10 @@ users:
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			for _, line := range []string{"consumers secret/db", "controller --metrics-address 0 --health-address 0", "sync --from secret/db --dir DIR/files"} {
+			for j, line := range lines {
+				if testing.Short() && j != i%len(lines) {
+					continue
+				}
 				dir := t.TempDir()
 				fill := strings.NewReplacer("HOST", server.Listener.Addr().String(), "SECRET", leakedCredential, "DIR", dir,
 					"BASE64", base64.StdEncoding.EncodeToString([]byte(leakedCredential))).Replace
