@@ -1,8 +1,6 @@
 package kube
 
-import (
-	"time"
-)
+import "time"
 
 // Running is what the cluster shows of the configuration that its machines booted with.
 type Running struct {
