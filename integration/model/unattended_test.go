@@ -341,7 +341,7 @@ func TestAHeldGroupStaysInServiceAndNoGateOpens(t *testing.T) {
 				c.wantOldStillTrusted(kubernetesCA)
 				c.rotateUntil(phase)
 			}
-			time.Sleep(c.shape.readLag) // until then EC2 lists the last old node as running
+			time.Sleep(c.shape.readLag)     // until then EC2 lists the last old node as running
 			c.wantFinished(c.runWith(held)) // distrust replaces no node
 		})
 	}

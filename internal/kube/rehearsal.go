@@ -1,8 +1,6 @@
 package kube
 
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Rehearsal is a write that a rotation makes, or that it waits for Kubernetes to make.
 type Rehearsal struct {
