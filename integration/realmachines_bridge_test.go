@@ -140,7 +140,7 @@ func expectNothingLeftOfTheBridge(t *testing.T, l *labtest.Lab) {
 		}
 	}
 	accepted := must(l.Kube.CoreV1().ConfigMaps("kube-system").Get(t.Context(), "extension-apiserver-authentication", metav1.GetOptions{}))(t)
-	published := must(l.Kube.CoreV1().ConfigMaps("samples").Get(t.Context(), "kube-root-ca.crt", metav1.GetOptions{}))(t)
+	published := must(l.Kube.CoreV1().ConfigMaps("default").Get(t.Context(), "kube-root-ca.crt", metav1.GetOptions{}))(t)
 	for _, bundle := range []string{accepted.Data["client-ca-file"], published.Data["ca.crt"]} {
 		if count := len(chain.Parse([]byte(bundle))); count != 1 {
 			t.Errorf("a bundle has %d certificates", count)
