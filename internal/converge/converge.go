@@ -113,13 +113,14 @@ func (c *Converger) Keep(ctx context.Context) error {
 		off, err = c.readBack(ctx, at, off)
 		c.LastUpdate = time.Since(began)
 	}
-	if err == nil {
-		err = c.checkLaunches(ctx, updates)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.KeptAt = time.Now()
+	if err := c.checkLaunches(ctx, updates); err != nil {
+		return err
 	}
-	return err
+	c.KeptAt = time.Now()
+	return nil
 }
 
 // readBack waits until the update shows, or something else is off than before it.

@@ -72,10 +72,10 @@ func (c *Client) extensions(ctx context.Context, patterns kube.Coverage) (custom
 	if !slices.ContainsFunc(patterns, func(pattern string) bool { return strings.Contains(strings.TrimSuffix(pattern, "."), ".") }) {
 		return nil, nil, nil
 	}
-	if custom, err = decodeAll[definition](ctx, c, definitionResource); err != nil {
+	if custom, err = decodeAll[definition](ctx, c, definitionResource, definitionsPerPage); err != nil {
 		return nil, nil, err
 	}
-	services, err := decodeAll[apiService](ctx, c, apiServiceResource)
+	services, err := decodeAll[apiService](ctx, c, apiServiceResource, definitionsPerPage)
 	aggregated = map[schema.GroupVersion]bool{}
 	for _, service := range services {
 		aggregated[schema.GroupVersion{Group: service.Spec.Group, Version: service.Spec.Version}] = service.Spec.Service.Name != ""
@@ -83,8 +83,8 @@ func (c *Client) extensions(ctx context.Context, patterns kube.Coverage) (custom
 	return custom, aggregated, err
 }
 
-func decodeAll[T definition | apiService](ctx context.Context, c *Client, resource schema.GroupVersionResource) (all []T, err error) {
-	_, err = pages(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{Limit: definitionsPerPage}, func(page *unstructured.UnstructuredList) error {
+func decodeAll[T definition | apiService | karpenterObject](ctx context.Context, c *Client, resource schema.GroupVersionResource, perPage int64) (all []T, err error) {
+	_, err = pages(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{Limit: perPage}, func(page *unstructured.UnstructuredList) error {
 		for _, item := range page.Items {
 			var decoded T
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &decoded); err != nil {

@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -69,17 +67,7 @@ type karpenterObject struct {
 
 // listKarpenter finds nothing where Karpenter is not installed.
 func (c *Client) listKarpenter(ctx context.Context, resource schema.GroupVersionResource) ([]karpenterObject, error) {
-	var objects []karpenterObject
-	_, err := pages(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{}, func(page *unstructured.UnstructuredList) error {
-		for _, item := range page.Items {
-			var object karpenterObject
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &object); err != nil {
-				return err
-			}
-			objects = append(objects, object)
-		}
-		return nil
-	})
+	objects, err := decodeAll[karpenterObject](ctx, c, resource, pageSize)
 	return objects, ignoreUnserved(err)
 }
 
