@@ -16,6 +16,7 @@ import (
 	"rotator/internal/history"
 	"rotator/internal/inspect"
 	"rotator/internal/notify"
+	"rotator/internal/observe"
 	"rotator/internal/progress"
 	"rotator/internal/report"
 	"rotator/internal/webhook"
@@ -140,12 +141,12 @@ func (w *witnessed) follow(ctx context.Context, s session) session {
 		return s
 	}
 	w.session.Store(new(s))
-	cluster, machines := s.edges.Cluster, s.edges.Cloud
+	cluster, machines := s.edges.Cluster, &observe.Listing{Cloud: s.edges.Cloud}
 	s.edges.Progress = w.Follow(ctx, witness.Cluster{
 		Records: s.records(), SummaryURLs: s.summaryURLs(), Caller: s.edges.Caller,
 		Lifetimes: func(ctx context.Context) ([]report.Lifetime, error) { return inspect.Lifetimes(ctx, cluster, machines) },
 	}, s.edges.Progress)
-	s.edges.Kube, s.edges.Witness = w.Kube(s.edges.Kube), w.Witness
+	s.edges.Kube, s.edges.Witness, s.edges.Listing = w.Kube(s.edges.Kube), w.Witness, machines
 	return s
 }
 

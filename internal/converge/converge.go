@@ -3,7 +3,6 @@
 package converge
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -80,10 +79,15 @@ func (c *Converger) To(ctx context.Context, at phases.Trust) error {
 	if err := c.Keep(ctx); err != nil {
 		return err
 	}
-	if cutoff := c.Credentials.Cutoff(kops.ControlPlane); !cutoff.At.IsZero() {
-		c.PlainlyLater = cmp.Or(cutoff.SeenAt, time.Now()).Add(time.Second + awsSkew)
+	cutoff := c.Credentials.Cutoff(kops.ControlPlane)
+	if cutoff.At.IsZero() {
+		return nil
 	}
-	return nil
+	now, err := c.Store.Cluster.Now(ctx)
+	if err == nil {
+		c.PlainlyLater = cutoff.EndsBy(now, time.Now()).Add(awsSkew)
+	}
+	return err
 }
 
 // Keep holds them at the recorded point. It usually finds nothing to do, and it undoes a stray `kops promote keypair` or update.

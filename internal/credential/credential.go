@@ -148,6 +148,16 @@ func (c Cutoff) Excludes(launchedAt time.Time) bool {
 	return !c.At.IsZero() && launchedAt.Before(c.At.Add(time.Second))
 }
 
+// EndsBy is the time on this run's clock by which no launch is too early any more, given both clocks at one moment.
+// The store's tells whole seconds, so it may be later than it says.
+func (c Cutoff) EndsBy(store, own time.Time) time.Time {
+	left := min(c.At.Add(time.Second).Sub(store), time.Second)
+	if !c.SeenAt.IsZero() {
+		left = min(left, c.SeenAt.Add(time.Second).Sub(own))
+	}
+	return own.Add(left)
+}
+
 // only is for a kind's find.
 func only(name string, present bool) []string {
 	if present {

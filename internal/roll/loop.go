@@ -35,7 +35,7 @@ func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.Sta
 			state.Advanced = true
 		}
 		if booting := len(r.detached) > 0 || r.replaced > 0; booting && err == nil && r.Meanwhile != nil {
-			r.Meanwhile(ctx)
+			r.Meanwhile()
 			r.Meanwhile = nil
 		}
 		return state, err

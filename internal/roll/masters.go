@@ -21,7 +21,8 @@ type masterRoll struct {
 // Masters replaces stale masters one by one, each only while all others are
 // healthy, and returns when all are. It waits on nothing but masters.
 func (r *Roller) Masters(ctx context.Context) error {
-	// A head start: the nodes matter only for reaping. If it fails, the first look surveys everything.
+	r.rollsMasters = true
+	// A head start. If it fails, the first look surveys everything.
 	if masters, err := r.Rotation.SurveyMasters(ctx); err == nil {
 		r.see(masters, 0)
 	}

@@ -199,7 +199,7 @@ func TestOtherWorkIsDoneOnceWhileTheFirstMachineBoots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster()
 		r := c.roller()
-		r.Meanwhile = func(context.Context) { _ = c.write("other", nil, nil) }
+		r.Meanwhile = func() { _ = c.write("other", nil, nil) }
 		want := strings.Replace(firstNode, ", ", ", other, ", 1) + ", " + secondNode
 		if err := c.rollWith(t.Context(), r); err != nil || c.story() != want {
 			t.Errorf("%s: %v", c.story(), err)

@@ -45,12 +45,13 @@ type Roller struct {
 	// Leaving, if set, hears of masters that will all be terminated within this time, while the API still serves.
 	Leaving func(ctx context.Context, masters []Machine, within time.Duration) error
 	// Meanwhile, if set, is called once, while the first new machine boots.
-	Meanwhile func(context.Context)
+	Meanwhile func()
 	// GuardedAt is when the guard last ran. The caller may have run it just before the roll.
 	GuardedAt time.Time
 
 	view
-	outstanding outstanding
+	rollsMasters bool
+	outstanding  outstanding
 	// judge and standing are from the present look.
 	judge     harm.Judge
 	standing  harm.Machines

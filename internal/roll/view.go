@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"rotator/internal/wait"
 	"rotator/pkg/cloud"
 )
 
@@ -17,7 +18,7 @@ const (
 	// restPerSurvey is how many times a survey's own duration passes before the next.
 	restPerSurvey = 10
 
-	quickestTargetRead = 200 * time.Millisecond
+	quickestTargetRead = wait.Settle
 	slowestTargetRead  = 2 * time.Second
 	newWaitAfter       = 15 * time.Second
 )
@@ -26,7 +27,9 @@ const (
 type view struct {
 	roster    Roster
 	surveyDue time.Time
-	balancers map[string]targetReading
+	// nodesServeUntil is for a roll of the masters, to which the nodes matter only for reaping.
+	nodesServeUntil time.Time
+	balancers       map[string]targetReading
 	// The cloud's reads lag, so the roller remembers its own writes.
 	ended, detached map[string]bool // by instance
 	uncordoned      map[string]bool // by Node name
@@ -49,11 +52,26 @@ func (r *Roller) survey(ctx context.Context) error {
 		return nil
 	}
 	began := time.Now()
-	roster, err := r.Rotation.Survey(ctx)
-	if err == nil {
-		r.see(roster, time.Since(began))
+	if began.Before(r.nodesServeUntil) {
+		err := r.surveyMasters(ctx)
+		if err == nil {
+			r.surveyDue = nextSurvey(time.Since(began))
+		}
+		return err
 	}
-	return err
+	roster, err := r.Rotation.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	r.see(roster, time.Since(began))
+	if r.rollsMasters {
+		r.nodesServeUntil = time.Now().Add(slowestSurvey)
+	}
+	return nil
+}
+
+func nextSurvey(lastTook time.Duration) time.Time {
+	return time.Now().Add(min(max(quickestSurvey, restPerSurvey*lastTook), slowestSurvey))
 }
 
 // see takes in a survey that has just been made.
@@ -62,7 +80,7 @@ func (r *Roller) see(roster Roster, took time.Duration) {
 		r.view = view{balancers: map[string]targetReading{}, ended: map[string]bool{}, detached: map[string]bool{}, uncordoned: map[string]bool{}}
 	}
 	r.roster = roster
-	r.surveyDue = time.Now().Add(min(max(quickestSurvey, restPerSurvey*took), slowestSurvey))
+	r.surveyDue = nextSurvey(took)
 	r.applyOwnWrites()
 	alive := r.roster.Where((*Machine).Alive)
 	r.mostAlive = max(r.mostAlive, len(alive))
@@ -76,6 +94,11 @@ func (r *Roller) see(roster Roster, took time.Duration) {
 
 // refreshMasters asks the cloud about the masters now. The nodes would take so long that the answer would be old.
 func (r *Roller) refreshMasters(ctx context.Context) error {
+	clear(r.balancers)
+	return r.surveyMasters(ctx)
+}
+
+func (r *Roller) surveyMasters(ctx context.Context) error {
 	masters, err := r.Rotation.SurveyMasters(ctx)
 	if err != nil {
 		return err
@@ -84,13 +107,12 @@ func (r *Roller) refreshMasters(ctx context.Context) error {
 	nodes := slices.DeleteFunc(r.roster.Machines, func(machine Machine) bool { return machine.Role.IsMaster() })
 	r.roster = Roster{Groups: slices.Concat(masters.Groups, nodeGroups), Machines: slices.Concat(masters.Machines, nodes)}
 	r.applyOwnWrites()
-	clear(r.balancers)
 	return nil
 }
 
 // forgetCloud makes the next look ask the cloud everything again.
 func (r *Roller) forgetCloud() {
-	r.surveyDue = time.Time{}
+	r.surveyDue, r.nodesServeUntil = time.Time{}, time.Time{}
 	clear(r.balancers)
 }
 

@@ -11,6 +11,7 @@ import (
 	"rotator/internal/intent"
 	"rotator/internal/kops"
 	"rotator/internal/kube"
+	"rotator/internal/observe"
 	"rotator/internal/preflight"
 	"rotator/internal/probe"
 	"rotator/internal/progress"
@@ -45,6 +46,8 @@ type Edges struct {
 	Caller func(ctx context.Context) (arn string, _ error)
 	// Witness, if set, follows the run.
 	Witness Witness
+	// Listing, if set, is Cloud's, and is shared with the witness.
+	Listing *observe.Listing
 }
 
 // Witness follows a run, and has no say in it.

@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 
 	"rotator/internal/checkpoint"
@@ -124,7 +125,9 @@ func (o *opened) follow(course *intent.Course) *Run {
 	course.State, credentials.Course = o.journal.State, course
 	r := &Run{Course: course, opened: o}
 
-	surveyor := &survey.Surveyor{Picture: picture, Course: course, Credentials: credentials, Cloud: edges.Cloud, Journal: o.journal}
+	listing := cmp.Or(edges.Listing, &observe.Listing{Cloud: edges.Cloud})
+	listing.Forget() // another run may have acted since
+	surveyor := &survey.Surveyor{Picture: picture, Course: course, Credentials: credentials, Cloud: edges.Cloud, Journal: o.journal, Listing: listing}
 	monitor := &health.Monitor{Picture: picture, Course: course, Journal: o.journal, Survey: surveyor, Progress: edges.Progress}
 	if state := course.State(); state != nil {
 		monitor.Use(state.Baseline)
@@ -136,7 +139,7 @@ func (o *opened) follow(course *intent.Course) *Run {
 			Cloud: edges.Cloud, Kops: edges.Kops, Apply: edges.Apply, Progress: edges.Progress,
 		},
 		Hook:  hook.Announcer{Hook: edges.Hook, State: o.journal.State, Record: r.record, Progress: edges.Progress},
-		Cloud: edges.Cloud, Kube: edges.Kube, Progress: edges.Progress, OldCallers: r.oldCallers,
+		Cloud: surveyor.Following(edges.Cloud), Kube: edges.Kube, Progress: edges.Progress, OldCallers: r.oldCallers,
 	}
 	r.tools.Timings.Boot = preview.BootTime(course)
 	r.tools.When = &timetable.Keeper{

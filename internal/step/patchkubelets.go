@@ -26,9 +26,6 @@ func patchKubelets(ctx context.Context, t *Tools) error {
 	return t.Kube.PatchKubelets(ctx, t.Credentials.KubeletPatch())
 }
 
-// patchEarly gives the patch's pods the time of the masters' roll to start in. If it fails, patchKubelets says why.
-func (t *Tools) patchEarly(ctx context.Context) { _ = patchKubelets(ctx, t) }
-
 // confinePatch keeps the patch's pod off the nodes that are about to be launched, which boot with the new CA.
 func (t *Tools) confinePatch(ctx context.Context) {
 	var old []string

@@ -20,7 +20,8 @@ func replaceMasters(ctx context.Context, t *Tools, at phases.Trust) error {
 	}
 	roller.Kube = t.judged(kind)
 	if at == phases.Staged && t.Course.Direction().SparesNodes(at) && kind != evict.OnlyMaster {
-		roller.Meanwhile = t.patchEarly
+		// The patch's pods get the time of this roll to start in. If that fails, its own step says why.
+		roller.Meanwhile = func() { _ = patchKubelets(ctx, t) }
 	}
 	began, before := time.Now(), len(t.state().Audit.Replaced)
 	if err := roller.Masters(ctx); err != nil {

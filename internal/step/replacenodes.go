@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"sync"
 
 	"rotator/internal/check"
 	"rotator/internal/finding"
@@ -31,10 +32,13 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 			return err
 		}
 	}
+	confine := sync.OnceFunc(func() {
+		if at == phases.NodesNarrowed && t.Course.Direction().SparesNodes(phases.Staged) {
+			t.confinePatch(ctx)
+		}
+	})
 	roller := t.roller(at)
-	if at == phases.NodesNarrowed && t.Course.Direction().SparesNodes(phases.Staged) {
-		roller.Meanwhile = t.confinePatch
-	}
+	roller.Meanwhile = confine
 	if err := roller.Nodes(ctx, roster); err != nil {
 		return err
 	}
@@ -43,9 +47,7 @@ func replaceNodes(ctx context.Context, t *Tools, at phases.Trust) error {
 		return err
 	}
 	if UsesKarpenter(roster) {
-		if roller.Meanwhile != nil { // no group had a node to replace
-			roller.Meanwhile(ctx)
-		}
+		confine() // in case no group had a node to replace
 		if err := t.roller(at).NodeClaims(ctx); err != nil {
 			return err
 		}

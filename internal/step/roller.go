@@ -9,7 +9,6 @@ import (
 	"rotator/internal/evict"
 	"rotator/internal/harm"
 	"rotator/internal/roll"
-	"rotator/internal/survey"
 	"rotator/internal/trust"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
@@ -19,7 +18,7 @@ func (t *Tools) roller(at phases.Trust) *roll.Roller {
 	pace := t.Course.Pace()
 	pace.Patience = t.patienceWithPods()
 	return &roll.Roller{
-		Cloud: outdatingSurveys{t.Cloud, t.Survey}, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
+		Cloud: t.Cloud, Kube: t.judged(evict.Ordinary), Progress: t.Progress,
 		Rotation: rollTo{t, at}, Pace: pace, Mending: t.Course.Direction().Back, Leaving: t.seeMastersOff,
 		Leave: t.Course.Leave(), Permit: t.When.Permit, Rest: t.When.Rest, Timings: &t.Timings, GuardedAt: t.Converge.KeptAt,
 	}
@@ -35,22 +34,6 @@ func (t *Tools) seeMastersOff(ctx context.Context, masters []roll.Machine, withi
 // MasterProblems says what is wrong with the masters, by instance or group.
 func (t *Tools) MasterProblems(ctx context.Context, roster roll.Roster) (map[string]string, error) {
 	return t.roller("").MasterProblems(ctx, roster)
-}
-
-// outdatingSurveys has the next survey ask again after a write, which may have happened even if it failed.
-type outdatingSurveys struct {
-	roll.Cloud
-	survey *survey.Surveyor
-}
-
-func (c outdatingSurveys) Detach(ctx context.Context, group string, ids []string) error {
-	defer c.survey.Forget()
-	return c.Cloud.Detach(ctx, group, ids)
-}
-
-func (c outdatingSurveys) Terminate(ctx context.Context, ids []string) error {
-	defer c.survey.Forget()
-	return c.Cloud.Terminate(ctx, ids)
 }
 
 // rollTo serves a roll that brings machines to a point of trust.

@@ -26,7 +26,7 @@ func (s *Surveyor) CheckListings(ctx context.Context) []finding.Finding {
 }
 
 func (s *Surveyor) unlistedGroups(ctx context.Context) ([]string, error) {
-	inventory, err := s.inventory(ctx)
+	inventory, err := s.Listing.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ package survey
 import (
 	"context"
 	"slices"
-	"time"
 
 	"rotator/internal/checkpoint"
 	"rotator/internal/credential"
@@ -17,9 +16,8 @@ import (
 	"rotator/pkg/phases"
 )
 
-// Cloud lists groups and instances.
+// Cloud lists some groups and their instances.
 type Cloud interface {
-	Inventory(ctx context.Context) (cloud.Inventory, error)
 	InventoryOf(ctx context.Context, instanceGroups []string) (cloud.Inventory, error)
 }
 
@@ -35,31 +33,12 @@ type Surveyor struct {
 	Credentials *credential.Set
 	Cloud       Cloud
 	Journal     Journal
-
-	recent   cloud.Inventory
-	recentAt time.Time
-}
-
-// inventoryServes spares the steps that follow each other a listing each. AWS' own answers may lag by more.
-const inventoryServes = observe.ReadLag / 2
-
-// Forget follows a write that the next listing should show.
-func (s *Surveyor) Forget() { s.recentAt = time.Time{} }
-
-func (s *Surveyor) inventory(ctx context.Context) (cloud.Inventory, error) {
-	if time.Since(s.recentAt) < inventoryServes {
-		return s.recent, nil
-	}
-	inventory, err := s.Cloud.Inventory(ctx)
-	if err == nil {
-		s.recent, s.recentAt = inventory, time.Now()
-	}
-	return inventory, err
+	Listing     *observe.Listing
 }
 
 // All surveys the masters and the nodes.
 func (s *Surveyor) All(ctx context.Context, at phases.Trust) (roll.Roster, error) {
-	inventory, err := s.inventory(ctx)
+	inventory, err := s.Listing.Inventory(ctx)
 	if err != nil {
 		return roll.Roster{}, err
 	}

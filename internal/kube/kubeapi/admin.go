@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
 	"rotator/internal/kube"
 	"rotator/pkg/pki"
 )
@@ -43,7 +45,13 @@ func (t *adminTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	return transport.RoundTrip(request)
+	response, err := transport.RoundTrip(request)
+	// Taking a master out of its load balancer cuts rotator's own connection to it.
+	// client-go would read again too, but only after a second, and the other masters are there at once.
+	if request.Method == http.MethodGet && utilnet.IsProbableEOF(err) {
+		return transport.RoundTrip(request)
+	}
+	return response, err
 }
 
 func (t *adminTransport) transport() (*http.Transport, error) {

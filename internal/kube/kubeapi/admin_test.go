@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,5 +59,33 @@ func TestTheNextRequestUsesANewIdentity(t *testing.T) {
 	}
 	if got := signerSeen(kube.Identity{Signer: cas.Keys[1], Roots: cas.Keys}); got != "none" {
 		t.Error("a connection outlived the trust in its server")
+	}
+}
+
+func TestOnlyAReadIsRepeatedAtOnceWhenItsConnectionIsCut(t *testing.T) {
+	ca, err := pki.NewKey("kubernetes-ca", pki.NewKeyID(time.Now()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for method, want := range map[string]int32{http.MethodGet: 2, http.MethodPost: 1} {
+		var requests atomic.Int32
+		server := httptest.NewUnstartedServer(nil)
+		server.EnableHTTP2, server.Config.Handler = true, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			if requests.Add(1) == 1 {
+				server.CloseClientConnections()
+			}
+		})
+		server.StartTLS()
+		transport := &adminTransport{endpoint: kube.Endpoint{Server: server.URL}}
+		transport.use(kube.Identity{Signer: ca, Roots: []pki.Key{{ID: "server", Certificate: server.Certificate()}}})
+
+		response, err := transport.RoundTrip(httptest.NewRequestWithContext(t.Context(), method, server.URL, nil))
+		if err == nil {
+			response.Body.Close()
+		}
+		if got := requests.Load(); got != want || (err == nil) != (method == http.MethodGet) {
+			t.Errorf("%s was sent %d times, want %d: %v", method, got, want, err)
+		}
+		server.Close()
 	}
 }
