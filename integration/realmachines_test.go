@@ -126,17 +126,21 @@ func rotateGracefully(t *testing.T, l *labtest.Lab) {
 	old, before := takeCredentials(t, l), keysetsByKops(t, l)
 	old.expect(t, l, http.StatusOK)
 	client := clientFromBefore(t, l)
+	startScraper(t, l)
 
 	expectExit(t, l, exitDone, rotateRealMachines+" --until promote")
 	// Only now does a machine trust a key that it does not sign with, and sign with one that is not the first.
 	t.Run("the simulation boots the same", func(t *testing.T) { expectSimulationAgrees(t, l) })
 	client.expectServed("after promote")
+	expectScraped(l, "after promote")
 	loseThePatch(t, l)
 	client.expectServed("after a kubelet's CA file was written anew")
 	expectExit(t, l, exitPaused, rotateRealMachines+" --hold-group nodes-us-east-1b", "held back")
 	client.expectServed("with an old node and a new one")
+	expectScraped(l, "with an old node and a new one")
 	expectExit(t, l, exitDone, rotateRealMachines)
 
+	expectScraped(l, "at the end")
 	expectServed(t, l)
 	expectReplaced(t, l, labreport.Replaced{Masters: 9, Nodes: 2})
 	expectNothingLeftOfTheBridge(t, l)

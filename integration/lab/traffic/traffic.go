@@ -34,6 +34,8 @@ type Client struct {
 	Dial      network.Dialer
 	// Counts makes each call add one to the counter, instead of only asking for the version.
 	Counts bool
+	// Scraped, if set, makes each call ask every node's kubelet for its metrics, and hears of those that answered.
+	Scraped func(node string)
 	// Turn waits until the client may begin a call.
 	Turn func(context.Context) error
 	// Done takes the result of each call, after any retries.
@@ -75,18 +77,25 @@ func (c Client) Run(ctx context.Context) {
 	}
 }
 
-func (c Client) try(ctx context.Context, transport http.RoundTripper) Result {
+func (c Client) try(ctx context.Context, transport *http.Transport) Result {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	if c.Counts {
 		return c.count(ctx, transport)
+	}
+	if c.Scraped != nil {
+		return c.scrape(ctx, transport)
 	}
 	_, err := c.call(ctx, transport, http.MethodGet, "/version", nil)
 	return Classify(err)
 }
 
 func (c Client) call(ctx context.Context, transport http.RoundTripper, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "https://kubernetes.default.svc"+path, bytes.NewReader(body))
+	return c.send(ctx, transport, method, "https://kubernetes.default.svc"+path, body)
+}
+
+func (c Client) send(ctx context.Context, transport http.RoundTripper, method, url string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +111,7 @@ func (c Client) call(ctx context.Context, transport http.RoundTripper, method, p
 	case http.StatusUnauthorized:
 		return nil, ErrUnauthorized
 	}
-	return nil, fmt.Errorf("the API answered %s", response.Status)
+	return nil, fmt.Errorf("%s answered %s", request.Host, response.Status)
 }
 
 // Classify tells a refusal from any other error.

@@ -26,6 +26,7 @@ func main() {
 	idle := flag.Bool("idle", false, "make no calls")
 	count := flag.Bool("count", false, "add one to the counter with each call")
 	ingress := flag.Bool("ingress", false, "answer on port 8080, from the first call that succeeds")
+	scrape := flag.Bool("scrape", false, "ask every kubelet with each call, and log those that answer; only for real machines, whose sandbox has their addresses")
 	secret := flag.String("secret", "", "the token Secret that is mounted in place of a projected token")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -33,12 +34,12 @@ func main() {
 	log.Print("started")
 	if *idle {
 		<-ctx.Done()
-	} else if err := call(ctx, *secret, *count, *ingress); err != nil {
+	} else if err := call(ctx, *secret, *count, *ingress, *scrape); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func call(ctx context.Context, secret string, count, ingress bool) error {
+func call(ctx context.Context, secret string, count, ingress, scrape bool) error {
 	ca, caErr := os.ReadFile(tokenDir + "ca.crt")
 	token, tokenErr := os.ReadFile(tokenDir + "token")
 	namespace, namespaceErr := os.ReadFile(tokenDir + "namespace")
@@ -61,7 +62,7 @@ func call(ctx context.Context, secret string, count, ingress bool) error {
 		return err
 	}
 	serve := sync.OnceFunc(func() { go serveIngress(name) })
-	traffic.Client{
+	client := traffic.Client{
 		CA: ca, Token: token, Counts: count, Dial: network.To(net.JoinHostPort(host, port)),
 		Turn: func(ctx context.Context) error { return ctx.Err() }, // only simulated pods share a rate limit
 		Done: func(result traffic.Result) {
@@ -72,7 +73,11 @@ func call(ctx context.Context, secret string, count, ingress bool) error {
 			}
 			_ = stream.Encode(result) // the lab stops listening only when the node ends
 		},
-	}.Run(ctx)
+	}
+	if scrape {
+		client.Scraped = func(node string) { log.Print("scraped ", node) }
+	}
+	client.Run(ctx)
 	return nil
 }
 
