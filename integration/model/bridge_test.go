@@ -59,6 +59,28 @@ func TestThePatchStaysOffNewNodesWhereItCan(t *testing.T) {
 	}
 }
 
+// Its node stays until reissue, so waiting for the pod to stop would hold promote up for good.
+func TestAResumeDoesNotWaitForADialerOnADeadNode(t *testing.T) {
+	s, metrics := sixNodes(), metricsServer
+	metrics.replicas = 1
+	s.workloads = append(s.workloads, metrics)
+	simulate(t, s, graceful, func(c *cluster) {
+		var stranded *pod
+		c.onWrite("kubernetes Evict metrics", 1, func() {
+			stranded = c.pods[c.workloadNamed("metrics").pods[0]]
+			c.sicken(sickness{cutOff: []int{stranded.machine}})
+		})
+		c.wantStop(c.rotate(), fault.Failed, "has yet to stop")
+		c.rotateUntil(phases.Promote)
+		c.with(func() {
+			if !stranded.running || !stranded.Terminating {
+				t.Errorf("it runs: %v, and was evicted: %v", stranded.running, stranded.Terminating)
+			}
+		})
+		c.recover()
+	})
+}
+
 func TestARollbackBeforeReissueReplacesNoNode(t *testing.T) {
 	for _, phase := range []phases.Name{phases.Stage, phases.Promote} {
 		simulate(t, clusterWithMetrics(3), graceful, func(c *cluster) {

@@ -70,7 +70,7 @@ func (w *world) visitWorkloads(visit func(party)) {
 			if !w.holdsRevokedToken(p) {
 				token |= p.secretToken
 			}
-			client("the pod %v", &p.Ref, p.rootCAs, token, w.workloads[p.workload].dialsKubelets)
+			client("the pod %v", &p.Ref, p.rootCAs, token, w.workloads[p.workload].dialsKubelets && !p.stranded)
 		}
 	}
 	for i := range w.secrets {

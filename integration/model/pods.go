@@ -34,6 +34,8 @@ type pod struct {
 	id, workload, machine int
 	running               bool
 	readySince            time.Time
+	// stranded means evicted from a node that is out of reach. Nothing can stop it there, and no Service leads to it.
+	stranded bool
 	// What it read at its start, and never reads again.
 	rootCAs, token, secretToken keys
 }
@@ -298,6 +300,7 @@ func (w *world) deletePod(p *pod) {
 		return
 	}
 	p.Terminating, p.GraceEndsAt = true, w.apiTime().Add(gracePeriod)
+	p.stranded = p.machine != nobody && !w.machines[p.machine].connected
 	w.setReady(p, false)
 	if load := w.workloads[p.workload]; load.Kind == deployment {
 		w.whenAPIAnswers(0, (*world).replacePod, p.workload)
@@ -310,6 +313,7 @@ func (w *world) stopPod(id int) {
 	switch p := w.pods[id]; {
 	case p == nil:
 	case p.machine != nobody && !p.Finished && !w.machines[p.machine].connected:
+		p.stranded = true
 		w.after(kubeletRetry, (*world).stopPod, id)
 	default:
 		w.removePod(id)
