@@ -9,25 +9,16 @@ import (
 
 const (
 	guardEvery = 30 * time.Second
-	// One guard serves a surge for restPerGuard times its own duration, within these bounds.
-	// A group takes longer than either to launch, so no guard could be much fresher.
-	guardServesAtLeast = 2 * time.Second
-	guardServesAtMost  = 5 * time.Second
-	restPerGuard       = 10
+	// guardServes lets one guard do for a burst of surged nodes. A group takes longer than this to launch.
+	guardServes = 2 * time.Second
 )
 
 func (r *Roller) guard(ctx context.Context) error {
-	began := time.Now()
 	if err := r.Rotation.Guard(ctx); err != nil {
 		return err
 	}
-	r.GuardedAt, r.guardTook = time.Now(), time.Since(began)
+	r.GuardedAt = time.Now()
 	return nil
-}
-
-// guardServes keeps a surge from spending its time on reading everything back, where that is slow.
-func (r *Roller) guardServes() time.Duration {
-	return min(max(guardServesAtLeast, restPerGuard*r.guardTook), guardServesAtMost)
 }
 
 func (r *Roller) guardUnlessWithin(ctx context.Context, recent time.Duration) error {

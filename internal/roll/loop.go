@@ -23,7 +23,7 @@ func (r *Roller) loop() wait.Loop {
 // until runs look on a recent view of the roster until it has nothing to wait for.
 func (r *Roller) until(ctx context.Context, look func(context.Context) (wait.State, error)) error {
 	defer r.outstanding.running.Wait()
-	if time.Since(r.GuardedAt) >= guardServesAtLeast { // a roll that finds nothing to do has no other
+	if time.Since(r.GuardedAt) >= guardServes { // a roll that finds nothing to do has no other
 		r.GuardedAt = time.Time{}
 	}
 	return r.loop().Until(ctx, func(ctx context.Context) (wait.State, error) {

@@ -129,7 +129,7 @@ func (n nodeRoll) surge(ctx context.Context, detaches []schedule.Detach, permitt
 	if len(detaches) == 0 {
 		return nil
 	}
-	if err := n.guardUnlessWithin(ctx, n.guardServes()); err != nil || n.withdrawn(permitted) {
+	if err := n.guardUnlessWithin(ctx, guardServes); err != nil || n.withdrawn(permitted) {
 		return err
 	}
 	var failure error

@@ -220,18 +220,6 @@ func TestTheCallersGuardServesOnlyWhileItIsFresh(t *testing.T) {
 	}
 }
 
-func TestASlowGuardServesLongerWithinBounds(t *testing.T) {
-	for takes, serves := range map[time.Duration]time.Duration{0: 2 * time.Second, 300 * time.Millisecond: 3 * time.Second, time.Minute: 5 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
-			c := newCluster()
-			c.onWrite = func(string) error { time.Sleep(takes); return nil }
-			if r := c.roller(); r.guard(t.Context()) != nil || r.guardServes() != serves {
-				t.Errorf("one of %v serves for %v", takes, r.guardServes())
-			}
-		})
-	}
-}
-
 func TestARollThatStandsByLeavesTheCloudInPeace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, opens := newCluster(), time.Now().Add(time.Hour)

@@ -53,9 +53,8 @@ type Roller struct {
 	rollsMasters bool
 	outstanding  outstanding
 	// judge and standing are from the present look.
-	judge     harm.Judge
-	standing  harm.Machines
-	guardTook time.Duration
+	judge    harm.Judge
+	standing harm.Machines
 	// A roll that has replaced many times the most machines that it ever saw is going in circles.
 	replaced, mostAlive int
 	// What the present look did, and whether it left something that can be done at once.

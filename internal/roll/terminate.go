@@ -58,7 +58,7 @@ func (r *Roller) guardFor(ctx context.Context, machines []Machine) ([]Machine, e
 	for _, machine := range machines {
 		unjoined[machine.ID] = !r.joined(machine)
 	}
-	recent := r.guardServes() // no group launches anything for a machine that is detached
+	recent := guardServes // no group launches anything for a machine that is detached
 	if slices.ContainsFunc(machines, func(machine Machine) bool { return !machine.Detached }) {
 		recent = 0
 	}
