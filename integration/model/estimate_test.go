@@ -37,3 +37,25 @@ func TestTheEstimateOfAResumeIsWithinAFifth(t *testing.T) {
 		})
 	}
 }
+
+func TestTheEstimateCountsWhatIsLeftOfABoot(t *testing.T) {
+	s := smallCluster()
+	s.groups[0].size, s.nodeBoot = 4, 200*time.Second
+	for _, resumedAfter := range []time.Duration{0, 100 * time.Second, time.Hour} {
+		simulate(t, s, graceful, func(c *cluster) {
+			c.onWrite("ec2 Detach", 3, func() { c.processes[0].interrupt() })
+			if err := c.rotate().err; fault.KindOf(err) != fault.Interrupted {
+				t.Fatalf("the first run ended with %v", err)
+			}
+			time.Sleep(resumedAfter)
+			c.options.Until = "reissue"
+			estimate := time.Duration(c.preview(c.options).Estimate.Seconds) * time.Second
+			r := c.rotate()
+			c.wantDone(r)
+			if off := (estimate - r.took).Abs(); off > r.took/5 {
+				t.Errorf("after %v the estimate was %v, and the rest took %v", resumedAfter, estimate, r.took)
+			}
+			t.Logf("after %v: %v against %v", resumedAfter, estimate, r.took)
+		})
+	}
+}

@@ -80,6 +80,9 @@ type Left struct {
 	// LastStep is the last of that phase's steps that lead to that point.
 	LastStep       int
 	Masters, Nodes int
+	// Surging means that other nodes are detached already. The last of their replacements has been booting for Booted.
+	Surging bool
+	Booted  time.Duration
 }
 
 // Look is the course of a command that only reads the latest rotation, which may be nil.

@@ -2,8 +2,10 @@ package preflight
 
 import (
 	"context"
+	"time"
 
 	"rotator/internal/intent"
+	"rotator/internal/roll"
 	"rotator/pkg/cloud"
 	"rotator/pkg/phases"
 )
@@ -27,9 +29,16 @@ func (p *Preflight) countLeft(ctx context.Context) {
 	if err != nil {
 		return // Check reports a cloud that cannot be read
 	}
+	now, err := p.Store.Cluster.Now(ctx)
+	if err != nil {
+		return
+	}
+	left.Booted = sinceLastLaunch(judged, now)
 	for _, machine := range judged.Machines {
 		switch {
-		case machine.Stale == "" || machine.State == cloud.Warm || machine.Detached: // its replacement has been launched
+		case machine.Stale == "" || machine.State == cloud.Warm:
+		case machine.Detached:
+			left.Surging = true
 		case machine.Role.IsMaster():
 			left.Masters++
 		default:
@@ -37,4 +46,24 @@ func (p *Preflight) countLeft(ctx context.Context) {
 		}
 	}
 	p.Course.Left = left
+}
+
+// sinceLastLaunch is zero while a group has yet to launch a machine.
+func sinceLastLaunch(roster roll.Roster, now time.Time) time.Duration {
+	var last time.Time
+	attached := map[string]int{}
+	for _, machine := range roster.Machines {
+		if machine.State == cloud.Running && !machine.Detached {
+			attached[machine.Group]++
+			if machine.LaunchedAt.After(last) {
+				last = machine.LaunchedAt
+			}
+		}
+	}
+	for _, group := range roster.Groups {
+		if attached[group.Name] < group.Desired {
+			return 0
+		}
+	}
+	return max(0, now.Sub(last))
 }

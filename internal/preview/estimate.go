@@ -90,6 +90,9 @@ func estimate(course *intent.Course, roster roll.Roster, plan phases.Plan) repor
 				if step.Trust != course.State().Trust {
 					continue
 				}
+				if left.Surging && rollsNodes(course, step) {
+					total += max(0, boot-left.Booted)
+				}
 			}
 			switch {
 			case step.Action == phases.WriteKeys && !written:
