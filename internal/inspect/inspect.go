@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"rotator/internal/kops"
+	"rotator/internal/observe"
 	"rotator/internal/probe"
 	"rotator/internal/report"
 	"rotator/internal/rotation"
@@ -46,13 +47,8 @@ func Cluster(ctx context.Context, edges rotation.Edges, limits Limits) (report.I
 	return inspection, err
 }
 
-// Machines is the part of a cloud that an inspection reads.
-type Machines interface {
-	Inventory(ctx context.Context) (cloud.Inventory, error)
-}
-
 // read leaves the API servers alone if there is no transport.
-func read(ctx context.Context, cluster *kops.Cluster, provider Machines, transport probe.Transport) (report.Inspection, error) {
+func read(ctx context.Context, cluster *kops.Cluster, provider observe.Lister, transport probe.Transport) (report.Inspection, error) {
 	keys, ca, err := keysets(ctx, cluster)
 	if err != nil {
 		return report.Inspection{}, err

@@ -4,12 +4,13 @@ import (
 	"context"
 
 	"rotator/internal/kops"
+	"rotator/internal/observe"
 	"rotator/internal/report"
 	"rotator/pkg/phases"
 )
 
 // Lifetimes says how old each credential is, and when it expires. It reads the store and the cloud, and not the API.
-func Lifetimes(ctx context.Context, cluster *kops.Cluster, machines Machines) ([]report.Lifetime, error) {
+func Lifetimes(ctx context.Context, cluster *kops.Cluster, machines observe.Lister) ([]report.Lifetime, error) {
 	inspection, err := read(ctx, cluster, machines, nil)
 	return LifetimesIn(inspection), err
 }
